@@ -1,0 +1,1 @@
+"""Measurements against NumPy and other libraries. Run them with `python -m benchmarks`."""

@@ -1,0 +1,29 @@
+"""What every suite shares: data, clocks and tables."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+DOCS = Path(__file__).parents[1] / "docs"
+IMAGES = DOCS / "images"
+
+
+def data_folder() -> Path:
+    return Path(os.environ["SRELM_DATA"])
+
+
+def timed(work: Callable[[], Result]) -> tuple[float, Result]:
+    """Seconds that one call took, and what it returned."""
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A Markdown table."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)

@@ -1,0 +1,1 @@
+"""Compiled routines: arithmetic on arrays, without the GIL."""

@@ -1,0 +1,25 @@
+add_project_arguments(
+  '-Xboundscheck=False',
+  '-Xwraparound=False',
+  '-Xcdivision=True',
+  '-Xinitializedcheck=False',
+  '-Xfreethreading_compatible=True',
+  language: 'cython',
+)
+
+# Each module's name, and the C libraries that it links.
+modules = {
+}
+
+py.install_sources('__init__.py', subdir: 'srelm/_core')
+foreach name, libraries : modules
+  py.extension_module(
+    name,
+    name + '.pyx',
+    dependencies: libraries,
+    limited_api: '3.11',
+    install: true,
+    subdir: 'srelm/_core',
+  )
+  py.install_sources(name + '.pyi', subdir: 'srelm/_core')
+endforeach

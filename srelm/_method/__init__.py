@@ -1,0 +1,1 @@
+"""The method, as functions on arrays and small frozen records."""

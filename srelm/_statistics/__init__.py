@@ -1,0 +1,1 @@
+"""The sums that a fit needs, and the sources of rows that they come from."""

@@ -1,0 +1,79 @@
+"""The one thread pool, for work that drops the GIL.
+
+OpenMP is no option: libgomp hangs in a forked child, and macOS has none.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from numbers import Integral
+from queue import Empty, SimpleQueue
+from typing import TypeVar
+
+Task = TypeVar("Task")
+
+
+def count_threads(requested: int | None) -> int:
+    """Turn `n_jobs` or `n_threads` into a count: None is all allowed cores, -2 all but one.
+
+    The allowance follows the CPU affinity and `OMP_NUM_THREADS`, which joblib and Dask set in
+    their workers so that nested pools do not oversubscribe the machine.
+    """
+    if requested is not None and (not isinstance(requested, Integral) or requested == 0):
+        raise ValueError(f"The thread count must be None or a non-zero integer, not {requested!r}.")
+    if requested is not None and requested > 0:
+        return int(requested)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    allowed = cores or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    if limit.isdecimal():
+        allowed = min(allowed, int(limit))
+    return max(1, allowed + 1 + (requested or -1))
+
+
+def for_each(work: Callable[[Task], object], tasks: Iterable[Task], n_threads: int) -> None:
+    """Call `work` on every task, on up to `n_threads` threads, the caller's among them.
+
+    An error or Ctrl-C drops the tasks that have not begun, and is raised once the others end.
+    """
+    queue: SimpleQueue[Task] = SimpleQueue()
+    for task in tasks:
+        queue.put(task)
+    stopped = False
+
+    def drain() -> None:
+        nonlocal stopped
+        try:
+            while not stopped:
+                try:
+                    task = queue.get_nowait()
+                except Empty:
+                    return
+                work(task)
+        finally:
+            stopped = True
+
+    helpers = [_pool().submit(drain) for _ in range(min(n_threads, queue.qsize()) - 1)]
+    try:
+        drain()
+    finally:
+        # A helper that never began is not waited for, so nested calls cannot deadlock.
+        begun = [helper for helper in helpers if not helper.cancel()]
+        wait(begun)
+    for helper in begun:
+        helper.result()
+
+
+def spans(total: int, step: int) -> list[slice]:
+    """Cut `range(total)` into slices of at most `step`."""
+    return [slice(start, min(start + step, total)) for start in range(0, total, step)]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="srelm")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child has none of the threads.
