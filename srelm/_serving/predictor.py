@@ -1,0 +1,146 @@
+"""Serve a fitted model, without scikit-learn."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from srelm._model.model import Model
+from srelm._model.network import Array
+from srelm._serving.engine import Engine
+from srelm._threads import count_threads
+
+
+class Predictor:
+    """A fitted model, packed for fast prediction. Make one with `Predictor.load`.
+
+    It is safe to call from many threads at once and after a fork, and can be pickled. A row's
+    result is the same to the last bit whatever its batch, its dtype and the number of threads.
+
+    Every method takes `X` of shape (n_samples, n_features): an array, a SciPy sparse matrix or a
+    data frame, whose columns are matched by name. Images may also come as
+    (n_samples, height, width[, channels]). NaN and infinity raise ValueError.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,) or None
+        The labels of a classifier, in the order of `predict_proba`'s columns.
+    n_features_in_ : int
+        The width of a row.
+    """
+
+    def __init__(self, model: Model, n_threads: int | None = 1) -> None:
+        self._model = model
+        self._requested_threads = n_threads
+        self._n_threads = count_threads(n_threads)
+        self._engine = Engine(model.network)
+        self.classes_ = model.classes
+        self.n_features_in_ = model.network.layer.n_features
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], n_threads: int | None = 1) -> Self:
+        """Read a model file.
+
+        Parameters
+        ----------
+        path : path-like
+            A file written by an estimator's `save` or by `srelm train`.
+        n_threads : int or None, default=1
+            The most threads that one call may use; None or -1 is all cores. Small batches stay
+            on the caller's thread.
+        """
+        from srelm._model.file import read_model
+
+        return cls(read_model(path), n_threads)
+
+    def predict(self, X: Any) -> Array:
+        """Labels, 0/1 indicators of a multilabel model, or the values of a regression.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        """
+        return self._apply(self._decide, X)
+
+    def decision_function(self, X: Any) -> Array:
+        """The network's outputs. Of two classes, the second wins where the output is positive.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        """
+        return self._apply(self._squeeze, X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Calibrated probabilities of the classes, or of each label of a multilabel model.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples, n_labels)
+        """
+        if self._model.task == "regression":
+            raise ValueError("A regression model has no probabilities. Use predict.")
+        return self._apply(self._probabilities, X)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Weights are packed again on arrival, for whichever CPU is there.
+        return type(self), (self._model, self._requested_threads)
+
+    def _apply(self, finish: Callable[[Array], Array], X: Any) -> Array:
+        if type(X) is not np.ndarray and hasattr(X, "columns"):
+            X = self._from_frame(X)
+        return self._engine.map(finish, X, self._n_threads)
+
+    def _from_frame(self, frame: Any) -> Any:
+        if self._model.intake is not None:
+            return self._model.intake.encode(frame)
+        names = self._model.feature_names
+        if not names:
+            return frame
+        is_arrow = hasattr(frame, "column_names")
+        present = set(frame.column_names if is_arrow else frame.columns)
+        if missing := [name for name in names if name not in present]:
+            raise ValueError(f"X lacks columns that the model was fitted on: {missing}.")
+        return frame.select(list(names)) if is_arrow else frame[list(names)]
+
+    def _squeeze(self, outputs: Array) -> Array:
+        is_vector = self._model.flat or self._model.task == "classification"
+        return outputs[:, 0] if is_vector and outputs.shape[1] == 1 else outputs
+
+    def _decide(self, outputs: Array) -> Array:
+        if self._model.task == "classification":
+            assert self.classes_ is not None
+            return self.classes_.take(_winners(outputs))
+        if self._model.task == "multilabel":
+            return (outputs > 0).astype(int)
+        return self._squeeze(outputs)
+
+    def _probabilities(self, outputs: Array) -> Array:
+        with np.errstate(over="ignore", under="ignore"):
+            if self._model.task == "classification" and outputs.shape[1] > 1:
+                return _softmax(outputs, self._model.sharpness)
+            positive = _sigmoid(outputs, self._model.sharpness)
+            if self._model.task == "multilabel":
+                return positive
+            return np.hstack([_sigmoid(-outputs, self._model.sharpness), positive])
+
+
+def _winners(outputs: Array) -> Array:
+    return outputs.argmax(1) if outputs.shape[1] > 1 else outputs[:, 0] > 0
+
+
+# Rounding can turn a narrow win into a tie. Both functions keep the winner ahead by the last bit,
+# so that probabilities always agree with `predict`.
+_BELOW_ONE = np.nextafter(1.0, 0.0)
+
+
+def _softmax(outputs: Array, sharpness: Any) -> Array:
+    gaps = outputs - outputs.max(axis=1, keepdims=True)
+    odds = np.minimum(np.exp(gaps * sharpness), np.where(gaps < 0, _BELOW_ONE**4, 1.0))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _sigmoid(outputs: Array, sharpness: Any) -> Array:
+    probabilities = 1 / (1 + np.exp(-outputs * sharpness))
+    return np.maximum(probabilities, np.where(outputs > 0, np.nextafter(0.5, 1.0), 0.0))

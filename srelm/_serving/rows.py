@@ -1,0 +1,51 @@
+"""Bring what callers pass to the kernels' form: a matrix of uint8, float32 or float64."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from srelm._model.network import Array, Layer
+
+KERNEL_DTYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
+
+
+def check_rows(X: Any, layer: Layer) -> Any:
+    """X as an array or CSR matrix of the layer's rows. Its values are not read yet."""
+    if hasattr(X, "tocsr"):
+        X = X.tocsr() if X.ndim == 2 else X
+    elif isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError("X has masked values. Fill them in, or drop their rows.")
+    else:
+        X = np.asarray(X)
+    if X.dtype.kind not in "buifO":
+        raise ValueError(f"X must hold real numbers, not {X.dtype}.")
+    if X.ndim < 2:
+        raise ValueError(
+            f"X must have a row for each sample, but has shape {X.shape}. "
+            "Pass a single sample as X.reshape(1, -1)."
+        )
+    if (width := math.prod(X.shape[1:])) != layer.n_features:
+        raise ValueError(
+            f"X of shape {X.shape} has {width} features, but the model needs {layer.n_features}."
+        )
+    if X.ndim > 2 and layer.convolution:
+        image_shape = layer.convolution.image_shape
+        if X.shape[1:] not in (image_shape, image_shape[:2]):
+            raise ValueError(
+                f"X holds images of shape {X.shape[1:]}, but the model needs "
+                f"(height, width, channels) = {image_shape}."
+            )
+    return X
+
+
+def to_matrix(rows: Any) -> Array:
+    """Some checked rows in the kernels' form, copied only if they are not in it."""
+    rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
+    if rows.dtype not in KERNEL_DTYPES:
+        try:
+            with np.errstate(over="ignore"):  # The kernels refuse the infinity.
+                rows = rows.astype(np.float64)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"X must hold real numbers: {error}") from error
+    return rows.reshape(len(rows), math.prod(rows.shape[1:]))
