@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from srelm._model.intake import Intake
 from srelm._model.network import Array, Network
 
 TASKS = ("classification", "multilabel", "regression")
@@ -29,7 +30,7 @@ class Model:
         Whether a regression's one output comes as a vector, as its target did.
     feature_names : tuple of str or None
         The columns of the data frame that was fitted.
-    intake : object or None
+    intake : TableIntake, PictureIntake or None
         How the rows of a table or pictures become the network's input.
     training : dict
         The estimator's own record, which serving never reads: JSON values and numeric arrays,
@@ -42,7 +43,7 @@ class Model:
     sharpness: Array | None = None
     flat: bool = False
     feature_names: tuple[str, ...] | None = None
-    intake: Any = None
+    intake: Intake | None = None
     training: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -59,3 +60,5 @@ class Model:
             raise ValueError("A classifier needs a positive sharpness for each output.")
         if self.feature_names and len(self.feature_names) != self.network.layer.n_features:
             raise ValueError("The feature names do not match the network's input.")
+        if self.intake and self.intake.n_features != self.network.layer.n_features:
+            raise ValueError("The intake does not match the network's input.")

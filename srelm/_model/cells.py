@@ -1,0 +1,90 @@
+"""What a cell of a table means: a number, a date, a word, or nothing."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from numbers import Number
+from typing import Any
+
+MISSING = frozenset(
+    {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?", "\\n", "#n/a", "<na>", "n.a.", "n/a"}
+    | {"na", "nan", "-nan", "nat", "nil", "none", "null", "(null)", "missing"}
+)
+SECONDS_IN_A_DAY = 86_400
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_GAPS = re.compile(r"[\s_]+")
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    # Groups of two before the last are India's: 12,34,567.
+    marks = f"[{thousands}'\N{RIGHT SINGLE QUOTATION MARK}\\s]"
+    grouped = rf"[1-9]\d{{0,2}}(?P<mark>{marks})(?:\d{{2,3}}(?P=mark))*\d{{3}}"
+    return re.compile(rf"[-+]?(?:{grouped}|\d+|(?=.\d))(?:[{decimal}]\d*)?(?:[eE][-+]?\d+)?")
+
+
+_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def as_text(cell: object) -> str:
+    """The cell without padding, and with each accent in one spelling."""
+    return "" if cell is None else unicodedata.normalize("NFC", str(cell).strip())
+
+
+def is_missing(text: str) -> bool:
+    return text.casefold() in MISSING
+
+
+def as_number(cell: Any, decimal: str = ".") -> float | None:
+    """The cell's value, if it is a number written with this decimal mark."""
+    if isinstance(cell, Number):
+        return float(cell)  # type: ignore[arg-type]
+    text = str(cell).strip().replace("\N{MINUS SIGN}", "-")
+    if not (match := _NUMBERS[decimal].fullmatch(text)):
+        return None
+    try:
+        return float(text.replace(match["mark"] or " ", "").replace(",", "."))
+    except ValueError:
+        return None
+
+
+def as_days(cell: object) -> float | None:
+    """Days since 1970, if the cell is an ISO 8601 date. A time with no zone counts as UTC."""
+    text = as_text(cell)
+    if not _ISO_DATE.match(text):
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_IN_A_DAY
+
+
+class Vocabulary:
+    """Finds a word in a list: as it is spelled, or else by the one entry that it could mean.
+
+    So "Petal_Width" finds "petal width" and 7.0 finds "007", while "a" and "A" can both be listed.
+    """
+
+    def __init__(self, words: Iterable[object]) -> None:
+        self._exact: dict[str, int | None] = {}
+        self._loose: dict[object, int | None] = {}
+        for index, word in enumerate(map(as_text, words)):
+            key = _loosen(word)
+            self._exact[word] = None if word in self._exact else index
+            self._loose[key] = None if key in self._loose else index
+
+    def find(self, word: object) -> int | None:
+        """The word's index, or None if no entry fits or several do."""
+        text = as_text(word)
+        return self._exact[text] if text in self._exact else self._loose.get(_loosen(text))
+
+
+def _loosen(word: str) -> object:
+    number = as_number(word)
+    # Past 2**53, different codes would round to one float.
+    if number is not None and math.fabs(number) < 2**53:
+        return number
+    return _GAPS.sub("", word.casefold())
