@@ -9,6 +9,11 @@ add_project_arguments(
 
 # Each module's name, and the C libraries that it links.
 modules = {
+  'blas': [],
+  'forward': [],
+  'gather': [],
+  'scores': [],
+  'sensitivity': [],
 }
 
 py.install_sources('__init__.py', subdir: 'srelm/_core')

@@ -1,0 +1,102 @@
+"""SciPy's BLAS and LAPACK on row-major matrices, in place and without the GIL.
+
+Fortran reads a row-major matrix as its transpose, so every call here swaps sides and triangles.
+Matrices may be blocks of larger ones, but their rows must be contiguous.
+"""
+
+from cython cimport floating
+from libc.limits cimport INT_MAX
+from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm, sgemm, ssyrk
+from scipy.linalg.cython_lapack cimport dposv, dpotrf
+
+
+cdef int _leading(const floating[:, :] A) except -1:
+    """The distance between rows, once it is certain that BLAS can address the matrix."""
+    cdef Py_ssize_t size = sizeof(floating)
+    cdef Py_ssize_t leading = A.strides[0] // size if A.shape[0] > 1 else A.shape[1]
+    if A.shape[0] == 0 or A.shape[1] == 0:
+        raise ValueError("BLAS was given an empty matrix.")
+    if (A.shape[1] > 1 and A.strides[1] != size) or A.strides[0] % size or leading < A.shape[1]:
+        raise ValueError("BLAS was given a matrix whose rows are not contiguous.")
+    if max(leading, A.shape[0]) > INT_MAX:
+        raise ValueError("The matrix is too large for BLAS's 32-bit indices.")
+    return <int>leading
+
+
+cdef int _require(bint shapes_match) except -1:
+    if not shapes_match:
+        raise ValueError("BLAS was given matrices whose shapes do not match.")
+    return 0
+
+
+def gemm(
+    const floating[:, :] A,
+    const floating[:, :] B,
+    floating[:, :] C,
+    double alpha=1,
+    double beta=0,
+    bint transpose_a=False,
+    bint transpose_b=False,
+):
+    """C = alpha op(A) op(B) + beta C"""
+    cdef int lda = _leading[floating](A), ldb = _leading[floating](B), ldc = _leading[floating](C)
+    cdef int m = <int>C.shape[0], n = <int>C.shape[1], k = <int>A.shape[not transpose_a]
+    _require(
+        A.shape[transpose_a] == m and B.shape[transpose_b] == k and B.shape[not transpose_b] == n
+    )
+    cdef char op_a = b"T" if transpose_a else b"N", op_b = b"T" if transpose_b else b"N"
+    cdef floating scale = <floating>alpha, keep = <floating>beta
+    cdef floating *a = <floating *>&A[0, 0]
+    cdef floating *b = <floating *>&B[0, 0]
+    with nogil:
+        if floating is float:
+            sgemm(&op_b, &op_a, &n, &m, &k, &scale, b, &ldb, a, &lda, &keep, &C[0, 0], &ldc)
+        else:
+            dgemm(&op_b, &op_a, &n, &m, &k, &scale, b, &ldb, a, &lda, &keep, &C[0, 0], &ldc)
+
+
+def syrk(
+    const floating[:, :] A, floating[:, :] C, double alpha=1, double beta=0, bint transpose=False
+):
+    """The lower triangle of C = alpha op(A) op(A)' + beta C"""
+    cdef int lda = _leading[floating](A), ldc = _leading[floating](C)
+    cdef int n = <int>A.shape[transpose], k = <int>A.shape[not transpose]
+    _require(C.shape[0] == n and C.shape[1] == n)
+    cdef char op = b"N" if transpose else b"T"
+    cdef floating scale = <floating>alpha, keep = <floating>beta
+    cdef floating *a = <floating *>&A[0, 0]
+    with nogil:
+        if floating is float:
+            ssyrk(b"U", &op, &n, &k, &scale, a, &lda, &keep, &C[0, 0], &ldc)
+        else:
+            dsyrk(b"U", &op, &n, &k, &scale, a, &lda, &keep, &C[0, 0], &ldc)
+
+
+def trsm(const double[:, :] C, double[:, :] B, bint transpose=False):
+    """B = B op(C)^-1, for a lower triangular C"""
+    cdef int ldc = _leading[double](C), ldb = _leading[double](B)
+    cdef int m = <int>B.shape[0], n = <int>B.shape[1]
+    _require(C.shape[0] == n and C.shape[1] == n)
+    cdef char op = b"T" if transpose else b"N"
+    cdef double one = 1
+    with nogil:
+        dtrsm(b"L", b"U", &op, b"N", &n, &m, &one, <double *>&C[0, 0], &ldc, &B[0, 0], &ldb)
+
+
+def potrf(double[:, :] A):
+    """Replace the lower triangle of A by C, where C C' = A. False if A is not positive definite."""
+    cdef int lda = _leading[double](A), n = <int>A.shape[0], info = 0
+    _require(A.shape[1] == n)
+    with nogil:
+        dpotrf(b"U", &n, &A[0, 0], &lda, &info)
+    return info == 0
+
+
+def posv(double[:, :] A, double[:, :] B):
+    """B = B A^-1, leaving A and the result as `potrf` does."""
+    cdef int lda = _leading[double](A), ldb = _leading[double](B)
+    cdef int m = <int>B.shape[0], n = <int>B.shape[1], info = 0
+    _require(A.shape[0] == n and A.shape[1] == n)
+    with nogil:
+        dposv(b"U", &n, &m, &A[0, 0], &lda, &B[0, 0], &ldb, &info)
+    return info == 0

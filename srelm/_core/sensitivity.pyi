@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def magnitudes(H: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]: ...
+def sensitivities(mean_magnitudes: NDArray[Any], coef: NDArray[Any]) -> NDArray[Any]: ...

@@ -1,0 +1,128 @@
+"""Dense linear algebra in tiles, on srelm's own threads.
+
+While a fit runs, BLAS is held to one thread and the tiles are shared out instead. That keeps
+OpenBLAS's idle threads from spinning against the kernels, lets Ctrl-C in between tiles, and stays
+far below order 16,000, from which its threaded `dsyrk` and `dposv` crash the process.
+
+Symmetric matrices are lower triangles; what lies above the diagonal is scratch.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache
+from threading import Lock
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from srelm._core import blas
+from srelm._model.network import Array
+from srelm._threads import for_each, spans
+
+# The orders at which one call of dposv gains from threads, and is still safe and brief.
+THREADED_DPOSV = range(768, 8192 + 1)
+CHOLESKY_PANEL = 512
+
+_lock = Lock()
+_limit = ExitStack()
+_n_holders = 0
+
+
+@cache
+def _blas_libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The setting is global, so the last of overlapping fits lifts it."""
+    global _n_holders
+    with _lock:
+        if _n_holders == 0:
+            _limit.enter_context(_blas_libraries().limit(limits=1))
+        _n_holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _n_holders -= 1
+            if _n_holders == 0:
+                _limit.close()
+
+
+def tiles(order: int) -> list[slice]:
+    """Spans long enough for BLAS's full rate, and the same on any number of threads."""
+    return spans(order, min(1024, max(256, -(-order // 192) * 48)))
+
+
+def multiply(A: Array, B: Array, n_threads: int, transpose_b: bool = False) -> Array:
+    """A B, or A B'."""
+    product = np.empty((len(A), B.shape[not transpose_b]), A.dtype)
+    for_each(
+        lambda rows: blas.gemm(A[rows], B, product[rows], transpose_b=transpose_b),
+        tiles(len(A)),
+        n_threads,
+    )
+    return product
+
+
+def add_gram(gram: Array, A: Array, n_threads: int, factor: float = 1, of_rows: bool = False) -> None:
+    """Add `factor` times A'A, or AA', to a float64 matrix, multiplying in A's own precision."""
+
+    def add_tile(tile: tuple[slice, slice]) -> None:
+        left, right = (A[span] if of_rows else A[:, span] for span in tile)
+        in_place = A.dtype == gram.dtype
+        product = gram[tile] if in_place else np.zeros(gram[tile].shape, A.dtype)
+        alpha = factor if in_place else 1
+        if tile[0] == tile[1]:
+            blas.syrk(left, product, alpha, 1, not of_rows)
+        else:
+            blas.gemm(left, right, product, alpha, 1, not of_rows, of_rows)
+        if not in_place:
+            gram[tile] += product if factor == 1 else product * np.float64(factor)
+
+    # The half-size tiles on the diagonal come last, where they even out the threads' loads.
+    sides = tiles(len(gram))
+    below = [(rows, columns) for i, rows in enumerate(sides) for columns in sides[:i]]
+    for_each(add_tile, below + [(side, side) for side in sides], n_threads)
+
+
+def mirror(A: Array, n_threads: int) -> None:
+    """Copy the lower triangle over the upper."""
+
+    def mirror_strip(rows: slice) -> None:
+        A[: rows.start, rows] = A[rows, : rows.start].T
+        A[rows, rows] = np.tril(A[rows, rows]) + np.tril(A[rows, rows], -1).T
+
+    for_each(mirror_strip, spans(len(A), 64), n_threads)
+
+
+def divide(B: Array, C: Array, n_threads: int, transpose: bool = False) -> None:
+    """Replace B by B C^-1, or B C^-T, for a lower triangular C."""
+    for_each(lambda rows: blas.trsm(C, B[rows], transpose), spans(len(B), 384), n_threads)
+
+
+def factorise(A: Array, n_threads: int) -> bool:
+    """Replace A by its Cholesky factor, and say whether it has one."""
+    for panel in spans(len(A), CHOLESKY_PANEL):
+        if not blas.potrf(A[panel, panel]):
+            return False
+        rest = slice(panel.stop, None)
+        divide(A[rest, panel], A[panel, panel], n_threads, transpose=True)
+        add_gram(A[rest, rest], A[rest, panel], n_threads, factor=-1, of_rows=True)
+    return bool(np.isfinite(A.diagonal()).all())  # LAPACK reports success on NaN.
+
+
+def solve(A: Array, B: Array, n_threads: int) -> bool:
+    """Replace B by B A^-1, destroying A, and say whether A was positive definite."""
+    if len(A) >= THREADED_DPOSV.stop:
+        if not factorise(A, n_threads):
+            return False
+        divide(B, A, n_threads, transpose=True)
+        divide(B, A, n_threads)
+    else:
+        threaded = n_threads > 1 and len(A) in THREADED_DPOSV and _n_holders == 1
+        with _blas_libraries().limit(limits=n_threads) if threaded else nullcontext():
+            if not blas.posv(A, B):
+                return False
+    return bool(np.isfinite(B).all())
