@@ -72,17 +72,18 @@ class Vocabulary:
         self._exact: dict[str, int | None] = {}
         self._loose: dict[object, int | None] = {}
         for index, word in enumerate(map(as_text, words)):
-            key = _loosen(word)
+            key = loosen(word)
             self._exact[word] = None if word in self._exact else index
             self._loose[key] = None if key in self._loose else index
 
     def find(self, word: object) -> int | None:
         """The word's index, or None if no entry fits or several do."""
         text = as_text(word)
-        return self._exact[text] if text in self._exact else self._loose.get(_loosen(text))
+        return self._exact[text] if text in self._exact else self._loose.get(loosen(text))
 
 
-def _loosen(word: str) -> object:
+def loosen(word: str) -> object:
+    """What remains of a word without its case and spaces, or of a number without its form."""
     number = as_number(word)
     # Past 2**53, different codes would round to one float.
     if number is not None and math.fabs(number) < 2**53:

@@ -51,11 +51,7 @@ class Notation:
     def numbers(self, name: str, cells: Array) -> Array:
         """A column as float64, with NaN where a value is missing."""
         decimal = self.decimal or "."
-        values = cells.astype(float) if cells.dtype.kind in "biuf" else None
-        if values is None and decimal == ".":
-            with suppress(TypeError, ValueError):  # A column of plain numbers needs no more.
-                if "_" not in "".join(cells.tolist()):  # Python would read 1_2 as 12.
-                    values = cells.astype(float)
+        values = _plain_numbers(cells, decimal)
         if values is None:
             parse = partial(as_number, decimal=decimal)
             values = self._parse(name, cells, parse, f"a number such as 1234{decimal}5")
@@ -90,13 +86,13 @@ class Column:
 
     name: str
     kind: str
-    fill: float = 0.0  # what a missing number or date becomes
+    fill: float | None = None  # what a missing number or date becomes; with None it is refused
     categories: tuple[str, ...] = ()  # "" stands for a missing value
 
     def __post_init__(self) -> None:
         _require(isinstance(self.name, str), "A column's name must be text.")
         _require(self.kind in KINDS, f"A column's kind must be one of {KINDS}.")
-        _require(_is_finite(self.fill), "A column's fill must be a finite number.")
+        _require(self.fill is None or _is_finite(self.fill), "A column's fill must be a number.")
         _require(
             _are_words(self.categories)
             and bool(self.categories) == (self.kind == "text")
@@ -113,7 +109,11 @@ class Column:
         if self.kind != "text":
             read = notation.numbers if self.kind == "number" else notation.days
             values = read(self.name, cells)
-            out[:, 0] = np.where(np.isnan(values), self.fill, values)
+            if (gaps := np.flatnonzero(np.isnan(values))).size and self.fill is None:
+                complaint = "the value is missing, and the model has none to put in its place."
+                raise CellError(self.name, int(gaps[0]), complaint)
+            values[gaps] = self.fill
+            out[:, 0] = values
             return
         column = cells.tolist()
         found = {cell: self._vocabulary.find(notation.word(cell)) for cell in set(column)}
@@ -166,7 +166,8 @@ class TableIntake:
 
     def encode(self, frame: Any) -> Array:
         """The float64 features of a data frame, or of a mapping from names to columns."""
-        present = list(frame.columns if hasattr(frame, "columns") else frame.keys())
+        is_arrow = hasattr(type(frame), "column_names")
+        present = list(frame.column_names if is_arrow else getattr(frame, "columns", frame))
         cells = [np.asarray(frame[name]) for name in match_columns(self.names, present)]
         if any(column.ndim != 1 or len(column) != len(cells[0]) for column in cells):
             raise ValueError("The columns must be one-dimensional, and of one length.")
@@ -258,6 +259,21 @@ def listing(words: Iterable[object], most: int = 20) -> str:
     quoted = [repr(str(word)[:60]) for word in words]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
+
+
+def _plain_numbers(cells: Array, decimal: str) -> Array | None:
+    """The column as float64 if Python's own `float` reads all of it rightly, which is quick."""
+    if cells.dtype.kind in "biuf":
+        return cells.astype(float)
+    column = cells.tolist()
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(next(iter(column), ""), str):
+            is_typed = set(map(type, column)) <= {float, int, type(None)}
+            return np.array(column, dtype=float) if is_typed else None
+        text = "".join(column)
+        if "_" not in text and (decimal == "." or "." not in text):  # It would read 1_2 as 12.
+            return np.array(column, dtype=float)
+    return None
 
 
 def _as_json(value: Any) -> Any:

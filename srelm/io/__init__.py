@@ -1,7 +1,11 @@
-"""Readers for IDX files and named data sets."""
+"""Readers for tables, pictures, IDX files and named data sets, as the command line uses them.
+
+What a reader leaves out or assumes is logged as a warning of the logger "srelm.io".
+"""
 
 from srelm.io._dataset import Dataset
 from srelm.io._idx import read_idx
 from srelm.io._named import load_dataset
+from srelm.io._readers import read_pictures, read_table
 
-__all__ = ["Dataset", "load_dataset", "read_idx"]
+__all__ = ["Dataset", "load_dataset", "read_idx", "read_pictures", "read_table"]

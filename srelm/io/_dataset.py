@@ -1,7 +1,11 @@
 """What every reader returns."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from srelm._model.intake import Intake, PictureIntake
 from srelm._model.network import Array
 
 
@@ -17,11 +21,37 @@ class Dataset:
         The labels or target values, if there are any.
     image_shape : tuple of int or None
         The shape of one image, for the estimators' parameter of that name.
+    intake : object or None
+        How the source became `X`. Give it to an estimator's `save`, and the model file will
+        treat new rows or pictures in the same way.
+    ids : dict of str to ndarray of shape (n_samples,)
+        What identifies each row: the columns that were asked for, or a picture's "file".
     """
 
     X: Array
     y: Array | None = None
     image_shape: tuple[int, ...] | None = None
+    intake: Intake | None = None
+    ids: dict[str, Array] = field(default_factory=dict)
+
+
+def join(batches: Iterable[Dataset]) -> Dataset:
+    """All the rows of some batches from one source."""
+    first, *_ = parts = list(batches)
+    if len(parts) == 1:
+        return first
+    return replace(
+        first,
+        X=np.concatenate([part.X for part in parts]),
+        y=None if first.y is None else np.concatenate([np.asarray(part.y) for part in parts]),
+        ids={name: np.concatenate([part.ids[name] for part in parts]) for name in first.ids},
+    )
+
+
+def border_level(images: Array) -> float:
+    """The typical value at the edges of a stack of images, which is that of the background."""
+    some = images[:: max(1, len(images) // 256)]
+    return float(np.median(np.hstack([some[:, 0], some[:, -1], some[:, :, 0], some[:, :, -1]])))
 
 
 def from_arrays(X: Array, y: Array | None, source: object) -> Dataset:
@@ -33,5 +63,12 @@ def from_arrays(X: Array, y: Array | None, source: object) -> Dataset:
         )
     if y is not None and y.shape not in ((len(X),), (len(X), 1)):
         raise ValueError(f"{source} has {len(X):,} rows, but labels of shape {y.shape}.")
-    image_shape = X.shape[1:] if X.ndim > 2 else None
-    return Dataset(X.reshape(len(X), -1), None if y is None else y.ravel(), image_shape)
+    rows, y = X.reshape(len(X), -1), None if y is None else y.ravel()
+    if X.ndim == 2:
+        return Dataset(rows, y)
+    if not np.isfinite(brightest := float(X.max())) or not np.isfinite(X.min()):
+        raise ValueError(f"{source} holds NaN or infinity among its pixels.")
+    # Pixels run up to 1, to 16 in scikit-learn's digits, to 255, or to 65,535.
+    white = float(next((top for top in (1, 16, 255, 65_535) if brightest <= top), brightest))
+    intake = PictureIntake(X.shape[1:], white=white, on_black=border_level(X) < white / 8)
+    return Dataset(rows, y, intake.image_shape, intake)

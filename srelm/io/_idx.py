@@ -56,6 +56,10 @@ def read_idx(path: str | PathLike[str]) -> Array:
             raise ValueError(f"{path} is not a valid IDX file: {error}.") from None
 
 
+def is_idx_name(path: Path) -> bool:
+    return bool(re.search(r"[-._]idx\d?(-\w+)?(\.gz)?$", path.name, re.IGNORECASE))
+
+
 def find_idx_files(folder: Path, part: str, role: str) -> list[Path]:
     """The folder's files with this part's "images" or "labels", an unpacked copy first."""
     entries = [entry for entry in folder.iterdir() if FILE_NAME.fullmatch(entry.name)]

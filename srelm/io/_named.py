@@ -81,7 +81,7 @@ def _load_digits(part: str) -> Dataset:
     is_test = np.zeros(len(y), dtype=bool)
     is_test[np.argsort(y, kind="stable")[3::4]] = True
     rows = is_test == (part == "test")
-    return Dataset(X[rows].astype(np.uint8), y[rows], (8, 8))
+    return from_arrays(X[rows].astype(np.uint8).reshape(-1, 8, 8), y[rows], "digits")
 
 
 def _read_role(source: str | PathLike[str], part: str, role: str) -> Array:

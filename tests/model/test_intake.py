@@ -111,7 +111,8 @@ def test_damaged_records_are_refused_or_still_work(intake):
             except ValueError:
                 n_refused += 1
                 continue
-            table = isinstance(read, TableIntake)
-            frame = dict.fromkeys(read.names, ("",)) if table else np.zeros((1, read.n_features))
+            frame = np.zeros((1, read.n_features))
+            if isinstance(read, TableIntake):
+                frame = {c.name: ["2024-01-31" if c.kind == "date" else "1"] for c in read.columns}
             assert np.isfinite(read.encode(frame)).sum() == read.n_features
     assert n_refused > 50

@@ -1,0 +1,3 @@
+from srelm._cli import main
+
+main(prog_name="srelm")

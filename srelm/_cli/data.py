@@ -1,0 +1,115 @@
+"""The arguments and options by which commands are given models, data and output files."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from srelm._model.model import Model
+from srelm.io._dataset import Dataset
+from srelm.io._reading import Expectation, Options
+from srelm.io._sources import read_for_model
+
+Command = Callable[..., Any]
+
+FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+model_argument = click.argument("model_path", metavar="MODEL", type=FILE)
+threads_option = click.option(
+    "--threads", type=click.IntRange(1), metavar="N", help="Use at most N threads.  [default: all]"
+)
+
+
+def _parse_shape(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+    if text is not None and not re.fullmatch(r"[1-9]\d{0,5}([x,][1-9]\d{0,5}){1,2}", text):
+        raise click.BadParameter("Write HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS, such as 28x28.")
+    return None if text is None else tuple(map(int, re.split("[x,]", text)))
+
+
+def _parse_delimiter(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text or "", text)
+
+
+def _repeatable(*names: str, metavar: str, help: str, **settings: Any) -> Command:
+    return click.option(
+        *names, metavar=metavar, multiple=True, help=f"{help} Repeatable.", **settings
+    )
+
+
+_OPTIONS = {
+    "target": click.option(
+        "--target",
+        metavar="COLUMN",
+        help="The column with the answers.  [default: the last; for a model, the one it learnt]",
+    ),
+    "regression": click.option(
+        "--regression", is_flag=True, help="The target is a quantity, not a class."
+    ),
+    "drop": _repeatable("--drop", metavar="COLUMN", help="Leave a column out."),
+    "text": _repeatable("--text", metavar="COLUMN", help="Read a column as categories."),
+    "ids": _repeatable("--id", "ids", metavar="COLUMN", help="Copy a column to the output."),
+    "image_shape": click.option(
+        "--image-shape",
+        metavar="HxW[xC]",
+        callback=_parse_shape,
+        help="The shape to resize pictures to, or that a table's rows have.",
+    ),
+    "digit": click.option(
+        "--digit", is_flag=True, help="Redraw scans or photos of single digits as MNIST's."
+    ),
+    "missing": _repeatable("--missing", metavar="TEXT", help="A spelling of a missing value."),
+    "delimiter": click.option(
+        "--delimiter",
+        metavar="CHAR",
+        callback=_parse_delimiter,
+        help="What separates cells: a character, tab or space.  [default: detected]",
+    ),
+    "decimal": click.option(
+        "--decimal", type=click.Choice(".,"), help="The decimal mark.  [default: detected]"
+    ),
+    "encoding": click.option(
+        "--encoding", metavar="NAME", help="Such as cp1252 or utf-16.  [default: utf-8]"
+    ),
+    "header": click.option(
+        "--header",
+        type=click.IntRange(0, 2**31),
+        metavar="ROW",
+        help="The row that names the columns, or 0 for none.  [default: detected]",
+    ),
+    "skip_rows": _repeatable(
+        "--skip-row", "skip_rows", metavar="ROW", type=click.IntRange(1), help="Leave a row out."
+    ),
+}
+_OCCASIONAL = ("regression", "text", "ids", "image_shape")
+
+
+def reading_options(*extras: str) -> Callable[[Command], Command]:
+    """Give a command the options for reading DATA, gathered in its `options` parameter."""
+    names = [name for name in _OPTIONS if name in extras or name not in _OCCASIONAL]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gather(**values: Any) -> Any:
+            options = Options(**{name: values.pop(name) for name in names})
+            return command(options=options, **values)
+
+        for name in reversed(names):
+            _OPTIONS[name](gather)
+        return gather
+
+    return decorate
+
+
+def read_data(model: Model, data: str, options: Options, *, labelled: bool) -> Iterator[Dataset]:
+    """DATA in batches, as the model needs it. `y` holds the model's own classes where it can."""
+    if labelled and model.task != "classification" and len(model.network.intercept) > 1:
+        raise ValueError("The model has several targets, and DATA can give only one.")
+    return read_for_model(data, Expectation.of_model(model), options, labelled)
+
+
+def check_distinct(output: Path, inputs: Iterable[str | Path]) -> None:
+    for path in inputs:
+        if output.is_file() and Path(path).exists() and output.samefile(path):
+            raise ValueError(f"Writing {output} would destroy an input. Name another file with -o.")

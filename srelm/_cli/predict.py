@@ -1,0 +1,100 @@
+"""`srelm predict`."""
+
+import csv
+import io
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+
+from srelm._cli.data import (
+    FILE,
+    check_distinct,
+    model_argument,
+    read_data,
+    reading_options,
+    threads_option,
+)
+from srelm._model.cells import as_number
+from srelm._model.file import read_model, write_atomically
+from srelm._model.model import Model
+from srelm._model.network import Array
+from srelm._serving.predictor import Predictor
+from srelm.io._dataset import Dataset
+from srelm.io._reading import Options, naming
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+@click.command()
+@model_argument
+@click.argument("data", nargs=-1, required=True)
+@click.option(
+    "-o", "--output", type=FILE, help="The CSV file to write.  [default: standard output]"
+)
+@click.option("--proba", is_flag=True, help="Add the probability of each class.")
+@reading_options("ids")
+@threads_option
+def predict(
+    model_path: Path,
+    data: tuple[str, ...],
+    output: Path | None,
+    proba: bool,
+    options: Options,
+    threads: int | None,
+) -> None:
+    """Write a row of CSV for each row or picture in DATA."""
+    model = read_model(model_path)
+    if proba and model.task == "regression":
+        raise click.UsageError("--proba needs a classifier, and the model is a regression.")
+    if output:
+        check_distinct(output, [model_path, *data])
+    predictor, header = Predictor(model, threads), None
+    with write_atomically(output) if output else nullcontext(sys.stdout.buffer) as file:
+        for source in data:
+            with naming(source):
+                for batch in read_data(model, source, options, labelled=False):
+                    columns = _tabulate(batch, predictor, model, proba)
+                    if header is None:
+                        header = list(columns)
+                        file.write(_as_csv([[_defuse(name)] for name in header]))
+                    elif len(columns) != len(header):
+                        raise ValueError("Pictures and other data need separate runs.")
+                    file.write(_as_csv(list(columns.values())))
+        file.flush()
+
+
+def _tabulate(batch: Dataset, predictor: Predictor, model: Model, proba: bool) -> dict[str, Any]:
+    predictions = predictor.predict(batch.X).reshape(len(batch.X), -1)
+    places = [f"_{place}" for place in range(1, len(model.network.intercept) + 1)]
+    suffixes = places if predictions.shape[1] > 1 else [""]
+    results = {f"prediction{s}": _cells(c) for s, c in zip(suffixes, predictions.T, strict=True)}
+    if proba:
+        classes = model.classes if model.task == "classification" else None
+        suffixes = places if classes is None else [f"_{label}" for label in classes]
+        for suffix, column in zip(suffixes, predictor.predict_proba(batch.X).T, strict=True):
+            results[f"probability{suffix}"] = [f"{value:.6g}" for value in column.tolist()]
+    if clashes := batch.ids.keys() & results.keys():
+        raise ValueError(f"--id {clashes.pop()} has the name of an output column. Rename it.")
+    return {name: _cells(column) for name, column in batch.ids.items()} | results
+
+
+def _cells(column: Array) -> list[Any]:
+    cells = (column.astype(str) if column.dtype.kind in "SM" else column).tolist()
+    return cells if column.dtype.kind in "biuf" else [_defuse(cell) for cell in cells]
+
+
+def _defuse(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if not isinstance(cell, str) or not (text := cell.strip()).startswith(FORMULA_STARTS):
+        return cell
+    is_harmless = len(text) == 1 or (as_number(text), as_number(text, ",")) != (None, None)
+    return cell if is_harmless else f"'{cell}"
+
+
+def _as_csv(columns: list[list[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(zip(*columns, strict=True))
+    return text.getvalue().encode(errors="surrogateescape")  # File names need not be UTF-8.

@@ -1,0 +1,128 @@
+"""`srelm train`."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from srelm._cli.data import FILE, check_distinct, reading_options, threads_option
+from srelm._cli.info import describe
+from srelm._cli.messages import echo_fields
+from srelm._model.file import write_atomically
+from srelm._model.network import ACTIVATIONS, Array
+from srelm.io._dataset import Dataset, join
+from srelm.io._reading import Options, naming
+from srelm.io._sources import open_for_training
+from srelm.io._survey import Survey
+
+HIDDEN_LAYERS = ("uniform", "gaussian", "pairs", "local", "conv", "identity")
+# Reading a table whole takes twice its size for a moment, and the fit needs room as well.
+MEMORY_SHARE = 1 / 8
+
+
+@click.command()
+@click.argument("data")
+@click.option("-o", "--output", type=FILE, required=True, help="The model file to write.")
+@reading_options("regression", "text", "image_shape")
+@click.option("--hidden", type=click.Choice(HIDDEN_LAYERS), help="How nodes are drawn.")
+@click.option(
+    "--activation", type=click.Choice([name for name in ACTIVATIONS if name != "identity"])
+)
+@click.option("--pool", "n_hidden", type=click.IntRange(1), metavar="N", help="Draw N nodes.")
+@click.option("--keep", "n_keep", type=click.IntRange(1), metavar="N", help="Keep the best N.")
+@click.option(
+    "--ranking",
+    type=click.Choice(["forward", "sensitivity", "none"]),
+    help="How nodes are ranked; none keeps them all.  [default: forward]",
+)
+@click.option(
+    "--alpha",
+    type=click.FloatRange(0, min_open=True),
+    multiple=True,
+    metavar="X",
+    help="The ridge penalty. Repeat it to search among several.",
+)
+@click.option("--balanced", is_flag=True, help="Give every class the same total weight.")
+@click.option("--stream", is_flag=True, help="Train in batches, even if the table fits in memory.")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", default=0, help="[default: 0]"
+)
+@threads_option
+def train(
+    data: str,
+    output: Path,
+    options: Options,
+    alpha: tuple[float, ...],
+    balanced: bool,
+    stream: bool,
+    seed: int,
+    threads: int | None,
+    **settings: Any,
+) -> None:
+    """Fit a model to DATA, and save it.
+
+    Settings that are not given are chosen from the data.
+    """
+    settings["alpha"] = list(alpha) if len(alpha) > 1 else next(iter(alpha), None)
+    settings["class_weight"] = "balanced" if balanced else None
+    settings = {name: value for name, value in settings.items() if value is not None}
+    if balanced and options.regression:
+        raise click.UsageError("--balanced weighs classes, and a regression has none.")
+    if settings.get("ranking") == "none" and "n_keep" in settings:
+        raise click.UsageError("--keep needs a ranking. With --ranking none, give --pool.")
+    check_distinct(output, [data])
+    _check_writable(output)
+
+    source = open_for_training(data, options)
+    if stream and not isinstance(source, Survey):
+        raise click.UsageError("--stream applies only to tables.")
+    estimator = _make_estimator(options.regression, settings).set_params(
+        image_shape=source.image_shape,
+        random_state=seed,
+        n_jobs=threads,
+        verbose=int(sys.stderr.isatty()),
+    )
+    start = time.perf_counter()
+    with naming(data):
+        if isinstance(source, Survey) and (stream or not _fits_in_memory(source)):
+            estimator.fit_batches(_stream(source))
+        else:
+            whole = source if isinstance(source, Dataset) else join(source.batches())
+            estimator.fit(whole.X, whole.y)
+    seconds = time.perf_counter() - start
+    estimator.save(output, intake=source.intake)
+    echo_fields(
+        [*describe(estimator._model, source.intake), ("Saved", f"{output}, after {seconds:.1f} s")]
+    )
+
+
+def _check_writable(path: Path) -> None:
+    """Fail now, not after the fit."""
+    if path.is_file() or not path.exists():  # Opening a pipe twice would end its reader.
+        with suppress(InterruptedError), write_atomically(path):
+            raise InterruptedError
+
+
+def _make_estimator(is_regression: bool, settings: dict[str, Any]) -> Any:
+    import srelm
+
+    if settings.get("ranking") == "none":
+        unranked = {name: value for name, value in settings.items() if name != "ranking"}
+        return (srelm.RELMRegressor if is_regression else srelm.RELMClassifier)(**unranked)
+    return (srelm.SRELMRegressor if is_regression else srelm.SRELMClassifier)(**settings)
+
+
+def _fits_in_memory(table: Survey) -> bool:
+    import psutil
+
+    n_bytes = table.n_samples * table.intake.n_features * np.dtype(float).itemsize
+    return n_bytes < MEMORY_SHARE * psutil.virtual_memory().total
+
+
+def _stream(table: Survey) -> Iterator[tuple[Array, Array | None]]:
+    return ((batch.X, batch.y) for batch in table.batches(sample_first=True))

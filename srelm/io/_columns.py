@@ -1,0 +1,107 @@
+"""Decide what a column holds. Numbers never become categories unless the user says so."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from itertools import islice
+
+import numpy as np
+
+from srelm._model.cells import as_days, as_number, as_text, is_missing
+from srelm._model.intake import MAX_CATEGORIES, CellError, Column, Notation
+from srelm._model.network import Array
+
+EXAMINED_CELLS = 200
+FEW_VALUES = 10
+
+_DIGITS = r"\d(?:[\d.,'\s]*\d)?"
+_SIGNS = r"[-+<>~=()%$€£¥₹\s\N{MINUS SIGN}\N{EN DASH}]*"
+_DECORATED_NUMBER = re.compile(f"{_SIGNS}{_DIGITS}{_SIGNS}")
+_MEASUREMENT = re.compile(rf"(?:[A-Z]{{3}} )?{_SIGNS}{_DIGITS}\s*(?:[^\d\s]{{1,8}}[23]?)?")
+_DATE = re.compile(
+    r"(?:\d{1,4}([-/.])\d{1,2}\1\d{2,4}|\d{4}/\d\d?/\d|\d\d?[- ]\w{3,9}\.?[- ]\d{2,4}"
+    r"|\w{3,9}\.? \d\d?, \d{4})(?:[ T].*)?"
+)
+
+
+def learn_column(name: str, cells: Array, notation: Notation, is_text: bool) -> Column | str:
+    """The column's encoding, or the reason why it has nothing to teach."""
+    if not is_text:
+        try:
+            return _with_fill(name, "number", notation.numbers(name, cells))
+        except CellError as error:
+            stray = error
+    words: Counter[str] = Counter()
+    for cell, count in Counter(cells.tolist()).items():
+        words[notation.word(cell)] += count
+    present = {word: count for word, count in words.items() if word}
+    if not is_text:
+        if _mostly(present, lambda word: as_days(word) is not None or _DATE.fullmatch(word)):
+            return _with_fill(name, "date", notation.days(name, cells))
+        # "1st" and "3 doors" are categories, but a column of many such values is a measurement.
+        is_fine = len(present) > FEW_VALUES or _mostly(present, re.compile(r"\d[.,]\d").search)
+        pattern = _MEASUREMENT if is_fine else _DECORATED_NUMBER
+        if _mostly(present, lambda word: as_number(word) is not None or pattern.fullmatch(word)):
+            raise stray
+        if len(present) > FEW_VALUES and max(present.values()) == 1:
+            return "no value occurs twice"
+    if len(words) > MAX_CATEGORIES:
+        raise ValueError(
+            f"Column {name!r} has {len(words):,} different values, and the limit for a text "
+            f"column is {MAX_CATEGORIES:,}. Leave it out with --drop {name!r}."
+        )
+    return Column(name, "text", categories=tuple(sorted(words))) if present else "it is empty"
+
+
+def _with_fill(name: str, kind: str, values: Array) -> Column | str:
+    known = values[~np.isnan(values)]
+    if not known.size:
+        return "it is empty"
+    return Column(name, kind, fill=float(np.quantile(known, 0.5, method="lower")))
+
+
+def _mostly(words: Mapping[str, int], test: Callable[[str], object]) -> bool:
+    """Whether half of the cells pass, or more than half of the distinct values."""
+    passed = [count for word, count in words.items() if test(word)]
+    return 2 * sum(passed) >= sum(words.values()) > 0 or 2 * len(passed) > len(words)
+
+
+def find_decimal_mark(
+    columns: Mapping[str, Array], presumed: str | None, delimiter: str | None
+) -> str | None:
+    """The decimal mark that the cells show, or None if none has a mark.
+
+    A cell such as 1,234 shows nothing. If there are only those, it is `presumed`, or an error.
+    """
+    votes: Counter[str] = Counter()
+    doubtful = None
+    for name, cells in columns.items():
+        texts = [cell for cell in dict.fromkeys(cells.tolist()) if isinstance(cell, str)]
+        filled = (text for text in texts if not is_missing(as_text(text)))
+        examined = list(islice(filled, EXAMINED_CELLS))
+        if 2 * sum(_readings(text) != (None, None) for text in examined) < len(examined):
+            continue
+        for text in islice((text for text in texts if "." in text or "," in text), EXAMINED_CELLS):
+            with_point, with_comma = _readings(text)
+            if (with_point is None) != (with_comma is None):
+                votes["," if with_point is None else "."] += 1
+            elif with_point != with_comma and (not doubtful or "," in text):
+                doubtful = name, text
+    if votes or not doubtful:
+        return max(".,", key=votes.__getitem__) if votes else None
+    name, text = doubtful
+    if presumed:
+        return presumed
+    if "," not in text and delimiter != ";":  # Semicolons are the habit of decimal commas.
+        return "."
+    with_point, with_comma = _readings(text)
+    raise CellError(
+        name,
+        columns[name].tolist().index(text),
+        f"{text!r} is {with_point:g} with --decimal . and {with_comma:g} with --decimal , "
+        "and nothing in the file shows which is meant.",
+    )
+
+
+def _readings(text: str) -> tuple[float | None, float | None]:
+    return as_number(text, "."), as_number(text, ",")

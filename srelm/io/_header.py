@@ -1,0 +1,71 @@
+"""Find the row that names a table's columns, below any title, or find that there is none."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+
+from srelm._model.cells import as_days, as_number, as_text, is_missing
+from srelm._model.intake import listing, match_columns
+
+Row = tuple[int, list[str]]  # its number, and its cells
+
+
+def find_header(head: list[Row], names: Sequence[str], presume: bool) -> int | None:
+    """The header's index among a file's first rows, none of which is blank.
+
+    `names` are the columns that a model needs, and `presume` decides where nothing else does.
+    """
+    for index, (_, cells) in enumerate(head if names else ()):
+        with suppress(ValueError):
+            match_columns(names, cells)
+            return index
+    rows = [[as_text(cell) for cell in cells] for _, cells in head]
+    n_used = len({j for row in rows[len(rows) // 2 :] for j, cell in enumerate(row) if cell})
+    index = next((i for i, row in enumerate(rows) if not _is_title(row, n_used)), 0)
+    verdict = _is_header(rows[index], rows[index + 1 :], presume)
+    if verdict is None or (index and not verdict):
+        number, cells = head[0 if verdict is False else index]
+        raise ValueError(
+            f"It is unclear whether row {number} ({listing(cells, 5)}) names the columns. "
+            "Give the number of the row that does with --header, or --header 0 if none does. "
+            "--skip-row leaves a row out."
+        )
+    return index if verdict else None
+
+
+def _is_title(row: list[str], n_used: int) -> bool:
+    return 2 * sum(map(bool, row)) <= n_used and not any(map(_is_value, row))
+
+
+def _is_value(cell: str) -> bool:
+    return any(v is not None for v in (as_number(cell), as_number(cell, ","), as_days(cell)))
+
+
+def _is_header(first: list[str], body: list[list[str]], presume: bool) -> bool | None:
+    """Each column votes on whether its first cell is like the rest. None if they disagree."""
+    by_numbers, by_words = set(), set()
+    for j, cell in enumerate(first):
+        if is_missing(cell):
+            continue
+        below = Counter(row[j] for row in body if j < len(row) and not is_missing(row[j]))
+        if 2 * sum(n for word, n in below.items() if _is_value(word)) > below.total():
+            by_numbers.add(not _is_value(cell))
+        elif not below and _is_value(cell):
+            by_numbers.add(False)
+        elif cell in below or (below and min(below.values()) > 2):
+            by_words.add(cell not in below)
+    if by_numbers == {True}:
+        return True
+    if _counts_up(first) and not any(map(_counts_up, body)) and body:
+        return None
+    votes = by_numbers | by_words
+    return None if len(votes) > 1 else next(iter(votes), presume)
+
+
+def _counts_up(row: list[str]) -> bool:
+    """Whether the row's numbers rise as years, wavelengths or pandas' default names do."""
+    numbers = [number for cell in row if (number := as_number(cell)) is not None]
+    steps = [after - before for before, after in pairwise(numbers)]
+    is_even = len(set(steps)) == 1 and (len(steps) > 1 or numbers == [0, 1])
+    return (is_even or len(steps) > 6) and min(steps) > 0

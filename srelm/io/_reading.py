@@ -1,0 +1,79 @@
+"""What a reader is told, by the user and by a model, and how it answers."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from srelm._model.intake import Intake
+from srelm._model.model import Model
+from srelm._model.network import Array
+from srelm.io._dataset import Dataset
+
+note = logging.getLogger("srelm.io").warning
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's word on how to read a source. `read_table` and `read_pictures` explain each."""
+
+    target: str | None = None
+    regression: bool = False
+    drop: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: int | None = None
+    skip_rows: tuple[int, ...] = ()
+    image_shape: tuple[int, ...] | None = None
+    digit: bool = False
+
+    def allow_only(self, *names: str, kind: str) -> None:
+        """Refuse an option that would have no effect, since its user expects one."""
+        for option in fields(self):
+            if option.name not in names and getattr(self, option.name) != option.default:
+                flag = {"ids": "id", "skip_rows": "skip-row"}.get(option.name, option.name)
+                raise ValueError(f"--{flag.replace('_', '-')} does not apply to {kind}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Expectation:
+    """The form in which a model needs new data."""
+
+    n_features: int
+    intake: Intake | None
+    classes: Array | None  # None for a regression
+    image_shape: tuple[int, ...] | None
+    feature_names: tuple[str, ...] | None = None
+
+    @classmethod
+    def of_model(cls, model: Model) -> Self:
+        layer = model.network.layer
+        params = model.training.get("params")
+        shape = params.get("image_shape") if isinstance(params, dict) else None
+        shape = layer.convolution.image_shape if layer.convolution else shape
+        image_shape = None if shape is None else tuple(map(int, shape))
+        classes = model.classes if model.task == "classification" else None
+        return cls(layer.n_features, model.intake, classes, image_shape, model.feature_names)
+
+    @classmethod
+    def of_dataset(cls, data: Dataset) -> Self:
+        classes = None if data.y is None or data.y.dtype.kind == "f" else np.unique(data.y)
+        return cls(data.X.shape[1], data.intake, classes, data.image_shape)
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Begin any complaint about the input with its name."""
+    try:
+        yield
+    except ValueError as error:
+        if str(error).startswith(str(source)):
+            raise
+        raise ValueError(f"{source}: {error}") from None

@@ -1,0 +1,133 @@
+"""Tell what kind of data a path or a name stands for, and hand it to its reader."""
+
+import errno
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from srelm._model.intake import TableIntake
+from srelm._model.network import Array
+from srelm.io import _pictures
+from srelm.io._arrays import read_arrays
+from srelm.io._dataset import Dataset, from_arrays
+from srelm.io._delimited import DelimitedGrid
+from srelm.io._grids import ArrayGrid, Grid, ParquetGrid
+from srelm.io._idx import find_idx_files, is_idx_name, read_idx
+from srelm.io._labels import check_class_count, match_classes
+from srelm.io._named import NAMES, load_dataset
+from srelm.io._reading import Expectation, Options, naming
+from srelm.io._survey import Survey
+from srelm.io._table import Table, encode_for_model
+
+Source = str | os.PathLike[str]
+
+COLUMN_OPTIONS = (
+    "target",
+    "regression",
+    "drop",
+    "text",
+    "ids",
+    "missing",
+    "decimal",
+    "image_shape",
+)
+TEXT_OPTIONS = ("delimiter", "encoding", "header", "skip_rows")
+FOREIGN = {
+    **dict.fromkeys((".xls", ".xlsx", ".xlsm", ".ods", ".numbers"), "Save the sheet as CSV."),
+    **dict.fromkeys((".json", ".jsonl", ".arff", ".feather", ".h5"), "Convert it to CSV."),
+    **dict.fromkeys((".zip", ".7z", ".tar", ".tgz", ".bz2", ".xz", ".zst"), "Unpack it first."),
+    **dict.fromkeys((".gif", ".heic", ".pdf", ".tif", ".tiff", ".webp"), "Convert it to PNG."),
+    ".srelm": "It is a model: check the order of the arguments.",
+}
+
+
+def open_for_training(source: Source, options: Options) -> Dataset | Survey:
+    """The training part of a source. A table is surveyed, and is yet to be read in full."""
+    with naming(source):
+        opened = _open(source, "train", options, None)
+        if isinstance(opened, Table):
+            return Survey(opened)
+        if isinstance(opened, Path):
+            return _pictures.read_for_training(opened, options)
+        if opened.y is None:
+            raise ValueError("It has no labels. Give an IDX folder, or an .npz file with X and y.")
+        if not options.regression:
+            check_class_count(len(np.unique(opened.y)))
+        return opened
+
+
+def read_for_model(
+    source: Source, expected: Expectation, options: Options, needs_labels: bool | None
+) -> Iterator[Dataset]:
+    """The test part of a source in batches. With None, labels come if there are any."""
+    with naming(source):
+        opened = _open(source, "test", options, expected)
+        if isinstance(opened, Table):
+            yield from encode_for_model(opened, expected, needs_labels)
+        elif isinstance(opened, Path):
+            yield from _pictures.read_for_model(opened, expected, options, needs_labels)
+        else:
+            yield _check_arrays(opened, expected, needs_labels)
+
+
+def _open(
+    source: Source, part: str, options: Options, expected: Expectation | None
+) -> Dataset | Table | Path:
+    """Images in arrays, a table, or the place of some pictures."""
+    path = Path(source)
+    suffix = path.suffix.lower()
+    if source in NAMES and path.exists() and not _has_idx_files(path):
+        raise ValueError(f"It names both a data set and a path here. For the path: ./{source}")
+    if source in NAMES or _has_idx_files(path):
+        options.allow_only("regression", kind="IDX files and named data sets")
+        return load_dataset(path if path.exists() else source, part)
+    if not path.exists():
+        cause = f"No such file or folder, and not one of {', '.join(NAMES)}"
+        raise FileNotFoundError(errno.ENOENT, cause, str(source))
+    if path.is_dir() or suffix in _pictures.SUFFIXES:
+        options.allow_only("image_shape", "digit", kind="pictures")
+        return path
+    if not path.is_file():
+        raise ValueError("It is a pipe or a device, which cannot be read twice. Save it to a file.")
+    if suffix in FOREIGN:
+        raise ValueError(f"srelm takes no {suffix} files as data. {FOREIGN[suffix]}")
+
+    known = expected.intake if expected and isinstance(expected.intake, TableIntake) else None
+    grid: Grid
+    if suffix in (".npy", ".npz") or is_idx_name(path):
+        X, y = (read_idx(path), None) if is_idx_name(path) else read_arrays(path, part)
+        if X.ndim > 2:
+            options.allow_only("regression", kind="an array of images")
+            return from_arrays(X, y, source)
+        grid = ArrayGrid(X, y)
+    elif suffix in (".parquet", ".pq"):
+        grid = ParquetGrid(path)
+    else:
+        options.allow_only(*COLUMN_OPTIONS, *TEXT_OPTIONS, kind="a table")
+        names = known.names if known else expected.feature_names if expected else None
+        grid = DelimitedGrid(path, options, names or (), not known or known.has_header)
+    if not isinstance(grid, DelimitedGrid):
+        options.allow_only(*COLUMN_OPTIONS, kind=f"{suffix} files")
+    return Table(path, grid, options, known)
+
+
+def _has_idx_files(path: Path) -> bool:
+    return path.is_dir() and any(find_idx_files(path, part, "images") for part in ("train", "test"))
+
+
+def _check_arrays(data: Dataset, expected: Expectation, needs_labels: bool | None) -> Dataset:
+    shapes = {(*shape, 1)[:3] for shape in (data.image_shape, expected.image_shape) if shape}
+    if data.X.shape[1] != expected.n_features or len(shapes) > 1:
+        raise ValueError(
+            f"Its rows have shape {data.image_shape or data.X.shape[1:]}, "
+            f"but the model takes {expected.image_shape or (expected.n_features,)}."
+        )
+    if needs_labels and data.y is None:
+        raise ValueError("It has no labels. Give an IDX folder, or an .npz file with X and y.")
+    y: Array | None = None if needs_labels is False else data.y
+    if y is not None and expected.classes is not None:
+        y = match_classes(y, expected.classes)
+    return replace(data, y=y)

@@ -1,0 +1,181 @@
+"""Learn from a table how to encode it, in one pass and in bounded memory."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from srelm._model.cells import as_number, as_text
+from srelm._model.intake import Column, TableIntake, listing
+from srelm._model.network import Array
+from srelm._threads import spans
+from srelm.io._columns import learn_column
+from srelm.io._dataset import Dataset
+from srelm.io._grids import Block
+from srelm.io._labels import (
+    as_classes,
+    check_class_count,
+    match_classes,
+    note_doubtful_classes,
+)
+from srelm.io._reading import naming, note
+from srelm.io._table import Table
+
+SAMPLE_CELLS = 2**21
+MIN_SAMPLE_ROWS = 10_000  # as many as a batched fit draws its nodes from
+BATCH_ROWS = 1024
+PANDAS_INDEX = re.compile(r"|Unnamed: 0|__index_level_0__")
+
+
+class Survey:
+    """A training table. Its columns are judged on a random sample, which is all of a small one."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, options = table, table.options
+        self._is_quantity = options.regression
+        self._as_text = set(table.find(options.text))
+        self._aside = table.find([*options.drop, *options.ids])
+        self._target = self._choose_target()
+        self._features = table.other_than([*self._aside, self._target])
+        self._sample, self.n_samples, counts = self._draw_sample()
+        self._classes = None if self._is_quantity else self._learn_classes(counts)
+        self.intake = TableIntake(
+            self._learn_columns(),
+            self._target,
+            table.notation,
+            layout=tuple(table.names),
+            has_header=table.grid.header is not None,
+            delimiter=table.delimiter,
+        )
+        self.image_shape = options.image_shape
+        if self.image_shape and math.prod(self.image_shape) != self.intake.n_features:
+            raise ValueError(
+                f"It has {self.intake.n_features} features, but images of shape "
+                f"{self.image_shape} have {math.prod(self.image_shape)}."
+            )
+
+    def batches(self, sample_first: bool = False) -> Iterator[Dataset]:
+        """Every row once: in the file's order, or led by the sample, as files are often sorted."""
+        sample, n_sampled = self._sample, len(self._sample.rows)
+        with naming(self._table.path):
+            if sample_first or n_sampled == self.n_samples:
+                shuffled = np.random.default_rng(0).permutation(n_sampled)
+                order = shuffled if sample_first else np.arange(n_sampled)
+                for span in spans(n_sampled, BATCH_ROWS):
+                    yield self._encode(sample.take(order[span]))
+            if n_sampled < self.n_samples:
+                for block in self._table.blocks((), self.intake.n_features):
+                    rest = block.take(~np.isin(block.rows, sample.rows)) if sample_first else block
+                    if len((batch := self._encode(rest)).X):
+                        yield batch
+
+    def _encode(self, block: Block) -> Dataset:
+        block, y = self._table.labelled(block, self._target, self._is_quantity)
+        y = y if self._classes is None else match_classes(y, self._classes)
+        X = self._table.encode(block, self.intake)
+        return Dataset(X, y, self.image_shape, self.intake, self._table.ids(block))
+
+    def _choose_target(self) -> str:
+        table = self._table
+        if table.options.target:
+            return table.find([table.options.target])[0]
+        names = table.other_than(self._aside)
+        if table.delimiter:  # Trailing separators make columns with no name and no values.
+            head = next(table.blocks(()))
+            while len(names) > 1 and self._is_padding(names[-1], head):
+                self._aside.append(names.pop())
+        if len(names) < 2:
+            raise ValueError(
+                f"Training needs a target and another column, but there is only {listing(names)}. "
+                "If the cells were not split, give --delimiter."
+            )
+        return names[-1]
+
+    def _is_padding(self, name: str, block: Block) -> bool:
+        is_unnamed = name == f"column {self._table.names.index(name) + 1}"
+        return is_unnamed and not any(map(as_text, self._table.column(block, name)))
+
+    def _draw_sample(self) -> tuple[Block, int, Counter[str]]:
+        """Give each row a random key, and keep those with the lowest."""
+        table, rng = self._table, np.random.default_rng(0)
+        size = max(MIN_SAMPLE_ROWS, SAMPLE_CELLS // table.grid.width)
+        numeric = [name for name in self._features if name not in self._as_text]
+        blocks: list[Block] = []
+        keys: list[Array] = []
+        counts: Counter[str] = Counter()
+        n_read, n_labelled, bar = 0, 0, 1.0
+        for whole in table.blocks(numeric + [self._target] * self._is_quantity):
+            block, y = table.labelled(whole, self._target, self._is_quantity)
+            n_read, n_labelled = n_read + len(whole.rows), n_labelled + len(y)
+            counts.update(() if self._is_quantity else y.tolist())
+            check_class_count(len(counts))
+            drawn = rng.random(len(y))
+            blocks.append(block.take(drawn < bar))
+            keys.append(drawn[drawn < bar])
+            if sum(map(len, keys)) > 1.25 * size:
+                pooled = np.concatenate(keys)
+                bar = np.partition(pooled, size)[size]
+                blocks, keys = [_stack(blocks).take(pooled < bar)], [pooled[pooled < bar]]
+        if not n_labelled:
+            raise ValueError(f"The target, {self._target!r}, is empty. Name another with --target.")
+        if n_unlabelled := n_read - n_labelled:
+            note(f"{table.path}: {n_unlabelled:,} rows have no {self._target!r}, and are left out.")
+        return _stack(blocks), n_labelled, counts
+
+    def _learn_classes(self, counts: Counter[str]) -> Array:
+        target = self._target
+        if len(counts) < 2:
+            raise ValueError(
+                f"The target, {target!r}, is always {listing(counts)}, and a classifier needs two "
+                "classes or more. Another column can be named with --target."
+            )
+        numbers = [as_number(word) or as_number(word, ",") or 0.0 for word in counts]
+        is_numeric = 2 * np.count_nonzero(numbers) > len(counts)
+        is_sparse = counts.total() < 3 * len(counts)
+        has_fractions = not all(number.is_integer() for number in numbers)
+        is_quantity = is_numeric and (is_sparse or has_fractions)
+        is_identifier = len(counts) == counts.total()
+        if len(counts) > 20 and (is_quantity or is_identifier) and target not in self._as_text:
+            raise ValueError(
+                f"The target, {target!r}, has {len(counts):,} different values in "
+                f"{counts.total():,} rows. Add --regression if it is a quantity, or "
+                f"--text {target!r} if these are classes, or name another column with --target."
+            )
+        note_doubtful_classes(self._table.path, counts)
+        return as_classes(counts)
+
+    def _learn_columns(self) -> tuple[Column, ...]:
+        table, sample, columns = self._table, self._sample, []
+        header = table.grid.header
+        for name in self._features:
+            cells = table.column(sample, name)
+            advice = (
+                f" To read the column as categories, give --text {name!r}; "
+                f"to leave it out, --drop {name!r}."
+            )
+            with table.locating(sample, advice=advice):
+                learnt = learn_column(name, cells, table.notation, name in self._as_text)
+            if header and name == table.names[0] and PANDAS_INDEX.fullmatch(header[0].strip()):
+                learnt = "it has no name, as a column of row labels has none"
+            if isinstance(learnt, str):
+                if not self._is_padding(name, sample):
+                    note(f"{table.path}: column {name!r} is left out, because {learnt}.")
+                continue
+            if learnt.kind == "number" and self._counts_rows(table.notation.numbers(name, cells)):
+                note(
+                    f"{table.path}: {name!r} counts the rows. If it is an id, give --drop {name!r}."
+                )
+            columns.append(learnt)
+        if not columns:
+            raise ValueError("No column is left to learn from, apart from the target.")
+        return tuple(columns)
+
+    def _counts_rows(self, values: Array) -> bool:
+        return len(values) > 20 and np.array_equal(np.diff(values), np.diff(self._sample.rows))
+
+
+def _stack(blocks: list[Block]) -> Block:
+    cells = np.concatenate([block.cells for block in blocks])
+    return Block(cells, np.concatenate([block.rows for block in blocks]))

@@ -1,0 +1,197 @@
+"""A table with named columns, read in blocks, and its encoding for a model."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from srelm._model.cells import Vocabulary, as_text
+from srelm._model.intake import CellError, Column, Notation, TableIntake, listing, match_columns
+from srelm._model.network import Array
+from srelm.io._columns import find_decimal_mark
+from srelm.io._dataset import Dataset
+from srelm.io._delimited import DelimitedGrid
+from srelm.io._grids import ArrayGrid, Block, Grid
+from srelm.io._labels import label_text, match_classes
+from srelm.io._reading import Expectation, Options, note
+
+BLOCK_CELLS = 2**17
+MIN_BLOCK_ROWS = 64
+
+
+class Table:
+    def __init__(
+        self, path: Path, grid: Grid, options: Options, known: TableIntake | None = None
+    ) -> None:
+        """`known` describes the file that a model was trained on."""
+        self.path, self.grid, self.options = path, grid, options
+        self.delimiter = grid.delimiter if isinstance(grid, DelimitedGrid) else None
+        self.names = self._name_columns(known)
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise ValueError(f"Several columns are named {listing(repeated)}. Rename them.")
+        self._places = {name: place for place, name in enumerate(self.names)}
+        missing = (*(known.notation.missing if known else ()), *map(as_text, options.missing))
+        self.notation = Notation(options.decimal, missing)
+        is_alike = known and known.delimiter == self.delimiter
+        self._presumed_decimal = known.notation.decimal if known and is_alike else None
+
+    def find(self, names: Sequence[str]) -> list[str]:
+        """The columns that the user means by these names."""
+        return [match_columns([name], self.names)[0] for name in names]
+
+    def other_than(self, names: Sequence[str]) -> list[str]:
+        aside = set(names)
+        return [name for name in self.names if name not in aside]
+
+    def column(self, block: Block, name: str) -> Array:
+        return block.cells[:, self._places[name]]
+
+    def blocks(self, numeric: Sequence[str], n_features: int = 0) -> Iterator[Block]:
+        """Read the rows. The first of the `numeric` columns to show a decimal mark settles it."""
+        n_rows = max(MIN_BLOCK_ROWS, BLOCK_CELLS // max(self.grid.width, n_features // 8))
+        block = None
+        for block in self.grid.blocks(n_rows):
+            if self.notation.decimal is None and block.cells.dtype == object:
+                columns = {name: self.column(block, name) for name in numeric}
+                with self.locating(block, advise=False):
+                    mark = find_decimal_mark(columns, self._presumed_decimal, self.delimiter)
+                self.notation = replace(self.notation, decimal=mark)
+            yield block
+        if block is None:
+            raise ValueError("It has no rows of data.")
+
+    def labelled(self, block: Block, target: str, is_quantity: bool) -> tuple[Block, Array]:
+        """The rows that have a target, and their targets as numbers or as text."""
+        cells = self.column(block, target)
+        if is_quantity:
+            with self.locating(block):
+                y = self.notation.numbers(target, cells)
+            kept = ~np.isnan(y)
+        else:
+            y = np.array([label_text(cell) for cell in cells.tolist()], dtype=object)
+            kept = ~np.isin(y, ["", *self.notation.missing])
+        return (block, y) if kept.all() else (block.take(kept), y[kept])
+
+    def encode(self, block: Block, intake: TableIntake) -> Array:
+        frame = {name: self.column(block, name) for name in intake.names}
+        with self.locating(block):
+            return replace(intake, notation=self.notation).encode(frame)
+
+    def ids(self, block: Block) -> dict[str, Array]:
+        return {name: self.column(block, name).copy() for name in self.find(self.options.ids)}
+
+    @contextmanager
+    def locating(self, block: Block, advise: bool = True, advice: str = "") -> Iterator[None]:
+        """Turn a complaint about a cell into one about its place in the file."""
+        try:
+            yield
+        except CellError as error:
+            row = block.rows[error.index]
+            message = f"Row {row}, column {error.column!r}: {error.complaint}"
+            if advise:
+                message += " Correct the cell, or name its text with --missing if it means no value"
+                skip = f", or leave out a row of units or notes with --skip-row {row}"
+                message += f"{skip if self.delimiter else ''}.{advice}"
+            raise ValueError(message) from None
+
+    def _name_columns(self, known: TableIntake | None) -> list[str]:
+        header, width = self.grid.header, self.grid.width
+        if known and known.layout and (header is None or not known.has_header):
+            return self._name_by_position(known)
+        names = [as_text(name) for name in header or [""] * width]
+        return [name or f"column {place}" for place, name in enumerate(names, 1)]
+
+    def _name_by_position(self, known: TableIntake) -> list[str]:
+        if known.has_header and self.delimiter and self.options.header is None:
+            raise ValueError(
+                f"It has no header, so its columns cannot be matched to {listing(known.names)}. "
+                "If they are in the order of the training file, give --header 0."
+            )
+        if not known.has_header and self.delimiter and self.grid.header:
+            note(f"{self.path}: the model knows no column names, so it goes by their order.")
+        others = [name for name in known.layout if name != known.target]
+        layouts = [list(known.layout), others]
+        if isinstance(self.grid, ArrayGrid) and self.grid.has_labels:
+            layouts = [[*others, known.target or "y"]]
+        for layout in layouts:
+            if len(layout) == self.grid.width:
+                return layout
+        raise ValueError(
+            f"It has {self.grid.width} columns, which are matched by their order. There must be "
+            f"{len(known.layout)} as in the training file, or {len(others)} without the target."
+        )
+
+
+def encode_for_model(
+    table: Table, expected: Expectation, needs_labels: bool | None
+) -> Iterator[Dataset]:
+    """The table's rows as the model needs them. With None, labels come if there are any."""
+    intake = _rename(_intake_for(table, expected, needs_labels), table)
+    target = _find_target(table, intake, needs_labels)
+    is_quantity = expected.classes is None
+    numeric = [column.name for column in intake.columns if column.kind == "number"]
+    numeric += [target] if target and is_quantity else []
+    n_unlabelled = 0
+    unseen: Counter[str] = Counter()
+    for block in table.blocks(numeric, intake.n_features):
+        y = None
+        if target:
+            n_unlabelled += len(block.rows)
+            block, y = table.labelled(block, target, is_quantity)
+            n_unlabelled -= len(block.rows)
+            y = y if expected.classes is None else match_classes(y, expected.classes)
+        X = table.encode(block, intake)
+        for column, features in zip(intake.columns, intake.split(X), strict=True):
+            if column.categories:
+                unseen[column.name] += len(X) - int(features.sum())
+        yield Dataset(X, y, expected.image_shape, expected.intake, table.ids(block))
+    for name, count in (+unseen).items():
+        note(f"{table.path}: in {count:,} rows, {name!r} has a value that training did not see.")
+    if n_unlabelled:
+        note(f"{table.path}: {n_unlabelled:,} rows have no {target!r}, and are left out.")
+
+
+def _intake_for(table: Table, expected: Expectation, needs_labels: bool | None) -> TableIntake:
+    """The model's intake or, for one that was fitted on bare numbers, an equivalent."""
+    if isinstance(expected.intake, TableIntake):
+        return expected.intake
+    options = table.options
+    names = list(expected.feature_names or ())
+    if not names:
+        target = [options.target] if options.target else []
+        names = table.other_than(table.find([*options.drop, *options.ids, *target]))
+        has_labels = isinstance(table.grid, ArrayGrid) and table.grid.has_labels
+        if not target and (needs_labels or has_labels):
+            names = names[:-1]
+    if len(names) != expected.n_features:
+        raise ValueError(
+            f"The model takes {expected.n_features} numbers in order, but {len(names)} columns "
+            "are left for them. Set the others aside with --target and --drop."
+        )
+    columns = tuple(Column(name, "number") for name in names)
+    others = table.other_than(match_columns(names, table.names))
+    return TableIntake(columns, others[-1] if others and needs_labels else None)
+
+
+def _rename(intake: TableIntake, table: Table) -> TableIntake:
+    """The intake, with its columns named as this table spells them."""
+    names = match_columns(intake.names, table.names)
+    columns = (replace(old, name=name) for old, name in zip(intake.columns, names, strict=True))
+    target = None if intake.target in names else intake.target
+    return replace(intake, columns=tuple(columns), target=target)
+
+
+def _find_target(table: Table, intake: TableIntake, needs_labels: bool | None) -> str | None:
+    if needs_labels is False:
+        return None
+    if table.options.target:
+        return table.find([table.options.target])[0]
+    others = table.other_than(intake.names)
+    index = Vocabulary(others).find(intake.target) if intake.target else None
+    if index is None and needs_labels:
+        wanted = f"column {intake.target!r}" if intake.target else "column"
+        raise ValueError(f"It has no {wanted} with the true answers. Name one with --target.")
+    return None if index is None else others[index]
