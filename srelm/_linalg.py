@@ -66,7 +66,9 @@ def multiply(A: Array, B: Array, n_threads: int, transpose_b: bool = False) -> A
     return product
 
 
-def add_gram(gram: Array, A: Array, n_threads: int, factor: float = 1, of_rows: bool = False) -> None:
+def add_gram(
+    gram: Array, A: Array, n_threads: int, factor: float = 1, of_rows: bool = False
+) -> None:
     """Add `factor` times A'A, or AA', to a float64 matrix, multiplying in A's own precision."""
 
     def add_tile(tile: tuple[slice, slice]) -> None:

@@ -1,0 +1,283 @@
+"""What all four estimators share: fitting, updating, predicting and saving."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass, replace
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from srelm._estimators import distributed, persistence
+from srelm._estimators.state import State
+from srelm._estimators.transformer import HiddenLayer
+from srelm._estimators.validation import (
+    Targets,
+    check_features,
+    read_runtime,
+    read_settings,
+    transaction,
+)
+from srelm._method.fit import Fit
+from srelm._method.learner import Elsewhere, Learner, learn
+from srelm._model.model import Model
+from srelm._model.network import Array
+from srelm._serving.predictor import Predictor
+from srelm._statistics.rows import Rows
+
+
+def _fitted(read: Callable[[Fit], Any]) -> property:
+    """An attribute of the fit, which an update leaves unsolved until it is asked for."""
+    return property(lambda self: read(self._checked_state().fit))
+
+
+# A dataclass, so that each parameter is written once rather than in four constructors.
+@dataclass(eq=False, repr=False)
+class BaseELM(BaseEstimator):
+    n_hidden: int | str = "auto"
+    _: KW_ONLY
+    hidden: str | HiddenLayer = "auto"
+    activation: str = "auto"
+    alpha: float | Iterable[float] | str = "auto"
+    scoring: str = "auto"
+    image_shape: tuple[int, ...] | None = None
+    scale: bool = True
+    fit_intercept: bool = True
+    precision: str = "auto"
+    keep_statistics: bool | str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+
+    alpha_ = _fitted(lambda fit: fit.report.alpha)
+    n_hidden_ = _fitted(lambda fit: fit.network.layer.n_nodes)
+    coef_ = _fitted(lambda fit: fit.network.coef)
+    intercept_ = _fitted(lambda fit: fit.network.intercept)
+    alphas_ = _fitted(lambda fit: fit.report.scores.alphas)
+    sizes_ = _fitted(lambda fit: fit.report.scores.sizes)
+    score_surface_ = _fitted(lambda fit: fit.report.scores.surface)
+    validation_scores_ = _fitted(lambda fit: fit.report.scores.curve)
+    scoring_ = _fitted(lambda fit: fit.report.plan.scoring)
+
+    @property
+    def plan_(self) -> dict[str, Any]:
+        return dict(self._model.training["plan"])
+
+    @property
+    def hidden_layer_(self) -> HiddenLayer:
+        return HiddenLayer._holding(self._model.network.layer, self._model.feature_names)
+
+    @property
+    def _model(self) -> Model:
+        return self._checked_state().model
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, X_val: Any = None, y_val: Any = None
+    ) -> Self:
+        """Draw nodes, make every open choice and solve the readout.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or Dask collection of shape (n_samples, n_features)
+            A memory-mapped array is read in chunks.
+        y : array of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array of shape (n_samples,), optional
+        X_val, y_val : optional
+            Rows that score the choices and calibrate the probabilities, and never enter the fit.
+            Without them, training rows are held out for that and go back in at the end.
+        """
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together.")
+        with transaction(self):
+            settings, runtime, keep = read_settings(self), read_runtime(self), self._keep()
+            source: Rows | Elsewhere
+            if distributed.is_lazy(X):
+                targets, source = distributed.read(self, X, y, sample_weight)
+            else:
+                X = check_features(self, X, reset=True)
+                targets, y = Targets.of(y, is_regressor(self))
+                source = targets.rows(X, y, sample_weight)
+            _require_classes(targets)
+            settings.check_against(self.n_features_in_, targets.kind)
+            task = targets.task(self._class_weight(), complete=True)
+            if isinstance(source, Rows):
+                _require_weight(source.weights.any())
+                if settings.balanced:
+                    weights = task.balanced_weights(source.y, source.weights)
+                    task = replace(task, class_weights=weights)
+            validation = None if X_val is None else self._known_rows(targets, "y_val", X_val, y_val)
+            fit, learner = learn(settings, task, source, validation, keep, runtime)
+            self._state = State(targets, self._feature_names(), runtime, learner, fit)
+        return self
+
+    def fit_batches(self, batches: Iterable[tuple[Any, ...]]) -> Self:
+        """Fit rows that come in batches, reading each once, in bounded memory.
+
+        Parameters
+        ----------
+        batches : iterable of (X, y) or (X, y, sample_weight)
+            Scaling and nodes come from the first 10,000 rows, which should represent the whole.
+        """
+        with transaction(self):
+            keep, state = self._keep(), None
+            with read_runtime(self).progress("Reading", "rows") as bar:
+                for batch in batches:
+                    if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
+                        raise ValueError("Each batch must be (X, y) or (X, y, sample_weight).")
+                    if np.shape(batch[0])[:1] != (0,):
+                        state = self._updated(state, *batch)
+                        bar.update(np.shape(batch[0])[0])
+            if state is None or state.learner is None:
+                raise ValueError("The batches hold no rows.")
+            _require_classes(state.targets)
+            _require_weight(not state.learner.is_empty)
+            fit, learner = state.learner.finish(None, keep, state.runtime)
+            self._state = replace(state, learner=learner, solved=fit)
+        return self
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+        with transaction(self):
+            state = self._updated(vars(self).get("_state"), X, y, sample_weight, classes)
+            _require_weight(state.learner is not None and not state.learner.is_empty)
+            self._state = state
+        return self
+
+    def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take out rows that were learnt, given exactly as they were then.
+
+        For the same nodes and alpha, the result is that of never having had them. The nodes,
+        which may have been drawn from those rows, stay.
+        """
+        state = self._checked_state()
+        rows = self._known_rows(state.targets, "y", X, y, sample_weight)
+        learner = _updatable(state).remove(rows, read_runtime(self))
+        self._state = replace(state, learner=learner, solved=None)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Predict for X of shape (n_samples, n_features). Dask input gives a lazy Dask array."""
+        return self._serve(Predictor.predict, X)
+
+    def save(
+        self, path: str | PathLike[str], *, statistics: bool = False, intake: Any = None
+    ) -> None:
+        """Write the model to one file, for `srelm.load` or `Predictor.load`.
+
+        Parameters
+        ----------
+        path : path-like
+            An earlier file there is replaced only once the new one is whole.
+        statistics : bool, default=False
+            Also save what `partial_fit` and `forget` need. Of a stream, that includes some rows.
+        intake : optional
+            The `intake` of the `srelm.io.Dataset` that was fitted, so that the saved model reads
+            new tables or pictures in the same way.
+        """
+        state = self._checked_state()
+        persistence.save(self, state, path, _updatable(state) if statistics else None, intake)
+
+    def _updated(
+        self, state: State | None, X: Any, y: Any, sample_weight: Any = None, classes: Any = None
+    ) -> State:
+        """The state after one more batch."""
+        runtime, regression = read_runtime(self), is_regressor(self)
+        X = self._features(state, X) if state else check_features(self, X, reset=True)
+        targets, y = Targets.of(y, regression)
+        if classes is not None and targets.kind == "classification":
+            declared = Targets.of(np.asarray(classes), regression)[0]
+            targets = declared.merge(targets)
+        if state is None:
+            settings = read_settings(self)
+            settings.check_against(self.n_features_in_, targets.kind)
+            learner = Learner(settings, targets.task(self._class_weight(), complete=False))
+            state = State(targets, self._feature_names(), runtime, learner)
+        learner, targets = _updatable(state), state.targets.merge(targets)
+        if targets is not state.targets:
+            places = np.searchsorted(np.asarray(targets.classes), np.asarray(state.targets.classes))
+            task = targets.task(self._class_weight(), complete=False)
+            learner = learner.with_classes(places, task)
+        learner = learner.add(targets.rows(X, y, sample_weight), runtime)
+        return replace(state, targets=targets, runtime=runtime, learner=learner, solved=None)
+
+    def _serve(self, method: Callable[[Predictor, Any], Array], X: Any) -> Array:
+        state = self._checked_state()
+        predictor = state.predictor(self.n_jobs)
+        # scikit-learn's checks take longer than a small batch, and the engine makes its own.
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiu"
+        if plain and X.size and X.shape[1] == self.n_features_in_ and not state.feature_names:
+            return method(predictor, X)
+        if distributed.is_lazy(X):
+            return distributed.serve(self, method, X)
+        return method(predictor, self._features(state, X))
+
+    def _features(self, state: State, X: Any) -> Any:
+        if state.intake is not None and hasattr(X, "columns"):
+            X = state.intake.encode(X)
+        return check_features(self, X, reset=False)
+
+    def _known_rows(
+        self, targets: Targets, name: str, X: Any, y: Any, sample_weight: Any = None
+    ) -> Rows:
+        found, y = Targets.of(y, is_regressor(self))
+        targets.require(found, name)
+        return targets.rows(check_features(self, X, reset=False), y, sample_weight)
+
+    def _class_weight(self) -> Any:
+        return getattr(self, "class_weight", None)
+
+    def _feature_names(self) -> tuple[str, ...] | None:
+        return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+
+    def _keep(self) -> bool | None:
+        if not isinstance(self.keep_statistics, bool) and self.keep_statistics != "auto":
+            raise ValueError(
+                f"keep_statistics must be 'auto', True or False, not {self.keep_statistics!r}."
+            )
+        return self.keep_statistics if isinstance(self.keep_statistics, bool) else None
+
+    def _checked_state(self) -> State:
+        if "_state" not in vars(self):
+            check_is_fitted(self)
+        return self._state
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Pruned:
+    """The parameters and attributes of the estimators that rank and prune their nodes."""
+
+    ranking: str = "forward"
+    n_keep: int | str = "auto"
+    tol: float | str = "auto"
+
+    node_order_ = _fitted(lambda fit: fit.report.order)
+    sensitivities_ = _fitted(lambda fit: fit.report.sensitivities)
+
+
+def _updatable(state: State) -> Learner:
+    if state.learner is None:
+        raise ValueError(
+            "This model has no statistics to update. Fit it with keep_statistics=True, "
+            "and save it with statistics=True."
+        )
+    return state.learner
+
+
+def _require_classes(targets: Targets) -> None:
+    if targets.kind == "classification" and targets.n_columns < 2:
+        only = np.asarray(targets.classes).tolist()[0]
+        raise ValueError(f"y has only one class, {only!r}. A classifier needs at least two.")
+
+
+def _require_weight(any_weight: bool | np.bool_) -> None:
+    if not any_weight:
+        raise ValueError("Every sample weight is zero, so there is nothing to fit.")

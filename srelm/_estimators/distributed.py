@@ -1,0 +1,132 @@
+"""Dask collections as the estimators' input. Blocks are checked where they lie."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_regressor
+
+from srelm._estimators.validation import Targets, check_features
+from srelm._extras import require
+from srelm._model.network import Array
+from srelm._serving.predictor import Predictor
+from srelm._statistics.cluster import Blocks
+from srelm._statistics.rows import SAMPLE_SIZE, Rows
+
+
+def is_lazy(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__") and hasattr(data, "to_delayed")
+
+
+def read(
+    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any
+) -> tuple[Targets, Rows | Blocks]:
+    """Survey the blocks. Data no larger than a sample is simply fetched."""
+    dask = require("dask", "dask")
+    check_features(estimator, _blank_row(X), reset=True)
+    checker = _checker(estimator)
+    X_parts = _blocks(X)
+    lengths = _lengths(X, X_parts)
+    y_parts = _aligned(y, "y", lengths)
+    weight_parts = [sample_weight] * len(lengths)
+    if is_lazy(sample_weight) or np.ndim(sample_weight):
+        weight_parts = _aligned(sample_weight, "sample_weight", lengths)
+    filled = [i for i, length in enumerate(lengths) if length]
+    if not filled:
+        raise ValueError("X has no rows.")
+
+    survey = partial(_survey, regression=is_regressor(estimator))
+    targets = reduce(
+        Targets.merge, dask.compute(*(dask.delayed(survey)(y_parts[i]) for i in filled))
+    )
+    starts = np.cumsum([0, *lengths])
+    to_rows = dask.delayed(partial(_to_rows, checker, targets))
+    parts = [to_rows(X_parts[i], y_parts[i], weight_parts[i], starts[i]) for i in filled]
+    blocks = Blocks(parts, [lengths[i] for i in filled])
+    return targets, blocks if starts[-1] > SAMPLE_SIZE else blocks.gather()
+
+
+def serve(estimator: BaseEstimator, method: Callable[[Predictor, Any], Array], X: Any) -> Any:
+    """A lazy Dask array of what `method` gives for each block."""
+    dask, array = require("dask", "dask"), require("dask.array", "dask")
+    predictor = Predictor(estimator._model)
+    example = method(predictor, check_features(estimator, _blank_row(X), reset=False))[:0]
+    shared, parts = dask.delayed(predictor), _blocks(X)
+    apply = dask.delayed(partial(_apply, _checker(estimator), method, example))
+    lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(parts)
+    return array.concatenate(
+        [
+            array.from_delayed(apply(shared, part), (length, *example.shape[1:]), meta=example)
+            for part, length in zip(parts, lengths, strict=True)
+        ]
+    )
+
+
+def _blank_row(X: Any) -> Any:
+    """A row of zeros with X's columns, on which their names and number can be checked here."""
+    if hasattr(X, "columns"):
+        return type(X._meta)(np.zeros((1, len(X.columns))), columns=X.columns)
+    return np.zeros((1, *X.shape[1:]))
+
+
+def _checker(estimator: BaseEstimator) -> BaseEstimator:
+    """An estimator that knows the columns and nothing else, and so is light to send."""
+    checker = type(estimator)(image_shape=estimator.image_shape)
+    for name in {"n_features_in_", "feature_names_in_"} & vars(estimator).keys():
+        setattr(checker, name, getattr(estimator, name))
+    return checker
+
+
+def _blocks(data: Any) -> list[Any]:
+    """Delayed blocks of whole rows."""
+    if hasattr(data, "chunks"):
+        data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
+        return list(data.to_delayed().ravel())
+    return list(data.to_delayed())
+
+
+def _lengths(data: Any, parts: list[Any]) -> list[int]:
+    if hasattr(data, "chunks") and not np.isnan(data.shape[0]):
+        return list(data.chunks[0])
+    dask = require("dask", "dask")
+    return list(dask.compute(*(part.shape[0] for part in parts)))
+
+
+def _aligned(data: Any, name: str, lengths: list[int]) -> list[Any]:
+    """Delayed blocks of these lengths."""
+    array = require("dask.array", "dask")
+    if data is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but it is None.")
+    if not is_lazy(data):
+        data = array.from_array(np.asarray(data))
+    elif not hasattr(data, "chunks"):
+        data = data.to_dask_array(lengths=True)
+    elif np.isnan(data.shape[0]):
+        data = data.copy().compute_chunk_sizes()
+    if len(data) != sum(lengths):
+        raise ValueError(f"X has {sum(lengths)} rows, but {name} has {len(data)}.")
+    return _blocks(data.rechunk({0: tuple(lengths)}))
+
+
+def _survey(y: Any, regression: bool) -> Targets:
+    return Targets.of(y, regression)[0]
+
+
+def _to_rows(
+    checker: BaseEstimator, targets: Targets, X: Any, y: Any, weights: Any, start: int
+) -> Rows:
+    y = Targets.of(y, targets.kind == "regression")[1]
+    rows = targets.rows(check_features(checker, X, reset=False), y, weights)
+    return replace(rows, positions=rows.positions + start)
+
+
+def _apply(
+    checker: BaseEstimator,
+    method: Callable[[Predictor, Any], Array],
+    nothing: Array,
+    predictor: Predictor,
+    X: Any,
+) -> Array:
+    return method(predictor, check_features(checker, X, reset=False)) if X.shape[0] else nothing

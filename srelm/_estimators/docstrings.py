@@ -1,0 +1,75 @@
+"""The parts of the estimators' docstrings that they share."""
+
+import re
+from textwrap import indent
+from typing import TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+_PARTS = {
+    "layer": """\
+n_hidden : int or "auto", default="auto"
+    The number of nodes that are drawn.
+hidden : str or HiddenLayer, default="auto"
+    How nodes are drawn: "uniform" (the paper), "gaussian", "pairs", "local" or "conv"; or
+    "identity", which takes the columns of X as the nodes. A fitted `HiddenLayer` is used as it is.
+activation : {"auto", "relu", "sigmoid", "tanh", "cosine", "rbf"}, default="auto"
+image_shape : (height, width) or (height, width, channels), optional
+    Says that each row is an image. "local" and "conv" need it.
+scale : bool, default=True
+    Whether columns may be rescaled, each on its own.
+n_jobs : int, optional
+    The number of threads; by default, all allowed cores.
+random_state : int or RandomState, optional""",
+    "readout": """\
+alpha : float, sequence of float or "auto", default="auto"
+    The ridge penalty, which is the paper's 1 / lambda; or values to choose from.
+scoring : {"auto", "squared_error", "accuracy"}, default="auto"
+    The held-out score that picks alpha and the size. "auto" is squared error, negated.
+fit_intercept : bool, default=True
+precision : {"auto", "float64", "float32", "uint8"}, default="auto"
+    The type in which hidden outputs are multiplied in training. Sums are always float64.
+keep_statistics : bool or "auto", default="auto"
+    Whether `fit` keeps what `partial_fit` and `forget` need; "auto" does up to 2,048 nodes.
+verbose : int, default=0
+    If not zero, show progress on standard error.""",
+    "pruning": """\
+ranking : {"forward", "sensitivity"}, default="forward"
+    Greedy forward selection, or the paper's eq. 13.
+n_keep : int or "auto", default="auto"
+    Keep exactly this many nodes.
+tol : float or "auto", default="auto"
+    Keep the fewest nodes that score within `tol` of the best. "auto" is 0.5% of the best error.""",
+    "class_weight": """\
+class_weight : dict or "balanced", optional
+    For a multilabel y, "balanced" or a list of one dict for each label.""",
+    "attributes": """\
+alpha_ : float
+n_hidden_ : int
+    The number of nodes kept.
+coef_ : ndarray of shape (n_outputs, n_hidden_)
+    Two classes have one output.
+intercept_ : ndarray of shape (n_outputs,)
+hidden_layer_ : HiddenLayer
+    The kept nodes, in the order of `coef_`.
+plan_ : dict
+    What each "auto" became.
+validation_scores_ : ndarray
+    At `alpha_`, entry k - 1 is the held-out score of the first k nodes, or NaN if not scored.
+score_surface_ : ndarray of shape (len(alphas_), len(sizes_))
+    The held-out score, named by `scoring_`, at each of `alphas_` and `sizes_`.""",
+    "ranked_attributes": """\
+node_order_ : ndarray of shape (n_pool,)
+    Pool indices, best first. The first `n_hidden_` are kept. With hidden="identity", they are
+    columns of X.
+sensitivities_ : ndarray of shape (n_pool,)
+    Eq. 13 for the whole pool, in pool order.""",
+}
+
+
+def filled_in(cls: Class) -> Class:
+    """Replace each line of a class's docstring that reads `{part}`."""
+    cls.__doc__ = re.sub(
+        r"(?m)^( *)\{(\w+)\}$", lambda line: indent(_PARTS[line[2]], line[1]), cls.__doc__ or ""
+    )
+    return cls

@@ -1,0 +1,52 @@
+"""The two regressors."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from srelm._estimators.base import BaseELM, Pruned
+from srelm._estimators.docstrings import filled_in
+
+
+class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseELM):
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn one more batch, of any size. The solve waits until a prediction needs it.
+
+        A stream that begins here makes every choice afresh at each solve. After `fit`, the nodes
+        and alpha stay, and the readout is updated.
+        """
+        return self._partial_fit(X, y, sample_weight)
+
+
+@filled_in
+class RELMRegressor(BaseRegressor):
+    """Regression on one output or several, by random hidden nodes under a ridge readout.
+
+    Parameters
+    ----------
+    {layer}
+    {readout}
+
+    Attributes
+    ----------
+    {attributes}
+    """
+
+
+@filled_in
+@dataclass(eq=False, repr=False)
+class SRELMRegressor(Pruned, BaseRegressor):
+    """Regression on one output or several, by the nodes of a random pool that matter.
+
+    Parameters
+    ----------
+    {layer}
+    {readout}
+    {pruning}
+
+    Attributes
+    ----------
+    {attributes}
+    {ranked_attributes}
+    """

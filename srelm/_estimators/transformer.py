@@ -1,0 +1,95 @@
+"""The hidden layer on its own."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted
+
+from srelm._estimators.docstrings import filled_in
+from srelm._estimators.validation import (
+    Targets,
+    check_features,
+    read_runtime,
+    read_settings,
+    transaction,
+)
+from srelm._linalg import serial_blas
+from srelm._method.learner import plan_rows
+from srelm._model.network import Array, Layer
+from srelm._statistics.accumulate import hidden_outputs
+
+
+@filled_in
+@dataclass(eq=False, repr=False)
+class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Random hidden nodes as a transformer, for a readout of your own.
+
+    A fitted one can also be an estimator's `hidden`, so that several fits share their nodes.
+
+    Parameters
+    ----------
+    {layer}
+
+    Attributes
+    ----------
+    n_hidden_ : int
+    """
+
+    n_hidden: int | str = "auto"
+    _: KW_ONLY
+    hidden: str = "auto"
+    activation: str = "auto"
+    image_shape: tuple[int, ...] | None = None
+    scale: bool = True
+    n_jobs: int | None = None
+    random_state: Any = None
+
+    @classmethod
+    def _holding(cls, layer: Layer, feature_names: tuple[str, ...] | None = None) -> Self:
+        self = cls(layer.n_nodes)
+        self.layer_, self.n_features_in_ = layer, layer.n_features
+        if feature_names:
+            self.feature_names_in_ = np.array(feature_names, dtype=object)
+        return self
+
+    @property
+    def n_hidden_(self) -> int:
+        check_is_fitted(self)
+        return self.layer_.n_nodes
+
+    _n_features_out = n_hidden_
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Draw the nodes. With y, trials choose their scaling, kind and width; "pairs" needs it."""
+        with transaction(self):
+            settings, X = read_settings(self), check_features(self, X, reset=True)
+            if y is None:
+                if settings.hidden == "pairs":
+                    raise ValueError("hidden='pairs' joins rows whose targets differ: give y.")
+                settings, y = replace(settings, supervised=False), np.zeros(X.shape[0])
+            regression = not type_of_target(y).startswith(("binary", "multiclass", "multilabel"))
+            targets, y = Targets.of(y, regression or np.ndim(y) > 1)
+            settings.check_against(X.shape[1], targets.kind)
+            task = targets.task(None, complete=True)
+            with serial_blas():
+                self.layer_ = plan_rows(settings, task, targets.rows(X, y), read_runtime(self))[
+                    0
+                ].layer
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The nodes' outputs, of shape (n_samples, n_hidden_): float32 if X is, else float64."""
+        check_is_fitted(self)
+        X = check_features(self, X, reset=False)
+        precision = "float32" if X.dtype == np.float32 else "float64"
+        return hidden_outputs(self.layer_, X, precision, read_runtime(self).n_threads)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,168 @@
+"""Check what the user hands over, and turn it into `Rows`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, validate_data
+
+from srelm._method.settings import Settings
+from srelm._model.network import Array
+from srelm._runtime import Runtime
+from srelm._statistics.rows import Matrix, Rows
+from srelm._statistics.task import Task
+from srelm._threads import count_threads
+
+
+@contextmanager
+def transaction(estimator: BaseEstimator) -> Iterator[None]:
+    """Undo, on any failure, what scikit-learn's validation has noted on the estimator."""
+    before = vars(estimator).copy()
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
+
+
+def read_settings(estimator: BaseEstimator) -> Settings:
+    params = estimator.get_params(deep=False)
+    if hasattr(params["hidden"], "fit"):
+        if not hasattr(params["hidden"], "layer_"):
+            raise ValueError(
+                "A layer given as hidden must be a fitted HiddenLayer. To keep it fitted through "
+                "cross-validation, wrap it in sklearn.frozen.FrozenEstimator."
+            )
+        params["hidden"] = params["hidden"].layer_
+    return Settings.parse(
+        params, int(check_random_state(estimator.random_state).randint(2**31 - 1))
+    )
+
+
+def read_runtime(estimator: BaseEstimator) -> Runtime:
+    return Runtime(count_threads(estimator.n_jobs), bool(getattr(estimator, "verbose", 0)))
+
+
+def check_features(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
+    """X as a matrix, in its own dtype and uncopied if it can be. Images are flattened."""
+    shape = estimator.image_shape
+    if shape is not None and getattr(X, "ndim", 2) > 2:
+        if (*X.shape[1:], 1)[:3] != (*shape, 1)[:3]:
+            raise ValueError(f"X holds images of shape {X.shape[1:]}, but image_shape is {shape}.")
+        X = X.reshape(len(X), -1)
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked values. Fill them first.")
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr")
+    if X.dtype.kind not in "biuf":  # a list of objects, which scikit-learn lets through
+        X = check_array(X, dtype=np.float64, input_name="X")
+    return sparse.csr_array(X) if sparse.issparse(X) else X
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array:
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=float)
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if not np.all((weights >= 0) & np.isfinite(weights)):
+        raise ValueError("sample_weight must be finite, and not negative.")
+    return np.full(n_rows, weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """The form that y has: its task, and the labels of its classes."""
+
+    kind: str
+    n_columns: int
+    classes: Array | None = None
+    flat: bool = False  # whether a regression's y is a vector
+
+    @classmethod
+    def of(cls, y: Any, regression: bool) -> tuple[Self, Array]:
+        """The form of y, and y as a checked array."""
+        if y is None:
+            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        y = y.toarray() if sparse.issparse(y) else y
+        y = check_array(y, dtype=float if regression else None, ensure_2d=False, input_name="y")
+        if regression:
+            return cls("regression", y[0].size, flat=y.ndim == 1), y.reshape(len(y), -1)
+        if y.ndim == 2 and y.shape[1] > 1:
+            if not np.isin(y, (0, 1)).all():
+                raise ValueError("A y of several columns must hold 0 and 1: a column for a label.")
+            return cls("multilabel", y.shape[1], np.arange(y.shape[1])), y.astype(np.int8)
+        y = column_or_1d(y, warn=True)
+        try:
+            classes = np.unique(y)
+        except TypeError as error:
+            raise ValueError("y mixes labels of several types, or has missing labels.") from error
+        check_classification_targets(classes[:1] if classes.dtype.kind != "f" else y)
+        return cls("classification", len(classes), classes), y
+
+    def merge(self, other: Self) -> Self:
+        """The form of both together, in which classes add up."""
+        if other.kind != self.kind or (
+            self.kind != "classification" and other.n_columns != self.n_columns
+        ):
+            raise ValueError(f"y has changed from {self._describe()} to {other._describe()}.")
+        if self.kind != "classification":
+            return self
+        assert self.classes is not None and other.classes is not None
+        if isinstance(self.classes[0], str) != isinstance(other.classes[0], str):
+            raise ValueError(
+                f"y mixes text and numbers: labels such as {other.classes.tolist()[0]!r} follow "
+                f"{self.classes.tolist()[0]!r}."
+            )
+        classes = np.union1d(self.classes, other.classes)
+        if len(classes) == self.n_columns:
+            return self
+        return replace(self, n_columns=len(classes), classes=classes)
+
+    def require(self, other: Self, name: str) -> None:
+        """Refuse targets with a form or a class that these lack."""
+        if (merged := self.merge(other)) is not self:
+            unknown = np.setdiff1d(np.asarray(merged.classes), np.asarray(self.classes))
+            raise ValueError(f"{name} has classes that were not fitted: {unknown.tolist()[:10]}.")
+
+    def rows(self, X: Matrix, y: Array, sample_weight: Any = None) -> Rows:
+        check_consistent_length(X, y)
+        if self.kind == "classification":
+            y = np.searchsorted(np.asarray(self.classes), y)
+        return Rows(X, y, check_weights(sample_weight, len(y)), np.arange(len(y)))
+
+    def task(self, class_weight: Any, complete: bool) -> Task:
+        """The task, with any class weights that were spelt out. "balanced" is settled later.
+
+        Unless the classes are `complete`, weights may name some that are still to come.
+        """
+        if class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced"):
+            return Task(self.kind, self.n_columns)
+        if self.kind == "multilabel":
+            if not isinstance(class_weight, list) or len(class_weight) != self.n_columns:
+                raise ValueError(
+                    "class_weight must be 'balanced' or a list with a dict for each label."
+                )
+            weights = np.array([_look_up(table, [0, 1], True) for table in class_weight])
+        else:
+            weights = _look_up(class_weight, np.asarray(self.classes).tolist(), complete)
+        return Task(self.kind, self.n_columns, weights)
+
+    def _describe(self) -> str:
+        return "one label a row" if self.kind == "classification" else f"{self.n_columns} columns"
+
+
+def _look_up(class_weight: Any, classes: list[Any], complete: bool) -> Array:
+    if not isinstance(class_weight, dict):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
+    # As in scikit-learn, spare keys are a mistake only if some class is left without a weight.
+    unknown = [label for label in class_weight if label not in classes]
+    if complete and unknown and not all(label in class_weight for label in classes):
+        raise ValueError(f"class_weight names classes that are not in y: {unknown}.")
+    weights = np.array([class_weight.get(label, 1) for label in classes], dtype=float)
+    if not np.all((weights >= 0) & np.isfinite(weights)):
+        raise ValueError("class_weight must be finite, and not negative.")
+    return weights

@@ -1,0 +1,69 @@
+"""A ridge problem beside rows that it has not seen, which score its solutions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from srelm import _linalg
+from srelm._core.scores import Measure, score, score_prefixes
+from srelm._method.ranking import Ranking
+from srelm._method.ridge import Readout, Ridge
+from srelm._model.network import Array
+from srelm._statistics.rows import MAX_ROWS_FOR_FOLDS, N_FOLDS, Rows
+from srelm._statistics.task import Task
+from srelm._threads import for_each, spans
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Scores are sums over the weighted rows, so those of several folds add up."""
+
+    ridge: Ridge
+    H: Array  # (n_rows, n_nodes) of the whole pool
+    Y: Array  # (n_rows, n_outputs)
+    weights: Array  # (n_rows,)
+
+    def outputs(self, readout: Readout, nodes: Array) -> Array:
+        coef = np.zeros((len(readout.coef), self.ridge.n_nodes), self.H.dtype)
+        coef[:, nodes] = readout.coef
+        product = _linalg.multiply(self.H, coef, self.ridge.n_threads, transpose_b=True)
+        return product + readout.intercept
+
+    def score(self, outputs: Array, measure: Measure) -> float:
+        return score(measure, outputs, self.Y, self.weights)
+
+    def score_prefixes(self, ranking: Ranking, alpha: float, depth: int, measure: Measure) -> Array:
+        """Score the refitted model of the first k nodes, for every k up to `depth`.
+
+        With H'H + alpha I = C C', the leading block of C is the factor for the first k nodes. So
+        their outputs are Q[:, :k] z[:k], where Q = H C^-T and z = C^-1 H'Y serve every k.
+        """
+        ridge, nodes, C = self.ridge, ranking.order[:depth], ranking.factor
+        if C is None:
+            C = ridge.factor(max(alpha, ridge.floor), nodes)
+        z = ridge.cross.take(nodes, axis=1)
+        _linalg.divide(z, C, ridge.n_threads, transpose=True)
+        z = np.ascontiguousarray(z.T)
+        blocks = spans(len(self.H), 256)
+        scores = np.empty((len(blocks), depth))
+
+        def score_block(index: int) -> None:
+            rows = blocks[index]
+            Q = self.H[rows].take(nodes, axis=1) - ridge.mean_h[nodes]
+            _linalg.divide(Q, C, n_threads=1, transpose=True)
+            Y, weights = self.Y[rows], self.weights[rows]
+            scores[index] = score_prefixes(measure, ridge.mean_y, Q, z, Y, weights)
+
+        for_each(score_block, range(len(blocks)), ridge.n_threads)
+        return scores.sum(axis=0)
+
+
+def split(rows: Rows, task: Task) -> list[Array]:
+    """The indices of the rows to hold out in turn: folds of small data, or else one holdout."""
+    if len(rows) > MAX_ROWS_FOR_FOLDS:
+        return [np.flatnonzero(np.isin(rows.positions, rows.held_out().positions))]
+    if len(rows) < 2:
+        return []
+    # Dealing out rows in order of their target gives each fold its share of every class.
+    dealt = np.lexsort((rows.keys(), rows.y if task.kind == "classification" else rows.y[:, 0]))
+    return [np.sort(dealt[start::N_FOLDS]) for start in range(min(N_FOLDS, len(rows)))]

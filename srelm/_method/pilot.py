@@ -1,0 +1,113 @@
+"""Compare recipes for nodes by the leave-one-out error of small models on the sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from srelm import _linalg
+from srelm._method.nodes import Recipe, draw_layer
+from srelm._method.walk import walk
+from srelm._model.network import Array, Layer
+from srelm._statistics.accumulate import hidden_outputs
+from srelm._statistics.rows import Rows
+from srelm._statistics.task import Task
+
+MAX_ROWS, MAX_NODES = 2_000, 500
+MAX_PRODUCTS = 2e9  # of one trial's projection: wide rows get smaller trials
+NOISE_RATIOS = np.logspace(-8, 2, 21)  # alpha, over the mean squared length of a row of H
+WIDTH_STEP = 1.6
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    recipe: Recipe
+    error: float
+    noise_ratio: float
+    layer: Layer
+    coef: Array  # (n_nodes, n_outputs)
+
+
+class Pilot:
+    """Every trial draws with the same seed, so that only the recipes differ."""
+
+    def __init__(self, sample: Rows, task: Task, n_nodes: int, seed: int, n_threads: int) -> None:
+        shrink = min(1, (MAX_PRODUCTS / (MAX_ROWS * MAX_NODES * sample.X.shape[1])) ** 0.5)
+        rows = np.argsort(sample.keys())[: max(2, int(MAX_ROWS * shrink))]
+        self._sample, self._seed, self._n_threads = sample[np.sort(rows)], seed, n_threads
+        self._n_nodes = min(n_nodes, max(2, int(MAX_NODES * shrink)))
+        weights = task.weigh(self._sample.y, self._sample.weights)
+        self._shares = weights / weights.sum()
+        self._Y = self._centred(task.targets(self._sample.y))
+
+    def choose(self, scalings: Sequence[Recipe], activations: Sequence[str], stress: bool) -> Trial:
+        """Settle the scaling, then the activation and its width, then each column's emphasis."""
+        trials = [self._try(replace(recipe, activation=activations[0])) for recipe in scalings]
+        best = min(trials, key=lambda trial: trial.error)
+        others = [self._try(replace(best.recipe, activation=name)) for name in activations[1:]]
+        best = min(map(self._tune_width, [best, *others]), key=lambda trial: trial.error)
+        if not stress:
+            return best
+        # The emphasis is fitted on the rows that judge it, so it has to win by a margin.
+        margin = 0.01 + best.layer.n_inputs / len(self._sample) / 2
+        plain = best
+        for _ in range(3 if margin < 1 else 0):
+            trial = self._try(replace(best.recipe, emphasis=self._slopes(best)))
+            if not trial.error < best.error * (1 - margin):
+                break
+            best = trial
+        return best if best is plain else self._tune_width(best)
+
+    def _tune_width(self, first: Trial) -> Trial:
+        if first.recipe.activation == "relu":  # It looks the same at every scale.
+            return first
+        trials = {first.recipe.width: first}
+
+        def error(width: float) -> float:
+            if width not in trials:
+                trials[width] = self._try(replace(first.recipe, width=width))
+            return trials[width].error
+
+        return trials[walk(error, first.recipe.width, WIDTH_STEP, 0.05, 8)]
+
+    def _try(self, recipe: Recipe) -> Trial:
+        rng = np.random.default_rng(self._seed)
+        layer = draw_layer(recipe, self._sample, self._n_nodes, rng, self._n_threads)
+        H = self._centred(self._outputs(layer))
+        gram = np.zeros((layer.n_nodes, layer.n_nodes))
+        _linalg.add_gram(gram, H, self._n_threads)
+        variances, axes = np.linalg.eigh(gram)
+        P = _linalg.multiply(H, np.ascontiguousarray(axes), self._n_threads)
+        alphas = NOISE_RATIOS * (gram.trace() or 1) / len(H)
+        inverses = 1 / (np.maximum(variances, 0) + alphas[:, None])
+        leverages = inverses @ np.square(P).T + self._shares
+        loads = P.T @ self._Y
+        errors = [
+            np.square(self._Y - P @ (loads * inverse[:, None])).sum(axis=1)
+            @ np.maximum(1 - leverage, 1e-9) ** -2
+            for inverse, leverage in zip(inverses, leverages, strict=True)
+        ]
+        best = int(np.argmin(errors))
+        coef = axes @ (loads * inverses[best][:, None])
+        return Trial(recipe, errors[best], NOISE_RATIOS[best], layer, coef)
+
+    def _slopes(self, trial: Trial) -> Array:
+        """How steeply the trial's outputs change with each input, as a root mean square."""
+        layer, nudge = trial.layer, 1e-5
+        assert layer.weights is not None
+        derivatives = self._outputs(layer) - self._outputs(replace(layer, bias=layer.bias - nudge))
+        # In the mean square, a random sum of the outputs for each row stands in for them all.
+        signs = np.random.default_rng(self._seed).choice([-1.0, 1.0], self._Y.shape)
+        pulls = derivatives / nudge * (signs @ trial.coef.T)
+        gradients = pulls * layer.gain @ layer.weights
+        if layer.metric is not None:
+            inputs = self._outputs(trial.recipe.front(layer.n_features))
+            gradients -= 2 * pulls.sum(axis=1, keepdims=True) * layer.metric * inputs
+        slopes = np.sqrt(self._shares @ np.square(gradients))
+        return slopes / (slopes.max() or 1)
+
+    def _outputs(self, layer: Layer) -> Array:
+        return hidden_outputs(layer, self._sample.X, "float64", self._n_threads)
+
+    def _centred(self, values: Array) -> Array:
+        return (values - self._shares @ values) * np.sqrt(self._shares)[:, None]

@@ -1,0 +1,61 @@
+"""Put a pool's nodes in order, best first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from srelm._core import sensitivity
+from srelm._core.forward import select_panel
+from srelm._linalg import add_gram
+from srelm._method.ridge import Ridge
+from srelm._model.network import Array
+from srelm._threads import spans
+
+PANEL = 128  # nodes chosen between two updates of the whole matrix
+
+
+class Ranking(NamedTuple):
+    order: Array  # (n_nodes,) all of the pool's indices
+    factor: Array | None = None  # of the first nodes' H'H + alpha I, if it came for free
+
+
+def rank(ridge: Ridge, method: str | None, alpha: float, depth: int) -> Ranking:
+    """Order the pool. Only the first `depth` places need care."""
+    if method is None:
+        return Ranking(np.arange(ridge.n_nodes))
+    if method == "sensitivity":
+        return Ranking(by_sensitivity(ridge, alpha))
+    return forward(ridge, alpha, depth)
+
+
+def sensitivities(ridge: Ridge, alpha: float) -> Array:
+    """Eq. 13 for the whole pool."""
+    readout = ridge.solve(alpha, np.arange(ridge.n_nodes))
+    return sensitivity.sensitivities(ridge.mean_magnitudes, readout.coef)
+
+
+def by_sensitivity(ridge: Ridge, alpha: float) -> Array:
+    return np.argsort(-sensitivities(ridge, alpha), kind="stable")
+
+
+def forward(ridge: Ridge, alpha: float, depth: int) -> Ranking:
+    """Add, one at a time, the node that lowers the refitted ridge objective most.
+
+    In a pool too wide for one Gram matrix, the most sensitive nodes compete and the rest follow.
+    """
+    alpha, n = max(alpha, ridge.floor), ridge.max_gram
+    order = np.arange(n) if n == ridge.n_nodes else by_sensitivity(ridge, alpha)
+    order, depth = order.astype(np.int64), min(depth, n)
+    A = ridge.gram(order[:n])
+    cross, diagonal = ridge.cross.take(order[:n], axis=1), A.diagonal() + alpha
+    for span in spans(depth, PANEL):
+        # Without rounding, no residual diagonal could fall below alpha.
+        panel = select_panel(A, cross, diagonal, order[:n], span.start, span.stop, alpha / 2)
+        A[span.start :, span] = panel[:, span.start :].T
+        if span.stop < depth:
+            rest = slice(span.stop, None)
+            add_gram(A[rest, rest], panel[:, rest], ridge.n_threads, factor=-1)
+    gains = np.square(cross[:, depth:]).sum(axis=0) / np.maximum(diagonal[depth:], alpha)
+    order[depth:n] = order[depth:n][np.argsort(-gains, kind="stable")]
+    sound = bool((diagonal[:depth] > alpha / 2).all())
+    return Ranking(order, A[:depth, :depth] if sound else None)

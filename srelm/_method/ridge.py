@@ -1,0 +1,214 @@
+"""The ridge problem over a pool of nodes, held as statistics or, if that is smaller, as rows.
+
+    minimise  sum_i w_i ||y_i - coef h_i - intercept||^2 + alpha ||coef||^2
+
+With an intercept, H and Y below are centred on their means; without one, the means count as zero.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from srelm import _linalg
+from srelm._core.gather import gather_rows
+from srelm._core.sensitivity import magnitudes
+from srelm._model.network import Array
+from srelm._statistics.accumulate import check_overflow
+from srelm._statistics.sums import Statistics
+from srelm._statistics.task import Task
+from srelm._threads import for_each, spans
+
+# Above this many nodes, a pool with fewer rows than nodes is never put into one Gram matrix.
+MAX_WIDE_GRAM = 4096
+
+
+class Readout(NamedTuple):
+    coef: Array  # (n_outputs, n_nodes)
+    intercept: Array  # (n_outputs,)
+    alpha: float  # above the one asked for, if that left the system singular
+
+
+class Ridge(ABC):
+    n_threads: int
+    n_rows: int
+    mean_h: Array  # (n_nodes,)
+    mean_y: Array  # (n_outputs,)
+    mean_magnitudes: Array  # (n_nodes,) the mean of |H|, not centred
+    cross: Array  # (n_outputs, n_nodes) Y'H
+    diagonal: Array  # (n_nodes,) of H'H
+    floor: float  # the alpha below which rounding in H'H outweighs it
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.mean_h)
+
+    @property
+    def max_gram(self) -> int:
+        """The most nodes for which `gram` is worth its memory."""
+        return self.n_nodes
+
+    @abstractmethod
+    def gram(self, nodes: Array) -> Array:
+        """H'H of these nodes, as the lower triangle of a new matrix."""
+
+    def solve(self, alpha: float, nodes: Array) -> Readout:
+        """The readout of these nodes."""
+        return self.solver(nodes)(alpha)
+
+    def solver(self, nodes: Array) -> Callable[[float], Readout]:
+        """`solve` for any alpha, with the work that alphas can share done once."""
+
+        def solve(alpha: float) -> Readout:
+            coef, alpha = self._solve(lambda: self.gram(nodes), self.cross[:, nodes], alpha)
+            return self._readout(coef, alpha, nodes)
+
+        return solve
+
+    def factor(self, alpha: float, nodes: Array) -> Array:
+        """The Cholesky factor of H'H + alpha I."""
+        return self._regularised(
+            lambda: self.gram(nodes), alpha, lambda A: _linalg.factorise(A, self.n_threads)
+        )[0]
+
+    def _solve(self, matrix: Callable[[], Array], B: Array, alpha: float) -> tuple[Array, float]:
+        solution = np.empty(B.shape)
+
+        def attempt(A: Array) -> bool:
+            solution[:] = B
+            return _linalg.solve(A, solution, self.n_threads)
+
+        return solution, self._regularised(matrix, alpha, attempt)[1]
+
+    def _regularised(
+        self, matrix: Callable[[], Array], alpha: float, attempt: Callable[[Array], bool]
+    ) -> tuple[Array, float]:
+        """Raise alpha until `attempt` succeeds. A failure destroys the matrix, so it is remade."""
+        while np.isfinite(alpha):
+            A = matrix()
+            np.fill_diagonal(A, A.diagonal() + alpha)
+            if attempt(A):
+                return A, alpha
+            del A
+            alpha = max(10 * alpha, self.floor)
+        raise ValueError("The statistics hold NaN or infinity: no alpha gives a solution.")
+
+    def _readout(self, coef: Array, alpha: float, nodes: Array) -> Readout:
+        return Readout(coef, self.mean_y - coef @ self.mean_h[nodes], alpha)
+
+
+class GramRidge(Ridge):
+    """The problem as statistics: primal, for any number of rows."""
+
+    def __init__(self, sums: Statistics, task: Task, fit_intercept: bool, n_threads: int) -> None:
+        self.n_threads, self.n_rows, self._sums = n_threads, sums.n_rows, sums
+        units, weight = sums.units, sums.totals[0]
+        shift_h, shift_y = sums.cross[0] * units.step / weight, sums.totals[1:] / weight
+        mean_h, mean_y = units.origin + shift_h, units.target_origin + shift_y
+        cross = sums.cross[1:] * units.step - weight * np.outer(shift_y, shift_h)
+        # H'H is the stored matrix, less the outer product of one vector, plus that of another.
+        self._minus, self._plus = np.sqrt(weight) * shift_h, np.zeros_like(mean_h)
+        if not fit_intercept:
+            cross += weight * np.outer(mean_y, mean_h)
+            self._plus = np.sqrt(weight) * mean_h
+            mean_h, mean_y = np.zeros_like(mean_h), np.zeros_like(mean_y)
+        self.mean_h, self.mean_y = mean_h, mean_y[task.outputs]
+        self.cross = cross[task.outputs]
+        self.mean_magnitudes = sums.magnitudes / weight
+        stored = sums.gram.diagonal() * units.step**2
+        self.diagonal = np.maximum(stored - self._minus**2, 0) + self._plus**2
+        self.floor = _floor(np.abs(stored) + self._plus**2, units.precision)
+
+    @cached_property
+    def _symmetric(self) -> Array:
+        _linalg.mirror(self._sums.gram, self.n_threads)
+        return self._sums.gram
+
+    def gram(self, nodes: Array) -> Array:
+        ascending = bool((np.diff(nodes) > 0).all())  # Then only the lower triangle is read.
+        pool = self._sums.gram if ascending else self._symmetric
+        terms = self._sums.units.step[nodes], self._minus[nodes], self._plus[nodes]
+        gram = np.zeros((len(nodes), len(nodes)))
+        for_each(
+            lambda rows: gather_rows(pool, nodes, *terms, gram, rows.start, rows.stop),
+            spans(len(nodes), 256),
+            self.n_threads,
+        )
+        return gram
+
+
+class RowRidge(Ridge):
+    """The problem as H and Y themselves: primal or dual, whichever is smaller.
+
+    Folds share one H, and leave rows out by giving them no weight.
+    """
+
+    def __init__(
+        self, H: Array, Y: Array, weights: Array, fit_intercept: bool, n_threads: int
+    ) -> None:
+        self.n_threads, self._H, self._rows = n_threads, H, np.flatnonzero(weights)
+        self.n_rows = len(self._rows)
+        shares = weights / weights.sum()
+        self.mean_h = shares @ H if fit_intercept else np.zeros(H.shape[1])
+        self.mean_y = shares @ Y if fit_intercept else np.zeros(Y.shape[1])
+        self.mean_magnitudes = magnitudes(H, shares)
+        self._roots = np.sqrt(weights[self._rows])[:, None]
+        self._targets = np.ascontiguousarray(((Y[self._rows] - self.mean_y) * self._roots).T)
+        self.cross, self.diagonal = np.empty((Y.shape[1], H.shape[1])), np.empty(H.shape[1])
+
+        def summarise(span: slice) -> None:
+            block = self._columns(np.arange(span.start, span.stop))
+            self.cross[:, span] = self._targets @ block
+            self.diagonal[span] = np.einsum("ij,ij->j", block, block)
+
+        for_each(summarise, spans(H.shape[1], 512), n_threads)
+        check_overflow(self.diagonal, self.cross)
+        self.floor = _floor(self.diagonal, "float64")
+
+    @property
+    def max_gram(self) -> int:
+        return min(self.n_nodes, max(self.n_rows, MAX_WIDE_GRAM))
+
+    def _columns(self, nodes: Array) -> Array:
+        """These nodes' centred and weighted outputs."""
+        block = self._H.take(nodes, axis=1)[self._rows]
+        block -= self.mean_h[nodes]
+        block *= self._roots
+        return block
+
+    def gram(self, nodes: Array) -> Array:
+        gram = np.zeros((len(nodes), len(nodes)))
+        _linalg.add_gram(gram, self._columns(nodes), self.n_threads)
+        return gram
+
+    def solver(self, nodes: Array) -> Callable[[float], Readout]:
+        if len(nodes) <= self.n_rows:
+            gram = self.gram(nodes)
+            return lambda alpha: self._readout(
+                *self._solve(gram.copy, self.cross[:, nodes], alpha), nodes
+            )
+
+        kernel = np.zeros((self.n_rows, self.n_rows))
+        for span in spans(len(nodes), 2048):
+            _linalg.add_gram(kernel, self._columns(nodes[span]), self.n_threads, of_rows=True)
+
+        def solve_dual(alpha: float) -> Readout:
+            duals, alpha = self._solve(kernel.copy, self._targets, alpha)
+            loads = np.zeros((len(duals), len(self._H)))
+            loads[:, self._rows] = duals * self._roots.T
+            coef = _linalg.multiply(loads, self._H, self.n_threads)[:, nodes]
+            coef -= np.outer(loads.sum(axis=1), self.mean_h[nodes])
+            return self._readout(coef, alpha, nodes)
+
+        return solve_dual
+
+
+def _floor(diagonal: Array, precision: str) -> float:
+    """About the norm of the rounding error in a Gram matrix. Products of bytes have none."""
+    trace = float(diagonal.sum()) or 1.0
+    floor = 4 * float(np.finfo(np.float64).eps) * trace
+    if precision == "float32":
+        floor += 4 * float(np.finfo(np.float32).eps) * trace / len(diagonal) ** 0.5
+    return floor

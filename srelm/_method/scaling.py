@@ -1,0 +1,100 @@
+"""Ways to bring a table's columns, or an image's pixels, to a common size."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from srelm._model.network import Array, Scaling
+from srelm._statistics.rows import Rows, dense
+from srelm._threads import spans
+
+MAX_RANGE = 12  # A scaled column spans no more than this, even if it is rarely non-zero.
+LONG_TAIL = 12  # A column is squashed if values lie this many typical distances from its median.
+MAX_SQUASHED_COLUMNS = 2_000
+
+
+class Columns:
+    """What a sample shows of each column."""
+
+    def __init__(self, sample: Rows) -> None:
+        self._sample = sample
+        self._n_features = sample.X.shape[1]
+
+    def _blocks(self) -> Iterator[Array]:
+        for span in spans(self._n_features, max(1, 2**20 // len(self._sample))):
+            yield dense(self._sample.X[:, span])
+
+    @cached_property
+    def are_bytes(self) -> bool:
+        """Whether the values are integers of 0 to 255, whatever their type."""
+        return self._sample.X.dtype == np.uint8 or all(
+            np.array_equal(block, np.clip(np.rint(block), 0, 255)) for block in self._blocks()
+        )
+
+    @cached_property
+    def _summary(self) -> Array:
+        """Each column's mean, standard deviation and range."""
+        shares = self._sample.weights / self._sample.weights.sum()
+        parts = []
+        for block in self._blocks():
+            low, extent = block.min(axis=0), np.ptp(block, axis=0)
+            block -= low
+            block /= np.where(extent > 0, extent, 1)  # Now in [0, 1], where no square overflows.
+            mean = shares @ block
+            deviation = np.sqrt(shares @ np.square(block - mean))
+            parts.append([low + mean * extent, deviation * extent, extent])
+        return np.hstack(parts)
+
+    @property
+    def deviations(self) -> Array:
+        return self._summary[1]
+
+    def peak(self) -> Scaling:
+        """All values over the largest: pixels / 255, as in the paper's protocol."""
+        largest = max(np.abs(block).max() for block in self._blocks())
+        return _scaling(np.zeros(self._n_features), np.full(self._n_features, largest))
+
+    def standard(self, centred: bool = True) -> Scaling:
+        """A scale for each column. Constant columns, of which nothing is known, are ignored."""
+        mean, deviation, extent = self._summary
+        size = np.maximum(deviation, extent / MAX_RANGE)
+        if not centred:
+            return _scaling(np.zeros_like(mean), np.where(size > 0, size, np.abs(mean)))
+        return _scaling(mean, size)
+
+    def common(self, one_offset: bool = False) -> Scaling:
+        """One scale for all columns, which suits pixels and embeddings."""
+        mean, deviation, _ = self._summary
+        size = deviation.max() or 1.0
+        size *= np.sqrt(np.mean(np.square(deviation / size))) or 1.0
+        offset = np.full_like(mean, mean.mean()) if one_offset else mean
+        return _scaling(offset, np.full_like(mean, size))
+
+    def squashed(self) -> Scaling | None:
+        """As `standard`, but long tails go through asinh. None if no column has one."""
+        if self._n_features > MAX_SQUASHED_COLUMNS:
+            return None
+        medians, typical, furthest = np.hstack([_tails(block) for block in self._blocks()])
+        long = furthest > LONG_TAIL * typical
+        if not long.any():
+            return None
+        standard = self.standard()
+        scale = np.where(long, 2 * _inverse(typical), standard.scale)
+        return Scaling(np.where(long, medians, standard.offset), scale, long)
+
+
+def _tails(block: Array) -> Array:
+    """Each column's median, and the typical and greatest distance from it of the other values."""
+    median = np.median(block, axis=0)
+    distances = np.sort(np.abs(block - median), axis=0)
+    middle = len(block) - 1 - np.count_nonzero(distances, axis=0) // 2
+    return np.array([median, distances[middle, np.arange(len(middle))], distances[-1]])
+
+
+def _inverse(size: Array) -> Array:
+    return np.divide(1, size, out=np.zeros_like(size), where=size > 1e-300)
+
+
+def _scaling(offset: Array, size: Array) -> Scaling:
+    return Scaling(offset, _inverse(size), np.zeros(len(offset), bool))

@@ -1,0 +1,150 @@
+"""What the user asked for, checked, with every "auto" still open."""
+
+from dataclasses import dataclass
+from math import prod
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+
+from srelm._model.network import ACTIVATIONS, Layer
+
+KINDS = ("uniform", "gaussian", "pairs", "local", "conv", "identity")
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """None stands for "auto", except that no `ranking` means that every node is kept."""
+
+    seed: int
+    n_hidden: int | None = None
+    hidden: str | None = None
+    layer: Layer | None = None  # nodes that were drawn earlier, in place of a kind
+    activation: str | None = None
+    image_shape: tuple[int, int, int] | None = None
+    scale: bool = True
+    fit_intercept: bool = True
+    alphas: tuple[float, ...] | None = None
+    ranking: str | None = None
+    n_keep: int | None = None
+    scoring: str | None = None
+    tol: float | None = None
+    precision: str | None = None
+    balanced: bool = False
+    supervised: bool = True  # whether there are targets for trials to go by
+
+    @classmethod
+    def parse(cls, params: dict[str, Any], seed: int) -> Self:
+        """Check an estimator's parameters. Those that it lacks keep their defaults."""
+        hidden = params["hidden"]
+        drawn = isinstance(hidden, Layer)
+        ranked = "ranking" in params
+        return cls(
+            seed=seed,
+            n_hidden=_count(params, "n_hidden"),
+            hidden=None if drawn else _choice(params, "hidden", ("auto", *KINDS)),
+            layer=hidden if drawn else None,
+            activation=_choice(params, "activation", ("auto", *ACTIVATIONS[1:])),
+            image_shape=_image_shape(params["image_shape"]),
+            scale=_flag(params, "scale"),
+            fit_intercept=_flag(params, "fit_intercept"),
+            alphas=_alphas(params.get("alpha", "auto")),
+            ranking=_choice(params, "ranking", ("forward", "sensitivity")) if ranked else None,
+            n_keep=_count(params, "n_keep"),
+            scoring=_choice(params, "scoring", ("auto", "accuracy", "squared_error")),
+            tol=_tolerance(params.get("tol", "auto")),
+            precision=_choice(params, "precision", ("auto", "float64", "float32", "uint8")),
+            balanced=_is(params.get("class_weight"), "balanced"),
+        )
+
+    def check_against(self, n_features: int, task_kind: str) -> None:
+        """Refuse settings that contradict each other or the data."""
+        if self.image_shape and prod(self.image_shape) != n_features:
+            raise ValueError(
+                f"image_shape gives {prod(self.image_shape)} values for an image, "
+                f"but X has {n_features} features."
+            )
+        if self.hidden in ("local", "conv") and not self.image_shape:
+            raise ValueError(f"hidden={self.hidden!r} works on images: give image_shape.")
+        if self.layer and self.layer.n_features != n_features:
+            raise ValueError(
+                f"The layer given as hidden takes {self.layer.n_features} features, "
+                f"but X has {n_features}."
+            )
+        if fixed := self.fixed_pool(n_features):
+            if self.activation and not (self.layer and self.layer.activation == self.activation):
+                raise ValueError("This hidden layer takes no activation: leave it 'auto'.")
+            if self.n_hidden not in (None, fixed):
+                raise ValueError(f"This hidden layer has {fixed} nodes: leave n_hidden 'auto'.")
+        pool = fixed or self.n_hidden
+        if self.n_keep and pool and self.n_keep > pool:
+            raise ValueError(f"n_keep={self.n_keep} is more than the pool of {pool} nodes.")
+        if self.scoring == "accuracy" and task_kind == "regression":
+            raise ValueError("scoring='accuracy' is for classifiers. Use 'squared_error'.")
+
+    def fixed_pool(self, n_features: int) -> int | None:
+        """The number of nodes, where the hidden layer itself settles it."""
+        if self.layer:
+            return self.layer.n_nodes
+        return n_features if self.hidden == "identity" else None
+
+
+def _is(value: object, word: str) -> bool:
+    return isinstance(value, str) and value == word
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
+
+
+def _choice(params: dict[str, Any], name: str, options: tuple[str, ...]) -> str | None:
+    value = params.get(name, "auto")
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return None if value == "auto" else str(value)
+
+
+def _count(params: dict[str, Any], name: str) -> int | None:
+    value = params.get(name, "auto")
+    if _is(value, "auto"):
+        return None
+    if not _is_count(value):
+        raise ValueError(f"{name} must be 'auto' or a positive integer, not {value!r}.")
+    return int(value)
+
+
+def _flag(params: dict[str, Any], name: str) -> bool:
+    value = params.get(name, True)
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def _image_shape(value: Any) -> tuple[int, int, int] | None:
+    if value is None:
+        return None
+    if np.ndim(value) != 1 or len(value) not in (2, 3) or not all(map(_is_count, value)):
+        raise ValueError(
+            f"image_shape must be (height, width) or (height, width, channels), not {value!r}."
+        )
+    return int(value[0]), int(value[1]), int(value[2]) if len(value) == 3 else 1
+
+
+def _alphas(value: Any) -> tuple[float, ...] | None:
+    if _is(value, "auto"):
+        return None
+    alphas = np.atleast_1d(value)
+    numbers = alphas.ndim == 1 and alphas.size and alphas.dtype.kind in "iuf"
+    if not numbers or not np.all((alphas > 0) & np.isfinite(alphas)):
+        raise ValueError(
+            f"alpha must be 'auto', a positive number or a sequence of them, not {value!r}."
+        )
+    return tuple(map(float, alphas))
+
+
+def _tolerance(value: Any) -> float | None:
+    if _is(value, "auto"):
+        return None
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise ValueError(f"tol must be 'auto' or a number of zero or more, not {value!r}.")
+    return float(value)

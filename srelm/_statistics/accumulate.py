@@ -1,0 +1,156 @@
+"""From rows to statistics, a chunk at a time: H is never held whole."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from srelm._core import blas
+from srelm._core.sensitivity import magnitudes
+from srelm._linalg import add_gram
+from srelm._model.network import Array, Layer
+from srelm._runtime import Runtime
+from srelm._serving import engine
+from srelm._statistics.rows import Matrix, Rows, dense
+from srelm._statistics.sums import Statistics, Units
+from srelm._statistics.task import Task
+from srelm._threads import for_each, spans
+
+CHUNK_ROWS = 4096  # rows to a Gram product: enough to hide the pass over the float64 sums
+BLOCK_ROWS = 192  # rows that one thread projects at a time
+
+_TOO_LARGE = (
+    "X, y or the weights hold values so large that their squares overflow. "
+    "Rescale them, or remove the outliers."
+)
+
+
+def float_type(precision: str) -> str:
+    """The type in which H is computed for products of this precision."""
+    return "float64" if precision == "float64" else "float32"
+
+
+def hidden_outputs(layer: Layer, X: Matrix, precision: str, n_threads: int) -> Array:
+    """H, for rows that are few enough to hold it."""
+    projector = engine.Projector(layer, float_type(precision))
+    H = np.empty((X.shape[0], layer.n_nodes), float_type(precision))
+    for_each(lambda rows: projector(X[rows], H[rows]), spans(len(H), BLOCK_ROWS), n_threads)
+    return H
+
+
+def choose_units(layer: Layer, task: Task, sample: Rows, precision: str, n_threads: int) -> Units:
+    sample = sample[:: -(-len(sample) // 1024)]
+    H = hidden_outputs(layer, sample.X, precision, n_threads)
+    origin, step = H.mean(axis=0), np.ones(layer.n_nodes)
+    if precision == "uint8":
+        low, high = H.min(axis=0), H.max(axis=0)
+        # Values beyond the range are clipped, so leave room for those that the sample lacks.
+        room = np.maximum(high - low, np.median(high - low) or 1) / 2
+        origin = np.where(low < 0, low - room, np.maximum(low - room, 0))
+        step = (low + 3 * room - origin) / 255
+    classes = task.kind != "regression"
+    target_origin = np.full(task.n_columns, -1.0) if classes else task.code(sample.y).mean(axis=0)
+    return Units(precision, origin.astype(float), step.astype(float), target_origin)
+
+
+class Accumulator:
+    """Makes the statistics of any rows, for one layer, task and units."""
+
+    def __init__(self, layer: Layer, task: Task, units: Units) -> None:
+        self.layer, self.task, self.units = layer, task, units
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.layer, self.task, self.units)
+
+    @cached_property
+    def _projector(self) -> engine.Projector:
+        return engine.Projector(self.layer, float_type(self.units.precision))
+
+    def __call__(self, rows: Rows, runtime: Runtime) -> Statistics:
+        n_nodes, width = self.layer.n_nodes, 1 + self.task.n_columns
+        sums = Statistics(
+            self.units,
+            int(np.count_nonzero(rows.weights)),
+            totals=np.zeros(width),
+            cross=np.zeros((width, n_nodes)),
+            gram=np.zeros((n_nodes, n_nodes)),
+            magnitudes=np.zeros(n_nodes),
+        )
+        buffer = np.empty((min(len(rows), CHUNK_ROWS), n_nodes), self.units.precision)
+        with runtime.progress("Statistics", "rows", len(rows)) as bar:
+            for span in spans(len(rows), CHUNK_ROWS):
+                chunk = rows[span]
+                self._add(sums, chunk, buffer[: len(chunk)], runtime.n_threads)
+                bar.update(len(chunk))
+        check_overflow(sums.gram.diagonal(), sums.cross)
+        return sums
+
+    def _add(self, sums: Statistics, chunk: Rows, U: Array, n_threads: int) -> None:
+        weights = self.task.weigh(chunk.y, chunk.weights)
+        heaviest = weights.max()  # Weights are multiplied relative to it, to fit float32's range.
+        if heaviest == 0:
+            return
+        sums.magnitudes[:] += self._project(chunk.X, weights, U, n_threads)
+
+        T = np.column_stack([np.ones(len(U)), self.task.code(chunk.y) - self.units.target_origin])
+        sums.totals[:] += weights @ T
+        if U.dtype == np.uint8 and not (engine.byte_gram_available() and (weights == 1).all()):
+            U = U.astype(float)
+        if weights.min() < heaviest:
+            roots = np.sqrt(weights / heaviest)[:, None]
+            U *= roots.astype(U.dtype)
+            T *= roots
+        _add_cross(sums.cross, T, U, heaviest, n_threads)
+        if U.dtype == np.uint8:
+            engine.add_byte_gram(U, sums.gram, n_threads)
+        else:
+            add_gram(sums.gram, U, n_threads, heaviest)
+
+    def _project(self, X: Matrix, weights: Array, U: Array, n_threads: int) -> Array:
+        """Fill U, and return the weighted sum of |H|."""
+        projector, dtype = self._projector, float_type(self.units.precision)
+        origin, step = self.units.origin.astype(dtype), self.units.step.astype(dtype)
+        blocks = spans(len(U), BLOCK_ROWS)
+        sums = np.empty((len(blocks), U.shape[1]))
+
+        def project_block(index: int) -> None:
+            rows = blocks[index]
+            H = projector(X[rows], None if U.dtype == np.uint8 else U[rows])
+            sums[index] = magnitudes(H, weights[rows])
+            if U.dtype == np.uint8:
+                engine.to_bytes(H, origin, step, U[rows])
+            else:
+                H -= origin
+
+        for_each(project_block, range(len(blocks)), n_threads)
+        return sums.sum(axis=0)
+
+
+def _add_cross(cross: Array, T: Array, U: Array, factor: float, n_threads: int) -> None:
+    """Add `factor` times T'U."""
+    T = T.astype(np.promote_types(U.dtype, np.float32))
+
+    def add_strip(nodes: slice) -> None:
+        product = np.empty(cross[:, nodes].shape, T.dtype)
+        blas.gemm(T, U[:, nodes].astype(T.dtype, copy=False), product, transpose_a=True)
+        cross[:, nodes] += product * np.float64(factor)
+
+    for_each(add_strip, spans(U.shape[1], 128), n_threads)
+
+
+def check_range(rows: Rows, layer: Layer | None) -> None:
+    """Refuse, on arrival, rows that would overflow the statistics when their turn came."""
+    if not len(rows):
+        return
+    ends = np.vstack([dense(rows.X.min(axis=0)), dense(rows.X.max(axis=0))])
+    if max(np.abs(ends).max(), np.abs(rows.y).max(), rows.weights.max()) > 1e100:
+        raise ValueError(_TOO_LARGE)
+    if layer and layer.scaling:
+        ends = (ends - layer.scaling.offset) * layer.scaling.scale
+    if layer and np.abs(ends).max() > 1e15:  # Beyond that, squares leave float32's range.
+        raise ValueError(_TOO_LARGE)
+
+
+def check_overflow(*sums: Array) -> None:
+    if not all(np.isfinite(values).all() for values in sums):
+        raise ValueError(_TOO_LARGE)

@@ -1,0 +1,77 @@
+"""The statistics of a set of rows. They add and subtract.
+
+Chunked fits, folds, updates, unlearning and Dask are all that one fact.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from srelm._linalg import mirror
+from srelm._model.network import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """How values are written before they are multiplied: `(H - origin) / step`.
+
+    An origin near the mean keeps rounding small. Units are frozen with the nodes, since only
+    statistics in the same units can be added.
+    """
+
+    precision: str  # of the products: "float64", "float32" or "uint8"; sums are always float64
+    origin: Array  # (n_nodes,)
+    step: Array  # (n_nodes,) ones, except for "uint8"
+    target_origin: Array  # (n_columns,)
+
+    def take(self, nodes: Array) -> Self:
+        return replace(self, origin=self.origin[nodes], step=self.step[nodes])
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """Weighted sums over rows, with U = H in `units` and T = [1, Y - units.target_origin]."""
+
+    units: Units
+    n_rows: int
+    totals: Array  # (1 + n_columns,) the sum of T, which begins with the total weight
+    cross: Array  # (1 + n_columns, n_nodes) T'U
+    gram: Array  # (n_nodes, n_nodes) U'U, in the lower triangle
+    magnitudes: Array  # (n_nodes,) the sum of |H|
+
+    def __add__(self, other: Self) -> Self:
+        return self._combine(other, np.add)
+
+    def __sub__(self, other: Self) -> Self:
+        return self._combine(other, np.subtract)
+
+    def _combine(self, other: Self, operation: Callable[..., Array]) -> Self:
+        return type(self)(
+            self.units,
+            int(operation(self.n_rows, other.n_rows)),
+            operation(self.totals, other.totals),
+            operation(self.cross, other.cross),
+            operation(self.gram, other.gram),
+            operation(self.magnitudes, other.magnitudes),
+        )
+
+    def take(self, nodes: Array, n_threads: int) -> Self:
+        """The statistics of just these nodes."""
+        mirror(self.gram, n_threads)
+        return replace(
+            self,
+            units=self.units.take(nodes),
+            cross=self.cross[:, nodes],
+            gram=self.gram[np.ix_(nodes, nodes)],
+            magnitudes=self.magnitudes[nodes],
+        )
+
+    def with_classes(self, places: Array, n_classes: int) -> Self:
+        """Move the classes to these places among more. A new one's target has always been -1."""
+        rows = np.r_[0, 1 + places]
+        totals, cross = np.zeros(1 + n_classes), np.zeros((1 + n_classes, len(self.gram)))
+        totals[rows], cross[rows] = self.totals, self.cross
+        units = replace(self.units, target_origin=np.full(n_classes, -1.0))
+        return replace(self, units=units, totals=totals, cross=cross)

@@ -1,0 +1,54 @@
+"""What is to be learnt: how a row's label becomes numbers to fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from srelm._model.network import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    kind: str  # "classification", "multilabel" or "regression"
+    n_columns: int  # classes, labels or regression outputs
+    class_weights: Array | None = None  # (n_classes,), or (n_labels, 2) for absent and present
+    units: Array | None = None  # (n_columns,) divisors that make regression outputs comparable
+    spread: float = 1.0  # the typical deviation of a coded target
+
+    @property
+    def outputs(self) -> slice:
+        """The columns that the network computes: of two classes, the second says it all.
+
+        Statistics keep both, so that a third class can join them later.
+        """
+        two_classes = self.kind == "classification" and self.n_columns == 2
+        return slice(1 if two_classes else 0, None)
+
+    def code(self, y: Array) -> Array:
+        """The (n, n_columns) targets: +1 and -1 for classes and labels."""
+        if self.kind == "regression":
+            return y if self.units is None else y / self.units
+        present = y if self.kind == "multilabel" else y[:, None] == np.arange(self.n_columns)
+        return np.where(present, 1.0, -1.0)
+
+    def targets(self, y: Array) -> Array:
+        """The (n, n_outputs) values that the network should give."""
+        return np.ascontiguousarray(self.code(y)[:, self.outputs])
+
+    def weigh(self, y: Array, weights: Array) -> Array:
+        """Each row's weight times that of its class, or of all its labels."""
+        if self.class_weights is None:
+            return weights
+        if self.kind == "classification":
+            return weights * self.class_weights[y]
+        return weights * self.class_weights[np.arange(self.n_columns), y.astype(int)].prod(axis=1)
+
+    def balanced_weights(self, y: Array, weights: Array) -> Array:
+        """Class weights under which every class that occurs has the same total."""
+        if self.kind == "classification":
+            totals = np.bincount(y, weights, self.n_columns)
+        else:
+            totals = np.column_stack([weights @ (y == 0), weights @ (y != 0)])
+        occurs = totals > 0
+        share = weights.sum() / occurs.sum(axis=-1, keepdims=True)
+        return np.divide(share, totals, out=np.ones_like(totals), where=occurs)
