@@ -6,7 +6,9 @@ from srelm._cli.evaluate import evaluate
 from srelm._cli.export import export
 from srelm._cli.info import info
 from srelm._cli.messages import PoliteGroup
+from srelm._cli.plot import plot
 from srelm._cli.predict import predict
+from srelm._cli.reproduce import reproduce
 from srelm._cli.train import train
 
 
@@ -25,3 +27,5 @@ main.add_command(evaluate)
 main.add_command(predict)
 main.add_command(info)
 main.add_command(export)
+main.add_command(plot)
+main.add_command(reproduce)

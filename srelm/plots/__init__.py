@@ -1,0 +1,16 @@
+"""Pictures of a fitted estimator, in the style of scikit-learn's displays.
+
+Drawing needs matplotlib, which comes with the extra ``plot``.
+"""
+
+from srelm.plots._mistakes import MistakesDisplay
+from srelm.plots._nodes import SensitivityDisplay, WeightsDisplay
+from srelm.plots._scores import ScoreCurveDisplay, ScoreSurfaceDisplay
+
+__all__ = [
+    "MistakesDisplay",
+    "ScoreCurveDisplay",
+    "ScoreSurfaceDisplay",
+    "SensitivityDisplay",
+    "WeightsDisplay",
+]

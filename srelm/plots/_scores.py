@@ -1,0 +1,162 @@
+"""The held-out scores by which a fit chose its size and alpha."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from srelm._extras import require
+from srelm._model.network import Array
+from srelm.plots._display import BLUE, ORANGE, Display, model_of, tidy
+
+
+@dataclass(eq=False)
+class ScoreCurveDisplay(Display):
+    """Held-out score against the number of kept nodes, with the chosen point.
+
+    Make one with `from_estimator`.
+
+    Parameters
+    ----------
+    sizes : ndarray of shape (n_sizes,)
+        Numbers of nodes, ascending.
+    scores : ndarray of shape (n_sizes,)
+        Accuracy, or squared error negated.
+    scoring : {"accuracy", "squared_error"}
+    n_kept : int
+        The chosen size.
+
+    Attributes
+    ----------
+    ax_ : matplotlib.axes.Axes
+    figure_ : matplotlib.figure.Figure
+    """
+
+    sizes: Array
+    scores: Array
+    scoring: str
+    n_kept: int
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+        """Draw the `validation_scores_` of a fitted or loaded estimator, in `ax` if given."""
+        scores = _scores_of(estimator, "validation_scores_")
+        scored = np.flatnonzero(np.isfinite(scores))
+        return cls(scored + 1, scores[scored], estimator.scoring_, estimator.n_hidden_).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        values, label = _as_shown(self.scores, self.scoring)
+        chosen = np.interp(self.n_kept, self.sizes, values)
+        ax.plot(self.sizes, values, color=BLUE, marker="." if len(values) < 40 else None)
+        worth = f"{chosen:.2f}%" if self.scoring == "accuracy" else f"{chosen:.3g}"
+        note = f"Chosen: {self.n_kept:,} of {self.sizes[-1]:,}, at {worth}"
+        ax.plot(self.n_kept, chosen, "o", color=ORANGE, markersize=8, label=note)
+        ax.set(title="Score by the number of nodes", ylabel=label)
+        _label_sizes(ax)
+        ax.legend(loc="lower right" if self.scoring == "accuracy" else "upper right")
+        tidy(ax)
+
+        # The first few nodes score so badly that they would flatten the rest of the curve, and so
+        # would the spike in error where there are as many nodes as rows.
+        in_view = self.sizes >= self.n_kept / 32
+        near = values[in_view]
+        top = near.max() if self.scoring == "accuracy" else min(near.max(), 3 * near[0])
+        if margin := 0.06 * (top - near.min()):
+            ax.set_ylim(near.min() - margin, top + margin)
+            ax.set_xlim(self.sizes[in_view][0] / 1.15, self.sizes[-1] * 1.15)
+
+
+@dataclass(eq=False)
+class ScoreSurfaceDisplay(Display):
+    """Held-out score at each alpha and number of nodes, with the chosen point.
+
+    Make one with `from_estimator`.
+
+    Parameters
+    ----------
+    alphas : ndarray of shape (n_alphas,)
+    sizes : ndarray of shape (n_sizes,)
+        Numbers of nodes, ascending.
+    scores : ndarray of shape (n_alphas, n_sizes)
+        Accuracy, or squared error negated.
+    scoring : {"accuracy", "squared_error"}
+    alpha : float
+        The chosen alpha.
+    n_kept : int
+        The chosen size.
+
+    Attributes
+    ----------
+    ax_ : matplotlib.axes.Axes
+    figure_ : matplotlib.figure.Figure
+    """
+
+    alphas: Array
+    sizes: Array
+    scores: Array
+    scoring: str
+    alpha: float
+    n_kept: int
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+        """Draw the `score_surface_` of a fitted or loaded estimator, in `ax` if given."""
+        scores = _scores_of(estimator, "score_surface_")
+        alphas, rows = np.unique(estimator.alphas_, return_index=True)
+        scored = np.isfinite(scores).any(axis=0)
+        grid = alphas, estimator.sizes_[scored], scores[rows][:, scored]
+        return cls(*grid, estimator.scoring_, estimator.alpha_, estimator.n_hidden_).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        values, label = _as_shown(self.scores, self.scoring)
+        # Colours are spent on the better scores, between which the choice lies.
+        if self.scoring == "accuracy":
+            scale, extend = {"vmin": np.nanquantile(values, 0.25), "cmap": "viridis"}, "min"
+        else:
+            scale, extend = {"vmax": np.nanquantile(values, 0.75), "cmap": "viridis_r"}, "max"
+        mesh = ax.pcolormesh(
+            _edges(self.sizes), _edges(self.alphas), values, rasterized=True, **scale
+        )
+        ax.figure.colorbar(mesh, ax=ax, label=label, extend=extend)
+        note = f"Chosen: alpha {self.alpha:.3g}, size {self.n_kept:,}"
+        style = {"color": ORANGE, "markeredgecolor": "white", "markersize": 9, "clip_on": False}
+        ax.plot(self.n_kept, self.alpha, "o", label=note, **style)
+        ax.set(title="Score by alpha and the number of nodes", ylabel="alpha", yscale="log")
+        if len(self.alphas) <= 12:
+            ax.set_yticks(self.alphas, [f"{alpha:.3g}" for alpha in self.alphas])
+        _label_sizes(ax)
+        ax.legend(loc="upper left", framealpha=0.95)
+
+
+def _scores_of(estimator: Any, name: str) -> Array:
+    model_of(estimator)
+    scores = getattr(estimator, name)
+    if not np.isfinite(scores).any():
+        raise ValueError(
+            "The model has no held-out scores, since its fit held no rows out. "
+            "Fit it on more rows, or give X_val and y_val."
+        )
+    return scores
+
+
+def _as_shown(scores: Array, scoring: str) -> tuple[Array, str]:
+    if scoring == "accuracy":
+        return 100 * scores, "Held-out accuracy, %"
+    return -scores, "Held-out squared error (lower is better)"
+
+
+def _label_sizes(ax: Any) -> None:
+    ticker = require("matplotlib.ticker", "plot")
+    ax.set(xlabel="Nodes kept", xscale="log")
+    ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    ax.xaxis.set_major_formatter("{x:,g}")
+    ax.minorticks_off()
+
+
+def _edges(centres: Array) -> Array:
+    """The borders of cells around these points of a logarithmic axis."""
+    logs = np.log(centres)
+    if len(logs) == 1:
+        return centres * np.array([0.7, 1 / 0.7])
+    mirrored = np.pad(logs, 1, "reflect", reflect_type="odd")
+    return np.exp((mirrored[:-1] + mirrored[1:]) / 2)
