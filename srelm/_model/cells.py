@@ -88,4 +88,4 @@ def loosen(word: str) -> object:
     # Past 2**53, different codes would round to one float.
     if number is not None and math.fabs(number) < 2**53:
         return number
-    return _GAPS.sub("", word.casefold())
+    return _GAPS.sub("", unicodedata.normalize("NFKC", word).casefold())

@@ -10,15 +10,15 @@ SIDE = 28
 BOX = 20  # The digit's longer side.
 WORKING_SIDE = 640
 MIN_CONTRAST = 16  # of 255
-OUTLINE = 0.3  # The share of full ink at which a stroke ends.
+OUTLINE = 0.25  # The share of full ink at which a stroke ends.
 MIN_STROKE = 2.0  # in final pixels; a pen's line in a large photo is far thinner
 
 
 def redraw_digit(picture: Image.Image) -> Array:
     """28 x 28 bytes: light on black, 20 pixels long, with the centre of mass in the middle."""
     grey = picture.convert("L")
-    grey.thumbnail((WORKING_SIDE, WORKING_SIDE))
-    ink = _thicken(_isolate(_find_ink(np.asarray(grey, dtype=np.float32))))
+    grey.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.BILINEAR)  # It has no halos.
+    ink = _thicken(_crop_ink(np.asarray(grey)))
     height, width = (max(1, round(BOX * side / max(ink.shape))) for side in ink.shape)
     small = np.asarray(Image.fromarray(ink).resize((width, height), Image.Resampling.LANCZOS))
     small = np.clip(small / min(1.0, small.max()), 0, 1)
@@ -31,48 +31,53 @@ def redraw_digit(picture: Image.Image) -> Array:
     return digit
 
 
-def _find_ink(grey: Array) -> Array:
-    """How much ink each pixel has, from 0 to 1, whether it is darker or lighter than the paper."""
-    ink = grey - _fit_paper(grey)
-    smooth = ndimage.median_filter(ink, 3) if min(ink.shape) > 2 * SIDE else ink
-    sign = 1 if np.sum(smooth**3) > 0 else -1
-    ink, smooth = sign * ink, sign * smooth
-    # Paper's grain is measured on the side away from the ink.
-    grain = 2 * float(np.sqrt(np.mean(np.minimum(smooth, 0) ** 2)))
-    if smooth.max() < max(MIN_CONTRAST, 3 * grain):
+def _crop_ink(grey: Array) -> Array:
+    """The digit alone, as an amount of ink from 0 to 1."""
+    darkest, usual, lightest = np.quantile(grey[::2, ::2], [0, 0.5, 1])
+    if usual < 100 and lightest - usual > 2 * (usual - darkest):  # It is light on dark already.
+        grey = 255 - grey
+    ink, box = _isolate(_find_paper(grey) - grey)
+    if any(
+        span.start == 0 or span.stop == side for span, side in zip(box, grey.shape, strict=True)
+    ):
+        # The picture is cropped to the digit, so what is dark in a corner is a stroke after all.
+        ink, _ = _isolate(grey.max() - grey)
+    return ink
+
+
+def _find_paper(grey: Array) -> Array:
+    """Each pixel's brightness without ink.
+
+    Ink has paper between it and every corner of the picture. Shadows, dim corners and a table's
+    edge do not: towards some corner, nothing is lighter than they are.
+    """
+    paper = np.full_like(grey, 255)
+    for down in 1, -1:
+        lightest = np.maximum.accumulate(grey[::down], axis=0)
+        for across in 1, -1:
+            in_quadrant = np.maximum.accumulate(lightest[:, ::across], axis=1)
+            np.minimum(paper, in_quadrant[::down, ::across], out=paper)
+    return paper
+
+
+def _isolate(darkness: Array) -> tuple[Array, tuple[slice, ...]]:
+    """The largest blot and those near it that are more than specks, and where they lie."""
+    grain = float(np.quantile(darkness[::2, ::2], 0.25))
+    if darkness.max() < MIN_CONTRAST + 2 * grain:
         raise ValueError("No digit stands out from its background.")
-    full = np.quantile(smooth[smooth > smooth.max() / 3], 0.9)
-    floor = min(grain, full / 4)
-    return np.clip((ink - floor) / (full - floor), 0, 1).astype(np.float32)
+    full = float(np.quantile(darkness[darkness > (darkness.max() + 2 * grain) / 3], 0.9))
+    floor = min(1.5 * grain, full / 2)
+    ink = np.clip((darkness.astype(np.float32) - floor) / (full - floor), 0, 1)
 
-
-def _fit_paper(grey: Array) -> Array:
-    """The paper's brightness, as a quadratic surface: a photo is seldom evenly lit."""
-    y, x = np.ix_(*(np.linspace(-1, 1, side, dtype=np.float32) for side in grey.shape))
-    terms = np.broadcast_arrays(np.float32(1), x, y, x * y, x * x, y * y)
-    step = max(1, min(grey.shape) // 48)
-    design = np.stack([term[::step, ::step].ravel() for term in terms], axis=1)
-    levels = grey[::step, ::step].ravel()
-    edges = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
-    weights = np.array([np.median(edges), 0, 0, 0, 0, 0])
-    for _ in range(5):  # Fit to the half of the pixels that fit best, which holds no ink.
-        misfit = np.abs(levels - design @ weights)
-        is_paper = misfit <= np.median(misfit) + 1
-        weights = np.linalg.lstsq(design[is_paper], levels[is_paper])[0]
-    return np.tensordot(weights.astype(np.float32), np.stack(terms), 1)
-
-
-def _isolate(ink: Array) -> Array:
-    """Crop to the digit: the largest blot, and those near it that are more than specks."""
-    blots, n_blots = ndimage.label(ink > OUTLINE, np.ones((3, 3)))
-    masses = ndimage.sum_labels(ink, blots, np.arange(1, n_blots + 1))
+    is_inked = ink > OUTLINE
+    blots, _ = ndimage.label(is_inked, np.ones((3, 3)))
+    masses = np.bincount(blots[is_inked], ink[is_inked])[1:]
     boxes = np.array([[(s.start, s.stop) for s in box] for box in ndimage.find_objects(blots)])
     main = boxes[masses.argmax()]
     gaps = np.maximum(boxes[:, :, 0] - main[:, 1], main[:, 0] - boxes[:, :, 1]).max(axis=1)
     is_kept = (masses > 0.04 * masses.max()) & (gaps < 0.5 * np.ptp(main, axis=1).max())
-    ink = np.where(np.append(True, is_kept)[blots], ink, np.float32(0))
-    starts, stops = boxes[is_kept, :, 0].min(axis=0), boxes[is_kept, :, 1].max(axis=0)
-    return ink[starts[0] : stops[0], starts[1] : stops[1]]
+    box = tuple(map(slice, boxes[is_kept, :, 0].min(axis=0), boxes[is_kept, :, 1].max(axis=0)))
+    return ink[box] * np.append(True, is_kept)[blots[box]], box
 
 
 def _thicken(ink: Array) -> Array:

@@ -44,6 +44,9 @@ def note_doubtful_classes(source: object, counts: Mapping[str, int]) -> None:
         spellings.setdefault(loosen(word), []).append(word)
     if alike := [word for group in spellings.values() if len(group) > 1 for word in group]:
         note(f"{source}: {listing(alike, 6)} are separate classes, though some look alike.")
+    lone = [word for word in sorted(counts) if counts[word] == 1 and word not in alike]
+    if lone and sum(counts.values()) >= 5 * len(counts):
+        note(f"{source}: the classes {listing(lone, 6)} have one row each. Are they misspelt?")
     for word in sorted(filter(is_missing, counts)):
         note(f"{source}: {word!r} is a class. If it means no label, give --missing={word!r}.")
 
