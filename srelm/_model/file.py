@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from srelm._model.container import UnknownFormatError, read_tree, write_tree
+from srelm._model.intake import intake_from_record
 from srelm._model.labels import labels_from_record, labels_to_record
 from srelm._model.model import Model
 from srelm._model.network import Convolution, Layer, Network, Scaling
@@ -102,7 +103,7 @@ def _model_from_tree(tree: dict[str, Any]) -> Model:
         network=_network_from_tree,
         classes=labels_from_record,
         feature_names=_names_from_list,
-        intake=_intake_from_record,
+        intake=intake_from_record,
     )
     # Types that a model has by construction, and a file only if it is sound.
     if type(model.flat) is not bool or type(model.training) is not dict:
@@ -131,14 +132,6 @@ def _names_from_list(names: Any) -> tuple[str, ...]:
     if type(names) is not list or not all(type(name) is str for name in names):
         raise ValueError("feature_names must be a list of strings")
     return tuple(names)
-
-
-def _intake_from_record(record: Any) -> Any:
-    if type(record) is not dict:
-        raise ValueError("the intake is not an object")
-    from srelm._model.intake import intake_from_record
-
-    return intake_from_record(record)
 
 
 def _build(kind: Any, tree: dict[str, Any], **converters: Any) -> Any:

@@ -4,8 +4,17 @@ from dataclasses import fields, is_dataclass
 
 import numpy as np
 
+from srelm._model.intake import Column, PictureIntake, TableIntake
 from srelm._model.model import Model
 from srelm._model.network import Convolution, Layer, Network, Scaling
+
+INTAKES = {
+    "dense": None,
+    "columns": TableIntake(
+        (Column("age", "number", 41.5), Column("town", "text", categories=tuple("abcdefghijk")))
+    ),
+    "conv": PictureIntake((4, 3)),
+}
 
 
 def make_model(kind="dense", **changes):
@@ -34,6 +43,7 @@ def make_model(kind="dense", **changes):
         "classes": np.array(["ant", "bee", "émeu"]),
         "sharpness": np.full(n_outputs, 2.0),
         "feature_names": tuple("abcdefghijkl"),
+        "intake": INTAKES[kind],
         "training": {"alpha": 0.5, "scores": [np.nan, 0.75], "gram": np.eye(2)},
     }
     return Model(network, **(defaults | changes))

@@ -126,6 +126,7 @@ def test_false_claims_are_refused_without_allocating(data, message, path):
         (lambda model: model.update(flat=True), "exactly one output"),
         (lambda model: model.update(feature_names="abcdefghijkl"), "list of strings"),
         (lambda model: model.update(classes=[1, 2, 3]), "classes is given twice"),
+        (lambda model: model.update(intake={"pictures": {"image_shape": [2, 2]}}), "The intake"),
     ],
 )
 def test_an_inconsistent_model_is_named(edit, message, path):
@@ -184,6 +185,6 @@ def test_a_sealed_mutant_is_refused_or_sound(kind, path):
         assert outputs.shape == (2, 3)
         if model.task == "classification":
             assert model.classes[outputs.argmax(axis=1)].shape == (2,)
-            assert (outputs * model.sharpness).dtype == float
+            assert (model.sharpness.shape, model.sharpness.dtype) == ((3,), float)
     assert 500 < len(refusals) < 950
     assert all("m.srelm is damaged: " in refusal for refusal in refusals)
