@@ -7,8 +7,11 @@ add_project_arguments(
   language: 'cython',
 )
 
+subdir('kernels')
+
 # Each module's name, and the C libraries that it links.
 modules = {
+  'engine': [kernels],
   'blas': [],
   'forward': [],
   'gather': [],

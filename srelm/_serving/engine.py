@@ -1,67 +1,217 @@
-"""Run layers and networks. NumPy stands in here until the C kernels land."""
+"""Run layers and networks on the C kernels."""
 
+import math
+import os
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from typing import Any, NoReturn
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from srelm._model.network import Array, Layer, Network
-from srelm._serving.rows import check_rows, to_matrix
-from srelm._threads import spans
+from srelm._core import engine as core
+from srelm._model.network import PRECISIONS, Array, Layer, Network
+from srelm._serving.packing import aligned_zeros, fits_float32, pack, takes_bytes
+from srelm._serving.rows import KERNEL_DTYPES, check_rows, to_matrix
+from srelm._threads import for_each, spans
 
-_ACTIVATIONS: dict[str, Any] = {
-    "identity": lambda a: a,
-    "relu": lambda a: np.maximum(a, 0),
-    "sigmoid": lambda a: 0.5 + 0.5 * np.tanh(a / 2),
-    "tanh": np.tanh,
-    "cosine": np.cos,
-    "rbf": lambda a: np.exp(np.minimum(a, 0)),
-}
+# A batch is cut into pieces, which bounds the copies of its rows and the wait for Ctrl-C.
+MAX_PIECE_VALUES = 2**20
+MAX_PIECE_PRODUCTS = 2**34
+# About 100 microseconds of float32 products: less is not worth waking a thread for.
+MIN_THREAD_PRODUCTS = 2**22
+TILE_ROWS = 12  # a multiple of every kernel's tile
 
 
 def kernel_name() -> str:
-    return "numpy"
+    """The kernel in use: the fastest that this machine runs, or the one in `SRELM_KERNEL`."""
+    return _kernel().name
 
 
-def byte_gram_available() -> bool:
-    return False
+def _kernel() -> core.Kernel:
+    kernels = _supported_kernels()
+    name = os.environ.get("SRELM_KERNEL") or next(iter(kernels))
+    if name not in kernels:
+        raise ValueError(
+            f"SRELM_KERNEL is {name!r}, which this machine cannot run. "
+            f"Unset it, or choose from {', '.join(kernels)}."
+        )
+    return kernels[name]
+
+
+_supported_kernels = cache(core.supported_kernels)
+
+
+class _Cascade:
+    """One computation in several kinds of arithmetic, the fastest first.
+
+    Each row falls to the first that accepts it, so its result depends on its own values alone.
+    Most never see a second, which is only packed once a row needs it.
+    """
+
+    def __init__(self, source: Layer | Network, precisions: tuple[str, ...]) -> None:
+        self.layer = layer = source.layer if isinstance(source, Network) else source
+        self._source, self._kernel = source, _kernel()
+        self._kinds = [(precision, False) for precision in precisions]
+        if precisions[0] == "float32" and takes_bytes(layer):
+            self._kinds.insert(0, ("float32", True))
+        self._programs: dict[int, core.Program] = {}
+        self.first = self._program(0)
+
+        width = len(source.coef) if isinstance(source, Network) else 0
+        products = _count_products(layer, on_bytes=self._kinds[0][1]) + width * layer.n_nodes
+        self.thread_rows = max(TILE_ROWS, MIN_THREAD_PRODUCTS // products)
+        most = min(MAX_PIECE_VALUES // max(layer.n_features, width), MAX_PIECE_PRODUCTS // products)
+        self.piece_rows = max(1, most - most % TILE_ROWS if most > TILE_ROWS else most)
+
+    def fill(self, X: Array, out: Array, first_row: int) -> None:
+        if self.first(X, out):
+            self.retry(X, out, first_row)
+
+    def retry(self, X: Array, out: Array, first_row: int) -> None:
+        """Compute the rows that the first program refused."""
+        rows = np.flatnonzero(np.isnan(out[:, 0]))
+        for level in range(1, len(self._kinds)):
+            results = out if len(rows) == len(X) else np.empty_like(out[: len(rows)])
+            n_refused = self._program(level)(X if results is out else X[rows], results)
+            if results is not out:
+                out[rows] = results
+            if not n_refused:
+                return
+            rows = rows[np.isnan(results[:, 0])]
+        _refuse(X[rows[0]], first_row + rows[0], self._kinds[-1][0])
+
+    def _program(self, level: int) -> core.Program:
+        # Threads that race here pack equal programs. A lock could be left held by a fork.
+        if level not in self._programs:
+            precision, on_bytes = self._kinds[level]
+            plan = pack(self._source, precision, on_bytes, self._kernel.panel_width(precision))
+            self._programs[level] = self._kernel.bind(plan, precision)
+        return self._programs[level]
+
+
+def _count_products(layer: Layer, on_bytes: bool) -> int:
+    """A row's work, in float32 products. Four of bytes take the time of one."""
+    first = layer.n_nodes * (1 if layer.weights is None else layer.n_inputs)
+    second = 0
+    if convolution := layer.convolution:
+        first, second = math.prod(convolution.image_shape[:2]) * convolution.filters.size, first
+    return first // (4 if on_bytes else 1) + second + layer.n_features
+
+
+def _refuse(values: Array, row: int, precision: str) -> NoReturn:
+    if not np.isfinite(values).all():
+        column = np.argmin(np.isfinite(values))
+        raise ValueError(
+            f"X holds NaN or infinity: {values[column]} in row {row}, column {column}. "
+            "Fill in such values, or drop their rows."
+        )
+    raise ValueError(
+        f"Row {row} of X, with values up to {np.abs(values).max():.3g}, overflows the model's "
+        f"{precision} arithmetic. Check its units, or rescale X."
+    )
 
 
 class Projector:
+    """Computes a layer's hidden outputs on the calling thread. Threads may share one."""
+
     def __init__(self, layer: Layer, precision: str) -> None:
+        if precision not in PRECISIONS:
+            raise ValueError(f"precision must be one of {PRECISIONS}, not {precision!r}.")
+        if precision == "float32" and not fits_float32(layer):
+            raise ValueError("The hidden layer's weights overflow float32 arithmetic. Rescale X.")
         self.layer, self.precision = layer, precision
-        self._weights = None if layer.weights is None else layer.weights.T.astype(float)
+        self._cascade = _Cascade(layer, (precision,))
 
     def __call__(self, X: Any, out: Array | None = None) -> Array:
-        layer = self.layer
-        X = check_rows(X, layer)
+        """H of shape (n_rows, n_nodes), written to the C-contiguous `out` if that is given."""
+        X = check_rows(X, self.layer)
+        shape = (X.shape[0], self.layer.n_nodes)
         if out is None:
-            out = np.empty((X.shape[0], layer.n_nodes), self.precision)
-        for span in spans(X.shape[0], 256):
-            U = to_matrix(X[span]).astype(float)
-            if not np.isfinite(U).all():
-                raise ValueError("X holds NaN or infinity.")
-            if layer.scaling:
-                U = (U - layer.scaling.offset) * layer.scaling.scale
-                U = np.where(layer.scaling.squashed, np.arcsinh(U), U)
-            if c := layer.convolution:
-                size = c.filters.shape[1]
-                U = sliding_window_view(U.reshape(-1, *c.image_shape), (size, size), (1, 2))
-                U = np.tensordot(U, c.filters.astype(float), ((4, 5, 3), (1, 2, 3)))
-                U = sliding_window_view(np.maximum(U + c.bias, 0), (c.pool, c.pool), (1, 2))
-                U = np.sqrt(U[:, :: c.stride, :: c.stride].mean(axis=(4, 5))).reshape(len(U), -1)
-            A = U[:, layer.columns] if self._weights is None else U @ self._weights
-            A = layer.gain * A + layer.bias
-            if layer.metric is not None:
-                A -= (U**2 @ layer.metric)[:, None]
-            out[span] = _ACTIVATIONS[layer.activation](A)
+            out = np.empty(shape, self.precision)
+        elif out.shape != shape or out.dtype != self.precision:
+            raise ValueError(f"out must be a {self.precision} array of shape {shape}.")
+        for span in spans(len(out), self._cascade.piece_rows):
+            self._cascade.fill(to_matrix(X[span]), out[span], span.start)
         return out
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.layer, self.precision)
 
 
 class Engine:
-    def __init__(self, network: Network) -> None:
-        self._network, self._projector = network, Projector(network.layer, "float64")
+    """Computes a network's outputs without ever storing its hidden layer."""
 
-    def map(self, finish: Callable[[Array], Array], X: Any, n_threads: int) -> Array:
-        return finish(self._projector(X) @ self._network.coef.T + self._network.intercept)
+    def __init__(self, network: Network, n_threads: int) -> None:
+        is_single = network.precision == "float32" and fits_float32(network.layer)
+        self._cascade = cascade = _Cascade(network, PRECISIONS if is_single else ("float64",))
+        self._n_threads = n_threads
+        self._row_shape = (network.layer.n_features,)
+        self._n_outputs = len(network.coef)
+        self._direct_rows = cascade.piece_rows
+        if n_threads > 1:
+            self._direct_rows = min(cascade.piece_rows, 2 * cascade.thread_rows - 1)
+
+    def map(self, finish: Callable[[Array], Array], X: Any) -> Array:
+        """`finish(outputs)`, taken piece by piece so that only its results are ever whole."""
+        if (
+            type(X) is np.ndarray
+            and X.shape[1:] == self._row_shape
+            and X.dtype in KERNEL_DTYPES
+            and len(X) <= self._direct_rows
+        ):
+            return finish(self._outputs(X, 0))
+
+        X = check_rows(X, self._cascade.layer)
+        template = finish(np.empty((0, self._n_outputs)))
+        results = np.empty((X.shape[0], *template.shape[1:]), template.dtype)
+
+        def work(span: slice) -> None:
+            results[span] = finish(self._outputs(to_matrix(X[span]), span.start))
+
+        n_threads = max(1, min(self._n_threads, len(results) // self._cascade.thread_rows))
+        for_each(work, self._cut(len(results), n_threads), n_threads)
+        return results
+
+    def _outputs(self, X: Array, first_row: int) -> Array:
+        outputs = np.empty((len(X), self._n_outputs))
+        if self._cascade.first(X, outputs):
+            self._cascade.retry(X, outputs, first_row)
+        return outputs
+
+    def _cut(self, n_rows: int, n_threads: int) -> list[slice]:
+        """Pieces of whole tiles, equally many for each thread."""
+        piece_rows = self._cascade.piece_rows
+        n_pieces = n_threads * max(1, math.ceil(n_rows / (n_threads * piece_rows)))
+        n_tiles = max(1, math.ceil(n_rows / (n_pieces * TILE_ROWS)))
+        return spans(n_rows, min(piece_rows, n_tiles * TILE_ROWS))
+
+
+def byte_gram_available() -> bool:
+    """Whether the kernel in use has `add_byte_gram`, which it does where that beats BLAS."""
+    return _kernel().has_gram
+
+
+def add_byte_gram(Q: Array, gram: Array, n_threads: int) -> None:
+    """Add Q'Q exactly to the lower triangle of `gram`, whose upper triangle is scratch.
+
+    Parameters
+    ----------
+    Q : C-contiguous uint8 array of shape (n_rows, n_nodes), with at most 16,384 rows
+    gram : C-contiguous float64 array of shape (n_nodes, n_nodes)
+    """
+    kernel = _kernel()
+    n_rows, n_nodes = Q.shape
+    if gram.shape != (n_nodes, n_nodes):
+        raise ValueError(f"gram has shape {gram.shape}, but Q has {n_nodes} columns.")
+    if n_rows == 0:
+        return
+    packed = aligned_zeros((core.gram_size(n_rows, n_nodes),), np.uint8)
+    bands = range(math.ceil(n_nodes / core.GRAM_BAND))
+    for_each(lambda band: kernel.gram_pack(Q, band, packed), bands, n_threads)
+    # The longest bands go first, so that the threads end together.
+    for_each(lambda band: kernel.gram_add(packed, n_rows, band, gram), bands[::-1], n_threads)
+
+
+def to_bytes(H: Array, low: Array, step: Array, out: Array) -> None:
+    """Write `clip(round((H - low) / step), 0, 255)` to uint8 `out`, from C-contiguous float32."""
+    _kernel().to_bytes(H, low, step, out)

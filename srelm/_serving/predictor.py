@@ -33,8 +33,7 @@ class Predictor:
     def __init__(self, model: Model, n_threads: int | None = 1) -> None:
         self._model = model
         self._requested_threads = n_threads
-        self._n_threads = count_threads(n_threads)
-        self._engine = Engine(model.network)
+        self._engine = Engine(model.network, count_threads(n_threads))
         self.classes_ = model.classes
         self.n_features_in_ = model.network.layer.n_features
 
@@ -90,7 +89,7 @@ class Predictor:
     def _apply(self, finish: Callable[[Array], Array], X: Any) -> Array:
         if type(X) is not np.ndarray and hasattr(X, "columns"):
             X = self._from_frame(X)
-        return self._engine.map(finish, X, self._n_threads)
+        return self._engine.map(finish, X)
 
     def _from_frame(self, frame: Any) -> Any:
         if self._model.intake is not None:

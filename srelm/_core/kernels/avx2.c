@@ -1,0 +1,69 @@
+/* AVX2 with FMA. See portable.c for what each definition means. */
+#include <immintrin.h>
+
+#include "generic/prelude.h"
+
+enum { LANES = 32 / sizeof(real), PANEL_VECS = 2, TILE_ROWS = 6, SHORT_ROWS = 2 };
+
+typedef BY_PRECISION(__m256, __m256d) vec;
+#define OP(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
+
+INLINE vec vec_load(const real *p) { return OP(loadu)(p); }
+INLINE void vec_store(real *p, vec a) { OP(storeu)(p, a); }
+INLINE vec vec_splat(real x) { return OP(set1)(x); }
+INLINE vec vec_add(vec a, vec b) { return OP(add)(a, b); }
+INLINE vec vec_sub(vec a, vec b) { return OP(sub)(a, b); }
+INLINE vec vec_mul(vec a, vec b) { return OP(mul)(a, b); }
+INLINE vec vec_div(vec a, vec b) { return OP(div)(a, b); }
+INLINE vec vec_sqrt(vec a) { return OP(sqrt)(a); }
+INLINE vec vec_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
+INLINE vec vec_min(vec a, vec b) { return OP(min)(a, b); }
+INLINE vec vec_max(vec a, vec b) { return OP(max)(a, b); }
+
+#if SRELM_BITS == 64
+INLINE real vec_sum(vec a) {
+    const __m128d two = _mm_add_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd(a, 1));
+    return _mm_cvtsd_f64(_mm_add_sd(two, _mm_unpackhi_pd(two, two)));
+}
+
+INLINE vec vec_shift_to_exponent(vec a) {
+    return _mm256_castsi256_pd(_mm256_slli_epi64(_mm256_castpd_si256(a), 52));
+}
+
+INLINE unsigned nonzero_lanes(const void *p) {
+    const __m256i zero = _mm256_cmpeq_epi64(_mm256_loadu_si256(p), _mm256_setzero_si256());
+    return 0xfu ^ (unsigned)_mm256_movemask_pd(_mm256_castsi256_pd(zero));
+}
+#else
+INLINE real vec_sum(vec a) {
+    const __m128 four = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
+    const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+
+INLINE vec vec_shift_to_exponent(vec a) {
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a), 23));
+}
+
+INLINE unsigned nonzero_lanes(const void *p) {
+    const __m256i zero = _mm256_cmpeq_epi32(_mm256_loadu_si256(p), _mm256_setzero_si256());
+    return 0xffu ^ (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(zero));
+}
+
+typedef __m256i ivec;
+enum { CENTRES_BYTES = 0 };
+
+INLINE ivec ivec_load(const void *p) { return _mm256_loadu_si256(p); }
+INLINE ivec ivec_splat(int32_t x) { return _mm256_set1_epi32(x); }
+INLINE ivec ivec_sub(ivec a, ivec b) { return _mm256_sub_epi32(a, b); }
+INLINE vec ivec_to_vec(ivec a) { return _mm256_cvtepi32_ps(a); }
+
+/* vpmaddubsw saturates at int16. Weights within +-63 never reach that, but the full bytes of a Gram
+ * product would, so this kernel has none. */
+INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
+    const ivec pairs = _mm256_maddubs_epi16(x, w);
+    return _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+}
+#endif
+
+#include "generic/routines.h"

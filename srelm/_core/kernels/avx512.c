@@ -1,0 +1,62 @@
+/* AVX-512 with VNNI. See portable.c for what each definition means. */
+#include <immintrin.h>
+
+#include "generic/prelude.h"
+
+/* 12 x 2 sums fill the registers as 6 x 4 would, but a narrow panel has more zeros to skip. */
+enum { LANES = 64 / sizeof(real), PANEL_VECS = 2, TILE_ROWS = 12, SHORT_ROWS = 4 };
+
+typedef BY_PRECISION(__m512, __m512d) vec;
+#define OP(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
+
+INLINE vec vec_load(const real *p) { return OP(loadu)(p); }
+INLINE void vec_store(real *p, vec a) { OP(storeu)(p, a); }
+INLINE vec vec_splat(real x) { return OP(set1)(x); }
+INLINE vec vec_add(vec a, vec b) { return OP(add)(a, b); }
+INLINE vec vec_sub(vec a, vec b) { return OP(sub)(a, b); }
+INLINE vec vec_mul(vec a, vec b) { return OP(mul)(a, b); }
+INLINE vec vec_div(vec a, vec b) { return OP(div)(a, b); }
+INLINE vec vec_sqrt(vec a) { return OP(sqrt)(a); }
+INLINE vec vec_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
+INLINE vec vec_min(vec a, vec b) { return OP(min)(a, b); }
+INLINE vec vec_max(vec a, vec b) { return OP(max)(a, b); }
+INLINE real vec_sum(vec a) { return OP(reduce_add)(a); }
+
+INLINE vec vec_shift_to_exponent(vec a) {
+    return BY_PRECISION(_mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23)),
+                        _mm512_castsi512_pd(_mm512_slli_epi64(_mm512_castpd_si512(a), 52)));
+}
+
+INLINE unsigned nonzero_lanes(const void *p) {
+    const __m512i bits = _mm512_loadu_si512(p);
+    return BY_PRECISION(_mm512_test_epi32_mask, _mm512_test_epi64_mask)(bits, bits);
+}
+
+#if SRELM_BITS == 32
+typedef __m512i ivec;
+enum { CENTRES_BYTES = 0 };
+
+INLINE ivec ivec_load(const void *p) { return _mm512_loadu_si512(p); }
+INLINE ivec ivec_splat(int32_t x) { return _mm512_set1_epi32(x); }
+INLINE ivec ivec_sub(ivec a, ivec b) { return _mm512_sub_epi32(a, b); }
+INLINE vec ivec_to_vec(ivec a) { return _mm512_cvtepi32_ps(a); }
+
+INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
+#if defined(__GNUC__) && !defined(__clang__)
+    /* Given the intrinsic, GCC copies or spills every sum on every step. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
+    return sum;
+#else
+    return _mm512_dpbusd_epi32(sum, x, w);
+#endif
+}
+
+#define HAS_GRAM
+enum { GRAM_ROWS = 8, GRAM_VECS = 3, GRAM_SHIFT = 128 };
+
+INLINE void ivec_store(int32_t *p, ivec a) { _mm512_storeu_si512(p, a); }
+INLINE ivec gram_shift(ivec w) { return _mm512_xor_si512(w, _mm512_set1_epi8(-128)); }
+INLINE ivec gram_dot(ivec sum, ivec x, ivec w) { return dot_quads(sum, x, w); }
+#endif
+
+#include "generic/routines.h"

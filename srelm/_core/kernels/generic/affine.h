@@ -1,0 +1,148 @@
+/* The affine map, in tiles of rows by nodes whose sums stay in registers.
+ *
+ * Every sum runs over its steps in the same order whatever the tile's shape, and a skipped step
+ * would have added zero. So a row's result does not depend on the rows beside it.
+ */
+
+enum {
+    PANEL = PANEL_VECS * LANES,
+    /* A lone row takes several panels at once, for enough independent sums to hide latency. */
+    WIDE_VECS = 8,
+    WIDE = WIDE_VECS * LANES,
+    STEP_BYTES = sizeof(real)
+};
+
+INLINE ptrdiff_t count_steps(const srelm_affine *map) {
+    return map->on_bytes ? divide_up(map->n_inputs, 4) : map->n_inputs;
+}
+
+INLINE ptrdiff_t count_words(const srelm_affine *map) { return divide_up(count_steps(map), 64); }
+
+/* Some rows of input, and where their results go. */
+typedef struct {
+    const char *u;        /* [row][step] */
+    ptrdiff_t u_stride;   /* in bytes */
+    const uint64_t *live; /* [step / 64]: a bit for each step that is non-zero in any of the rows */
+    real *h;              /* [row][node - first] */
+    ptrdiff_t h_stride;
+    real floor; /* Results are raised to this. */
+} affine_rows;
+
+/* n_rows by n_vecs * LANES results, from `node` on. The first three arguments are constants. */
+INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
+                        const srelm_affine *map, const affine_rows *rows, ptrdiff_t node, real *h) {
+    const ptrdiff_t n_words = count_words(map), panel_size = count_steps(map) * PANEL;
+    const real *weights = (const real *)map->weights + node / PANEL * panel_size;
+    const uint64_t *used = map->used + node / PANEL * n_words;
+    const ptrdiff_t u_stride = rows->u_stride;
+#define EACH_ROW UNROLLED for (int r = 0; r < n_rows; r++)
+#define EACH_VEC UNROLLED for (int v = 0; v < n_vecs; v++)
+#define WEIGHTS (w + v / PANEL_VECS * panel_size + v % PANEL_VECS * LANES)
+
+    vec sums[TILE_ROWS][WIDE_VECS];
+    EACH_ROW EACH_VEC sums[r][v] = vec_splat(0);
+#if SRELM_BITS == 32
+    /* `blank` is what a row of zeros sums to, which is not zero where bytes are centred. */
+    ivec exact[TILE_ROWS][WIDE_VECS], blank[WIDE_VECS];
+    EACH_ROW EACH_VEC exact[r][v] = ivec_splat(0);
+    EACH_VEC blank[v] = ivec_splat(0);
+#endif
+
+    for (ptrdiff_t word = 0; word < n_words; word++) {
+        uint64_t steps = 0;
+        UNROLLED for (int p = 0; p < n_vecs / PANEL_VECS; p++) steps |= used[p * n_words + word];
+        for (steps &= rows->live[word]; steps; steps &= steps - 1) {
+            const ptrdiff_t step = 64 * word + lowest_bit(steps);
+            const real *w = weights + step * PANEL;
+            const char *u = rows->u + step * STEP_BYTES;
+            if (!on_bytes) {
+                vec column[WIDE_VECS];
+                EACH_VEC column[v] = vec_load(WEIGHTS);
+                EACH_ROW {
+                    const vec x = vec_splat(*(const real *)(u + r * u_stride));
+                    EACH_VEC sums[r][v] = vec_fma(x, column[v], sums[r][v]);
+                }
+            }
+#if SRELM_BITS == 32
+            if (on_bytes) {
+                ivec column[WIDE_VECS];
+                EACH_VEC column[v] = ivec_load(WEIGHTS);
+                if (CENTRES_BYTES) EACH_VEC blank[v] = dot_quads(blank[v], ivec_splat(0), column[v]);
+                EACH_ROW {
+                    const ivec x = ivec_splat(read_quad(u + r * u_stride));
+                    EACH_VEC exact[r][v] = dot_quads(exact[r][v], x, column[v]);
+                }
+            }
+#endif
+        }
+    }
+
+    const ptrdiff_t h_stride = rows->h_stride;
+    const vec floor = vec_splat(rows->floor);
+    EACH_VEC {
+        const vec gain = vec_load((const real *)map->gain + node + v * LANES);
+        const vec bias = vec_load((const real *)map->bias + node + v * LANES);
+        EACH_ROW {
+#if SRELM_BITS == 32
+            if (on_bytes) sums[r][v] = ivec_to_vec(ivec_sub(exact[r][v], blank[v]));
+#endif
+            vec_store(h + r * h_stride + v * LANES, vec_max(floor, vec_fma(sums[r][v], gain, bias)));
+        }
+    }
+#undef EACH_ROW
+#undef EACH_VEC
+#undef WEIGHTS
+}
+
+INLINE void affine_strip(const int on_bytes, const int n_rows, const srelm_affine *map,
+                         const affine_rows *rows, ptrdiff_t first, ptrdiff_t last) {
+    ptrdiff_t node = first;
+    if (n_rows == 1)
+        for (; node + WIDE <= last; node += WIDE)
+            affine_tile(on_bytes, 1, WIDE_VECS, map, rows, node, rows->h + (node - first));
+    for (; node < last; node += PANEL)
+        affine_tile(on_bytes, n_rows, PANEL_VECS, map, rows, node, rows->h + (node - first));
+}
+
+/* The height of the next tile, when this many rows are left. */
+INLINE int tile_height(ptrdiff_t n_rows) {
+    return n_rows >= TILE_ROWS ? TILE_ROWS : n_rows >= SHORT_ROWS ? SHORT_ROWS : 1;
+}
+
+/* Nodes [first, last), which are whole panels, of a tile's height of rows. */
+OUTLINE void apply_affine(const srelm_affine *map, const affine_rows *rows, int height,
+                          ptrdiff_t first, ptrdiff_t last) {
+    if (SRELM_BITS == 32 && map->on_bytes) {
+        if (height == TILE_ROWS) affine_strip(1, TILE_ROWS, map, rows, first, last);
+        else if (height == SHORT_ROWS) affine_strip(1, SHORT_ROWS, map, rows, first, last);
+        else affine_strip(1, 1, map, rows, first, last);
+    } else {
+        if (height == TILE_ROWS) affine_strip(0, TILE_ROWS, map, rows, first, last);
+        else if (height == SHORT_ROWS) affine_strip(0, SHORT_ROWS, map, rows, first, last);
+        else affine_strip(0, 1, map, rows, first, last);
+    }
+}
+
+/* Add a row's non-zero steps to `live`. The row is readable up to a whole vector. */
+static void mark_live_steps(const char *u, ptrdiff_t n_steps, uint64_t *live) {
+    for (ptrdiff_t first = 0; first < n_steps; first += 64) {
+        uint64_t steps = 0;
+        for (ptrdiff_t i = 0; i < smaller(64, n_steps - first); i += LANES)
+            steps |= (uint64_t)nonzero_lanes(u + (first + i) * STEP_BYTES) << i;
+        live[first / 64] |= steps;
+    }
+}
+
+/* The same results for nodes that each read one column. */
+static void apply_columns(const srelm_affine *map, const int64_t *columns, const affine_rows *rows,
+                          int height, ptrdiff_t first, ptrdiff_t last) {
+    const real *gain = map->gain, *bias = map->bias;
+    for (int r = 0; r < height; r++) {
+        const real *u = (const real *)(rows->u + r * rows->u_stride);
+        real *h = rows->h + r * rows->h_stride;
+        for (ptrdiff_t node = first; node < last; node++) {
+            const real a = node < map->n_nodes ? gain[node] * u[columns[node]] + bias[node] : 0;
+            h[node - first] = a < rows->floor ? rows->floor : a;
+        }
+    }
+}

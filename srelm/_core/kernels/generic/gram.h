@@ -1,0 +1,94 @@
+/* For training: hidden outputs rounded to bytes, and their exact Gram product. */
+
+static void to_bytes(const float *restrict h, const float *restrict low, const float *restrict step,
+                     uint8_t *restrict out, ptrdiff_t n) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        float level = (h[i] - low[i]) / step[i];
+        level = level > 0 ? level : 0;
+        level = level < 255 ? level : 255;
+        out[i] = (uint8_t)(int32_t)(level + 0x1p23f - 0x1p23f);
+    }
+}
+
+#if defined(HAS_GRAM)
+/* The instruction set provides tiles of GRAM_ROWS by GRAM_VECS, and
+ *     gram_dot(sum, x, gram_shift(w)) = sum + x . (w - GRAM_SHIFT)
+ * for quads of any uint8. Q is packed as [strip][step][node of the strip] quads: a strip is LANES
+ * nodes, and a step is four rows.
+ */
+enum { BAND_STRIPS = SRELM_GRAM_BAND / LANES, VEC_BYTES = 4 * LANES };
+
+INLINE void interleave(const uint8_t *restrict q, ptrdiff_t stride, uint32_t *restrict quads) {
+    for (int i = 0; i < LANES; i++)
+        quads[i] = (uint32_t)q[i] | (uint32_t)q[stride + i] << 8 |
+                   (uint32_t)q[2 * stride + i] << 16 | (uint32_t)q[3 * stride + i] << 24;
+}
+
+static void gram_pack(const uint8_t *q, ptrdiff_t n_rows, ptrdiff_t n_nodes, ptrdiff_t band,
+                      uint8_t *packed) {
+    const ptrdiff_t n_steps = divide_up(n_rows, 4);
+    for (ptrdiff_t step = 0; step < n_steps; step++)
+        for (ptrdiff_t strip = band * BAND_STRIPS; strip < (band + 1) * BAND_STRIPS; strip++) {
+            const ptrdiff_t row = 4 * step, node = strip * LANES;
+            uint32_t quads[LANES];
+            if (row + 4 <= n_rows && node + LANES <= n_nodes) {
+                interleave(q + row * n_nodes + node, n_nodes, quads);
+            } else {
+                uint8_t edge[4 * LANES] = {0};
+                for (ptrdiff_t r = 0; r < smaller(4, n_rows - row); r++)
+                    for (ptrdiff_t i = 0; i < smaller(LANES, n_nodes - node); i++)
+                        edge[r * LANES + i] = q[(row + r) * n_nodes + node + i];
+                interleave(edge, LANES, quads);
+            }
+            memcpy(packed + (strip * n_steps + step) * VEC_BYTES, quads, VEC_BYTES);
+        }
+}
+
+/* The products of GRAM_ROWS nodes at `x` with the GRAM_VECS strips at `w`, less the shift. */
+OUTLINE void gram_tile(const uint8_t *x, const uint8_t *w, ptrdiff_t strip_size, int32_t *products) {
+#define EACH_ROW UNROLLED for (int r = 0; r < GRAM_ROWS; r++)
+#define EACH_VEC UNROLLED for (int v = 0; v < GRAM_VECS; v++)
+    ivec sums[GRAM_ROWS][GRAM_VECS];
+    EACH_ROW EACH_VEC sums[r][v] = ivec_splat(0);
+    for (ptrdiff_t at = 0; at < strip_size; at += VEC_BYTES) {
+        ivec columns[GRAM_VECS];
+        EACH_VEC columns[v] = gram_shift(ivec_load(w + v * strip_size + at));
+        EACH_ROW {
+            const ivec quad = ivec_splat(read_quad(x + at + 4 * r));
+            EACH_VEC sums[r][v] = gram_dot(sums[r][v], quad, columns[v]);
+        }
+    }
+    EACH_ROW EACH_VEC ivec_store(products + (r * GRAM_VECS + v) * LANES, sums[r][v]);
+#undef EACH_ROW
+#undef EACH_VEC
+}
+
+static void gram_add(const uint8_t *packed, ptrdiff_t n_rows, ptrdiff_t n_nodes, ptrdiff_t band,
+                     double *gram) {
+    enum { WIDTH = GRAM_VECS * LANES };
+    const ptrdiff_t strip_size = divide_up(n_rows, 4) * VEC_BYTES;
+    const ptrdiff_t first = band * SRELM_GRAM_BAND, last = smaller(n_nodes, first + SRELM_GRAM_BAND);
+
+    int32_t totals[SRELM_GRAM_BAND]; /* Each node's sum over the rows, to undo the shift. */
+    for (ptrdiff_t s = 0; s < BAND_STRIPS; s++) {
+        const uint8_t *strip = packed + (band * BAND_STRIPS + s) * strip_size;
+        ivec sum = ivec_splat(0);
+        for (ptrdiff_t at = 0; at < strip_size; at += VEC_BYTES)
+            sum = gram_dot(sum, ivec_load(strip + at), ivec_splat(0x01010101));
+        ivec_store(totals + s * LANES, sum);
+    }
+
+    for (ptrdiff_t column = 0; column < last; column += WIDTH)
+        for (ptrdiff_t row = larger(first, column); row < last; row += GRAM_ROWS) {
+            int32_t products[GRAM_ROWS * WIDTH];
+            gram_tile(packed + row / LANES * strip_size + row % LANES * 4,
+                      packed + column / LANES * strip_size, strip_size, products);
+            for (ptrdiff_t r = 0; r < smaller(GRAM_ROWS, last - row); r++) {
+                const int32_t shift = GRAM_SHIFT * totals[row + r - first];
+                double *target = gram + (row + r) * n_nodes + column;
+                for (ptrdiff_t j = 0; j < smaller(WIDTH, n_nodes - column); j++)
+                    target[j] += products[r * WIDTH + j] + shift;
+            }
+        }
+}
+#endif

@@ -1,0 +1,47 @@
+/* y += coef @ h, for the few rows and nodes of h that are in the cache. */
+
+enum { READOUT_OUTPUTS = 5 };
+
+typedef struct {
+    const real *h; /* [row][node] */
+    ptrdiff_t h_stride;
+    const real *coef; /* [output][node] */
+    ptrdiff_t coef_stride;
+    ptrdiff_t n_nodes; /* whole vectors */
+    ptrdiff_t n_outputs;
+    double *y; /* [row][output] */
+} readout;
+
+/* The first two arguments are constants. Each sum's order is the same whatever they are. */
+INLINE void readout_tile(const int n_rows, const int n_outputs, const readout *job, ptrdiff_t row,
+                         ptrdiff_t output) {
+    const real *h = job->h + row * job->h_stride, *coef = job->coef + output * job->coef_stride;
+#define EACH_ROW UNROLLED for (int r = 0; r < n_rows; r++)
+#define EACH_OUTPUT UNROLLED for (int o = 0; o < n_outputs; o++)
+    vec sums[SHORT_ROWS][READOUT_OUTPUTS];
+    EACH_ROW EACH_OUTPUT sums[r][o] = vec_splat(0);
+    for (ptrdiff_t node = 0; node < job->n_nodes; node += LANES) {
+        vec values[SHORT_ROWS];
+        EACH_ROW values[r] = vec_load(h + r * job->h_stride + node);
+        EACH_OUTPUT {
+            const vec weights = vec_load(coef + o * job->coef_stride + node);
+            EACH_ROW sums[r][o] = vec_fma(values[r], weights, sums[r][o]);
+        }
+    }
+    EACH_ROW EACH_OUTPUT job->y[(row + r) * job->n_outputs + output + o] += vec_sum(sums[r][o]);
+#undef EACH_ROW
+#undef EACH_OUTPUT
+}
+
+INLINE void readout_strip(const int n_rows, const readout *job, ptrdiff_t row) {
+    ptrdiff_t output = 0;
+    for (; output + READOUT_OUTPUTS <= job->n_outputs; output += READOUT_OUTPUTS)
+        readout_tile(n_rows, READOUT_OUTPUTS, job, row, output);
+    for (; output < job->n_outputs; output++) readout_tile(n_rows, 1, job, row, output);
+}
+
+OUTLINE void add_readout(const readout *job, int height) {
+    if (height == 1) readout_strip(1, job, 0);
+    else
+        for (int row = 0; row < height; row += SHORT_ROWS) readout_strip(SHORT_ROWS, job, row);
+}

@@ -1,0 +1,80 @@
+/* 64-bit Arm, compiled with and without the dot product extension. See portable.c for what each
+ * definition means. */
+#include <arm_neon.h>
+
+#include "generic/prelude.h"
+
+enum { LANES = 16 / sizeof(real), PANEL_VECS = 4, TILE_ROWS = 4, SHORT_ROWS = 2 };
+
+typedef BY_PRECISION(float32x4_t, float64x2_t) vec;
+#define OP(name, ...) BY_PRECISION(name##_f32(__VA_ARGS__), name##_f64(__VA_ARGS__))
+
+INLINE vec vec_load(const real *p) { return OP(vld1q, p); }
+INLINE void vec_store(real *p, vec a) { OP(vst1q, p, a); }
+INLINE vec vec_splat(real x) { return OP(vdupq_n, x); }
+INLINE vec vec_add(vec a, vec b) { return OP(vaddq, a, b); }
+INLINE vec vec_sub(vec a, vec b) { return OP(vsubq, a, b); }
+INLINE vec vec_mul(vec a, vec b) { return OP(vmulq, a, b); }
+INLINE vec vec_div(vec a, vec b) { return OP(vdivq, a, b); }
+INLINE vec vec_sqrt(vec a) { return OP(vsqrtq, a); }
+INLINE vec vec_fma(vec a, vec b, vec c) { return OP(vfmaq, c, a, b); }
+INLINE vec vec_min(vec a, vec b) { return OP(vminq, a, b); }
+INLINE vec vec_max(vec a, vec b) { return OP(vmaxq, a, b); }
+INLINE real vec_sum(vec a) { return OP(vaddvq, a); }
+
+#if SRELM_BITS == 64
+INLINE vec vec_shift_to_exponent(vec a) {
+    return vreinterpretq_f64_u64(vshlq_n_u64(vreinterpretq_u64_f64(a), 52));
+}
+
+INLINE unsigned nonzero_lanes(const void *p) {
+    static const uint64_t values[] = {1, 2};
+    const uint64x2_t bits = vreinterpretq_u64_u8(vld1q_u8(p));
+    return (unsigned)vaddvq_u64(vandq_u64(vtstq_u64(bits, bits), vld1q_u64(values)));
+}
+#else
+INLINE vec vec_shift_to_exponent(vec a) {
+    return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(a), 23));
+}
+
+INLINE unsigned nonzero_lanes(const void *p) {
+    static const uint32_t values[] = {1, 2, 4, 8};
+    const uint32x4_t bits = vreinterpretq_u32_u8(vld1q_u8(p));
+    return vaddvq_u32(vandq_u32(vtstq_u32(bits, bits), vld1q_u32(values)));
+}
+
+typedef int32x4_t ivec;
+/* The mixed-sign product, usdot, is missing from many CPUs that have sdot. */
+enum { CENTRES_BYTES = 1 };
+
+INLINE ivec ivec_load(const void *p) { return vreinterpretq_s32_u8(vld1q_u8(p)); }
+INLINE ivec ivec_splat(int32_t x) { return vdupq_n_s32(x); }
+INLINE ivec ivec_sub(ivec a, ivec b) { return vsubq_s32(a, b); }
+INLINE vec ivec_to_vec(ivec a) { return vcvtq_f32_s32(a); }
+
+INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
+    const int8x16_t centred = veorq_s8(vreinterpretq_s8_s32(x), vdupq_n_s8(-128));
+    const int8x16_t weights = vreinterpretq_s8_s32(w);
+#if defined(__ARM_FEATURE_DOTPROD)
+    return vdotq_s32(sum, centred, weights);
+#else
+    const int16x8_t low = vmull_s8(vget_low_s8(centred), vget_low_s8(weights));
+    return vpadalq_s16(sum, vpaddq_s16(low, vmull_high_s8(centred, weights)));
+#endif
+}
+
+#if defined(__ARM_FEATURE_DOTPROD)
+#define HAS_GRAM
+enum { GRAM_ROWS = 4, GRAM_VECS = 6, GRAM_SHIFT = 0 };
+
+INLINE void ivec_store(int32_t *p, ivec a) { vst1q_s32(p, a); }
+INLINE ivec gram_shift(ivec w) { return w; }
+
+INLINE ivec gram_dot(ivec sum, ivec x, ivec w) {
+    return vreinterpretq_s32_u32(
+        vdotq_u32(vreinterpretq_u32_s32(sum), vreinterpretq_u8_s32(x), vreinterpretq_u8_s32(w)));
+}
+#endif
+#endif
+
+#include "generic/routines.h"
