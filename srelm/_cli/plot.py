@@ -85,5 +85,5 @@ def _find_mistakes(estimator: Any, data: str, options: Options) -> Any:
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         display = MistakesDisplay._from_batches(estimator, batches(), N_IMAGES, shape)
     if files and display.n_wrong:
-        echo_fields((f"Row {row}", files[row]) for row in display.rows)
+        echo_fields((f"#{row}", files[row]) for row in display.rows)
     return display

@@ -17,6 +17,7 @@ from srelm.io import Dataset
 # The paper's RELM and SRELM differ in lambda and L as well as in pruning. RELM on SRELM's own pool
 # and lambda shows what pruning does alone.
 UNPRUNED = "SRELM's pool, unpruned"
+SEARCH_SEED = 0
 
 
 class Runs(NamedTuple):
@@ -42,7 +43,7 @@ def run(train: Dataset, test: Dataset, protocol: Protocol, runtime: Runtime) -> 
     """The search has a draw of its own. In each run, all methods get the same new draw."""
     protocol.check(train, test)
     grids, search_times = {}, {}
-    sample = protocol.draw(train, test, seed=0)
+    sample = protocol.draw(train, test, SEARCH_SEED)
     for method, search in GRIDS.items():
         start = perf_counter()
         grids[method] = search(sample, protocol, runtime)
@@ -53,7 +54,7 @@ def run(train: Dataset, test: Dataset, protocol: Protocol, runtime: Runtime) -> 
         trials = np.empty((len(settings), 4, protocol.n_runs))
         with runtime.progress(stage, "runs", protocol.n_runs) as bar:
             for index in range(protocol.n_runs):
-                sample = protocol.draw(train, test, seed=index + 1)
+                sample = protocol.draw(train, test, SEARCH_SEED + 1 + index)
                 trials[..., index] = [_try(*case, sample, runtime) for case in settings.items()]
                 bar.update()
         pairs = zip(settings, trials, strict=True)

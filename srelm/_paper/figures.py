@@ -51,7 +51,7 @@ def surfaces(results: Results) -> Any:
 
 def runs(results: Results) -> Any:
     """Figure 3: test accuracy in each run."""
-    figure = _figure((11, 4.2), "Figure 3: test accuracy in each run")
+    figure = _figure((11, 4.6), "Figure 3: test accuracy in each run, and its mean")
     panels = {
         "At the paper's settings": results.as_published,
         "At the settings found here": results.as_found,
@@ -61,12 +61,12 @@ def runs(results: Results) -> Any:
     for ax, (title, methods) in zip(axes, panels.items(), strict=True):
         for (method, colour), marker in zip(COLOURS.items(), "s^o", strict=True):
             percent = 100 * methods[method].accuracy
-            label = f"{method}: mean {percent.mean():.2f}"
-            ax.plot(numbers, percent, color=colour, marker=marker, markersize=4.5, label=label)
-        ax.set(title=title, xlabel="Run", xticks=numbers)
-        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3, frameon=False)
+            ax.plot(numbers, percent, color=colour, marker=marker, markersize=4.5, label=method)
+        means = ", ".join(f"{name} {methods[name].accuracy.mean():.2%}" for name in COLOURS)
+        ax.set(title=f"{title}\n{means}", xlabel="Run", xticks=numbers)
         tidy(ax, grid="y")
     axes[0].set_ylabel("Accuracy, %")
+    figure.legend(handles=axes[0].lines, loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 

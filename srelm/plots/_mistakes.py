@@ -89,7 +89,8 @@ class MistakesDisplay(Display):
                 "Mistakes are drawn for classifiers that give each row one class, "
                 f"but this is a {task} model."
             )
-        classes, worst = estimator.classes_, []
+        classes = estimator.classes_
+        worst: list[tuple[Any, ...]] = []
         n_wrong, n_samples, any_known = 0, 0, False
         for X, y in batches:
             y, probabilities = column_or_1d(y), np.asarray(estimator.predict_proba(X))
@@ -130,7 +131,7 @@ class MistakesDisplay(Display):
         chances = [f"{probability:.1%}" for probability in self.probabilities]
         if self.images is None:
             names = [
-                f"row {row}: is {shorten(label)}, said {shorten(said)}"
+                f"#{row}: is {shorten(label)}, said {shorten(said)}"
                 for row, label, said in mistakes
             ]
             bars = ax.barh(range(len(names)), self.probabilities, color=ORANGE)
@@ -141,7 +142,7 @@ class MistakesDisplay(Display):
             tidy(ax, grid="x")
             return
         captions = [
-            f"is {shorten(label, 12)}\nsaid {shorten(said, 11)}\n{chance}, row {row}"
+            f"is {shorten(label, 11)}\nsaid {shorten(said, 9)}\n#{row}: {chance}"
             for (row, label, said), chance in zip(mistakes, chances, strict=True)
         ]
         levels = self.images.astype(float)

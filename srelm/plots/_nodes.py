@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from srelm._estimators.base import Pruned
 from srelm._model.intake import TableIntake
 from srelm._model.model import Model
 from srelm._model.network import Array, Layer
@@ -42,7 +41,7 @@ class SensitivityDisplay(Display):
     def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
         """Draw the `sensitivities_` of a fitted or loaded estimator, in `ax` if given."""
         model_of(estimator)
-        if not isinstance(estimator, Pruned):
+        if not hasattr(estimator, "sensitivities_"):
             raise ValueError(
                 f"{type(estimator).__name__} does not rank its nodes, so it has no sensitivities. "
                 f"S{type(estimator).__name__} does."

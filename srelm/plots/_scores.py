@@ -53,12 +53,11 @@ class ScoreCurveDisplay(Display):
         ax.plot(self.n_kept, chosen, "o", color=ORANGE, markersize=8, label=note)
         ax.set(title="Score by the number of nodes", ylabel=label)
         _label_sizes(ax)
-        ax.legend(loc="lower right" if self.scoring == "accuracy" else "upper right")
+        ax.legend(loc="best")
         tidy(ax)
 
-        # The first few nodes score so badly that they would flatten the rest of the curve, and so
-        # would the spike in error where there are as many nodes as rows.
-        in_view = self.sizes >= self.n_kept / 32
+        # The error can spike where there are as many nodes as rows, and would flatten the rest.
+        in_view = _in_view(self.sizes, self.n_kept)
         near = values[in_view]
         top = near.max() if self.scoring == "accuracy" else min(near.max(), 3 * near[0])
         if margin := 0.06 * (top - near.min()):
@@ -108,24 +107,25 @@ class ScoreSurfaceDisplay(Display):
         return cls(*grid, estimator.scoring_, estimator.alpha_, estimator.n_hidden_).plot(ax)
 
     def _draw(self, ax: Any) -> None:
-        values, label = _as_shown(self.scores, self.scoring)
+        in_view = _in_view(self.sizes, self.n_kept)
+        values, label = _as_shown(self.scores[:, in_view], self.scoring)
         # Colours are spent on the better scores, between which the choice lies.
         if self.scoring == "accuracy":
             scale, extend = {"vmin": np.nanquantile(values, 0.25), "cmap": "viridis"}, "min"
         else:
-            scale, extend = {"vmax": np.nanquantile(values, 0.75), "cmap": "viridis_r"}, "max"
-        mesh = ax.pcolormesh(
-            _edges(self.sizes), _edges(self.alphas), values, rasterized=True, **scale
-        )
+            worst = min(np.nanquantile(values, 0.75), 2 * np.nanmin(values))
+            scale, extend = {"vmax": worst, "cmap": "viridis_r"}, "max"
+        edges = _edges(self.sizes[in_view]), _edges(self.alphas)
+        mesh = ax.pcolormesh(*edges, values, rasterized=True, **scale)
         ax.figure.colorbar(mesh, ax=ax, label=label, extend=extend)
-        note = f"Chosen: alpha {self.alpha:.3g}, size {self.n_kept:,}"
+        note = f"Chosen: alpha {_brief(self.alpha)}, size {self.n_kept:,}"
         style = {"color": ORANGE, "markeredgecolor": "white", "markersize": 9, "clip_on": False}
         ax.plot(self.n_kept, self.alpha, "o", label=note, **style)
         ax.set(title="Score by alpha and the number of nodes", ylabel="alpha", yscale="log")
         if len(self.alphas) <= 12:
-            ax.set_yticks(self.alphas, [f"{alpha:.3g}" for alpha in self.alphas])
+            ax.set_yticks(self.alphas, map(_brief, self.alphas))
         _label_sizes(ax)
-        ax.legend(loc="upper left", framealpha=0.95)
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.13), frameon=False)
 
 
 def _scores_of(estimator: Any, name: str) -> Array:
@@ -143,6 +143,16 @@ def _as_shown(scores: Array, scoring: str) -> tuple[Array, str]:
     if scoring == "accuracy":
         return 100 * scores, "Held-out accuracy, %"
     return -scores, "Held-out squared error (lower is better)"
+
+
+def _in_view(sizes: Array, n_kept: int) -> Array:
+    """Far below the chosen size, scores are so poor that they would hide all other differences."""
+    return sizes >= n_kept / 32
+
+
+def _brief(value: float) -> str:
+    """Three significant digits, with an exponent only where the number would be long."""
+    return f"{float(f'{value:.3g}'):,g}"
 
 
 def _label_sizes(ax: Any) -> None:
