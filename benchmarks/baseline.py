@@ -31,11 +31,6 @@ class Fit(NamedTuple):
     beta: Array  # (n_kept, n_outputs) the readout of the first nodes in `order`
 
 
-def draw_nodes(n_features: int, n_nodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Weights (n_nodes, n_features) from U(-1, 1), and biases (n_nodes,) from U(0, 1)."""
-    return rng.uniform(-1, 1, (n_nodes, n_features)), rng.uniform(0, 1, n_nodes)
-
-
 def hidden(X: Array, weights: Array, biases: Array) -> Array:
     """Eq. 2 and 5 with the sigmoid, in place, since H is the largest array of a fit."""
     H = X @ -weights.T
