@@ -74,7 +74,7 @@ _OPTIONS = {
     ),
     "header": click.option(
         "--header",
-        type=click.IntRange(0, 2**31),
+        type=click.IntRange(0),
         metavar="ROW",
         help="The row that names the columns, or 0 for none.  [default: detected]",
     ),

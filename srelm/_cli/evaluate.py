@@ -20,8 +20,9 @@ from srelm.io._reading import Options, naming, note
 
 Outcomes = Iterable[tuple[Array, Array]]  # Batches of true and predicted values.
 
-MAX_MATRIX_CLASSES = 30
-N_CONFUSIONS_SHOWN = 20
+MAX_PRINTED_MATRIX = 30  # classes
+MAX_JSON_MATRIX = 1_000
+N_CONFUSIONS = 20
 
 
 @click.command()
@@ -94,9 +95,14 @@ def _score_classes(outcomes: Outcomes, classes: list[Any]) -> dict[str, Any]:
         )
     if unknown:
         note(f"The model does not have the classes {unknown}, so their rows count as mistakes.")
-    matrix = np.zeros((len(labels), len(labels)), dtype=int)
-    matrix[tuple(np.transpose(list(pairs)))] = list(pairs.values())
-    hits, actual, claimed = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+    (true, chosen), counts = np.transpose(list(pairs)), np.array(list(pairs.values()))
+    hits, actual, claimed = (
+        np.bincount(index, weights, len(labels))
+        for index, weights in ((true, counts * (true == chosen)), (true, counts), (chosen, counts))
+    )
+    confusions = [(i, j, n) for (i, j), n in pairs.most_common() if i != j][:N_CONFUSIONS]
+    every = range(len(labels))
+    is_small = len(labels) <= MAX_JSON_MATRIX
     return {
         "n_samples": int(actual.sum()),
         "accuracy": hits.sum() / actual.sum(),
@@ -111,16 +117,19 @@ def _score_classes(outcomes: Outcomes, classes: list[Any]) -> dict[str, Any]:
             }
             for i, label in enumerate(labels)
         ],
-        "confusion_matrix": matrix.tolist(),
+        "confusions": [
+            {"true": labels[i], "predicted": labels[j], "n_samples": n} for i, j, n in confusions
+        ],
+        "confusion_matrix": [[pairs[i, j] for j in every] for i in every] if is_small else None,
     }
 
 
-def _ratio(part: int, whole: int) -> float | None:
+def _ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
 def _show_classes(report: dict[str, Any]) -> None:
-    classes, matrix = report["classes"], np.array(report["confusion_matrix"])
+    classes, matrix = report["classes"], report["confusion_matrix"]
     labels = [row["label"] for row in classes]
     echo_fields(
         [
@@ -134,13 +143,11 @@ def _show_classes(report: dict[str, Any]) -> None:
         shares = ["-" if row[k] is None else f"{row[k]:.2%}" for k in ("precision", "recall", "f1")]
         table.append([row["label"], f"{row['n_samples']:,}", *shares])
     echo_table(table)
-    if len(labels) <= MAX_MATRIX_CLASSES:
+    if len(labels) <= MAX_PRINTED_MATRIX:
         click.echo("\nConfusion matrix: a row for each true class, a column for each prediction")
         counts = [[label, *row] for label, row in zip(labels, matrix, strict=True)]
         echo_table([["", *labels], *counts])
-        return
-    np.fill_diagonal(matrix, 0)
-    worst = sorted(np.argwhere(matrix).tolist(), key=lambda pair: -matrix[*pair])
-    click.echo("\nThe most frequent confusions; --json has the whole matrix")
-    confusions = [[labels[i], labels[j], matrix[i, j]] for i, j in worst[:N_CONFUSIONS_SHOWN]]
-    echo_table([["True", "Predicted", "Rows"], *confusions])
+    elif report["confusions"]:
+        click.echo("\nThe most frequent confusions")
+        confusions = [list(confusion.values()) for confusion in report["confusions"]]
+        echo_table([["True", "Predicted", "Rows"], *confusions])

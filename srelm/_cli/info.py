@@ -9,7 +9,7 @@ import click
 from srelm._cli.data import model_argument
 from srelm._cli.messages import echo_fields
 from srelm._model.file import read_model
-from srelm._model.intake import KINDS, Intake, PictureIntake, TableIntake, listing
+from srelm._model.intake import KINDS, PictureIntake, TableIntake, listing
 from srelm._model.model import Model
 from srelm._serving.engine import kernel_name
 
@@ -26,18 +26,20 @@ def info(model_path: Path) -> None:
     stored = "" if weights is None else f"{weights.dtype} weights, "
     echo_fields(
         [
-            *describe(model, model.intake),
+            *describe(model),
             ("File", f"{model_path}, {model_path.stat().st_size:,} bytes"),
             ("Kernel", f"{kernel_name()} ({stored}{network.precision} arithmetic)"),
         ]
     )
     if isinstance(plan, dict) and plan:
         click.echo("\nPlan")
-        echo_fields((f"  {name}", _brief(value)) for name, value in plan.items())
+        echo_fields(
+            (f"  {name}", _brief(value)) for name, value in plan.items() if value is not None
+        )
 
 
-def describe(model: Model, intake: Intake | None) -> Iterator[Field]:
-    layer, training = model.network.layer, model.training
+def describe(model: Model) -> Iterator[Field]:
+    layer, intake, training = model.network.layer, model.intake, model.training
     rows = f", fitted on {n:,} rows" if isinstance(n := training.get("n_samples"), int) else ""
     yield "Model", f"{training.get('estimator', 'network')}{rows}"
     if isinstance(intake, TableIntake) and intake.target:
@@ -46,7 +48,7 @@ def describe(model: Model, intake: Intake | None) -> Iterator[Field]:
         yield "Task", f"{model.task}, outputs: {len(model.network.intercept)}"
     else:
         yield "Classes", f"{len(model.classes):,}: {listing(model.classes, 12)}"
-    yield from _describe_input(model, intake)
+    yield from _describe_input(model)
     convolution = layer.convolution
     filters = f", after {len(convolution.filters)} filters" if convolution else ""
     yield "Nodes", f"{layer.n_nodes:,} {layer.activation}{filters}"
@@ -54,7 +56,8 @@ def describe(model: Model, intake: Intake | None) -> Iterator[Field]:
         yield "Alpha", _brief(training["alpha"])
 
 
-def _describe_input(model: Model, intake: Intake | None) -> Iterator[Field]:
+def _describe_input(model: Model) -> Iterator[Field]:
+    intake = model.intake
     if isinstance(intake, PictureIntake):
         redrawn = ", redrawn from scans of digits" if intake.digit else ""
         yield "Input", f"images of {' x '.join(map(str, intake.image_shape))}{redrawn}"

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -96,9 +97,9 @@ def train(
             estimator.fit(whole.X, whole.y)
     seconds = time.perf_counter() - start
     estimator.save(output, intake=source.intake)
-    echo_fields(
-        [*describe(estimator._model, source.intake), ("Saved", f"{output}, after {seconds:.1f} s")]
-    )
+    training = {**estimator._model.training, "estimator": type(estimator).__name__}
+    saved = replace(estimator._model, intake=source.intake, training=training)
+    echo_fields([*describe(saved), ("Saved", f"{output}, after {seconds:.1f} s")])
 
 
 def _check_writable(path: Path) -> None:

@@ -1,9 +1,6 @@
 """NumPy's .npy and .npz files."""
 
-import zlib
 from pathlib import Path
-from tokenize import TokenError
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -23,27 +20,18 @@ PAIRS = (
 
 def read_arrays(path: Path, part: str) -> tuple[Array, Array | None]:
     """The rows and any labels. An .npy file is mapped, not read, and nothing is unpickled."""
-    try:
-        if path.suffix.lower() == ".npy":
-            return np.lib.format.open_memmap(path, "r"), None
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            keys = {key.lower(): key for key in archive.files}
-            for rows, labels in ([name.format(part) for name in pair] for pair in PAIRS):
-                if rows in keys:
-                    y = np.asarray(archive[keys[labels]]) if labels in keys else None
-                    return np.asarray(archive[keys[rows]]), y
-    except (
-        BadZipFile,
-        EOFError,
-        NotImplementedError,
-        OverflowError,
-        RuntimeError,
-        SyntaxError,
-        TokenError,
-        ValueError,
-        zlib.error,
-    ) as error:
-        raise ValueError(
-            f"It is damaged, or holds Python objects, which are not safe to load ({error})."
-        ) from None
+    with path.open("rb") as file:
+        try:
+            if path.suffix.lower() == ".npy":
+                return np.lib.format.open_memmap(path, "r"), None
+            with np.lib.npyio.NpzFile(file) as archive:
+                keys = {key.lower(): key for key in archive.files}
+                for rows, labels in ([name.format(part) for name in pair] for pair in PAIRS):
+                    if rows in keys:
+                        y = np.asarray(archive[keys[labels]]) if labels in keys else None
+                        return np.asarray(archive[keys[rows]]), y
+        except Exception as error:  # NumPy and zipfile report damage in a dozen types.
+            raise ValueError(
+                f"It is damaged, or holds Python objects, which are not safe to load ({error})."
+            ) from None
     raise ValueError(f"It holds {listing(keys.values()) or 'nothing'}. Name the arrays X and y.")

@@ -49,7 +49,13 @@ class DelimitedGrid:
         head = head[index or 0 :]
         self._check_delimiter(head)
         self.header = None if index is None else self._take_header(head)
-        self.width = len(self.header or ()) or Counter(len(c) for _, c in head).most_common()[0][0]
+        # Trailing separators add columns that are empty throughout.
+        self.used_width = max(j for _, row in head for j, cell in enumerate(row, 1) if cell.strip())
+        if self.header is None:
+            self.width = Counter(len(row) for _, row in head).most_common()[0][0]
+        else:
+            self.header = self.header[: self.used_width]
+            self.width = len(self.header)
 
     def blocks(self, n_rows: int) -> Iterator[Block]:
         width, rows = self.width, self._rows()
@@ -94,8 +100,7 @@ class DelimitedGrid:
         number = 0
         try:
             for number, cells in enumerate(reader, 1):
-                is_wanted = number >= self._first_row and number not in self._skipped
-                if is_wanted and "".join(cells).strip():
+                if self._is_wanted(number) and "".join(cells).strip():
                     yield number, cells
         except csv.Error as error:
             raise ValueError(
@@ -103,11 +108,15 @@ class DelimitedGrid:
                 f"separated by {self.delimiter!r} ({error}). Correct it, or give --delimiter."
             ) from None
 
+    def _is_wanted(self, number: int) -> bool:
+        return number >= self._first_row and number not in self._skipped
+
     def _sniff(self) -> str:
         import duckdb
 
-        numbered = islice(enumerate(self._lines(), 1), self._first_row - 1, None)
-        lines = (line for n, line in numbered if n not in self._skipped and line.strip())
+        wanted = (line for number, line in enumerate(self._lines(), 1) if self._is_wanted(number))
+        # The sniffer would take a title's one cell for the width of the table.
+        lines = filter(re.compile("[,;\t|]").search, islice(wanted, HEAD_ROWS))
         query = (
             "SELECT Delimiter FROM sniff_csv(?, all_varchar = true, ignore_errors = true, "
             f"comment = '', max_line_size = {MAX_LINE_LENGTH})"
@@ -136,8 +145,6 @@ class DelimitedGrid:
         self._first_row = number + 1
         if body and not "".join(body[0][1]).strip("- "):
             self._leave_out(body[0][0], "a ruler or a row of units")
-        while not header[-1].strip() and not any(len(header) <= len(row) for _, row in body):
-            header.pop()  # A separator that trails the header alone.
         return header
 
     def _fit(self, number: int, row: list[str]) -> list[str]:

@@ -31,6 +31,7 @@ class Grid(Protocol):
 
     header: list[str] | None
     width: int
+    used_width: int  # without any last columns that are empty in the first rows
 
     def blocks(self, n_rows: int) -> Iterator[Block]: ...
 
@@ -52,13 +53,18 @@ class ParquetGrid:
     def __init__(self, path: Path) -> None:
         self._pattern = glob.escape(str(path.resolve()))
         (schema,) = self._fetch(f"DESCRIBE SELECT * FROM {self.SOURCE}", 2**20)
-        # All else comes as text, which means what it would in a CSV file.
+        places = [  # pandas stores an unnamed index as a last column, where the target would be.
+            (place, name, kind)
+            for place, (name, kind, *_) in enumerate(schema, 1)
+            if not name.startswith("__index_level_")
+        ]
+        # What is not a number comes as text, and means what it would in a CSV file.
         self._selection = ", ".join(
             f"#{place}" + ("" if kind.removeprefix("U") in self.NUMERIC else "::VARCHAR")
-            for place, (_, kind, *_) in enumerate(schema, 1)
+            for place, _, kind in places
         )
-        self.header: list[str] | None = [name for name, *_ in schema]
-        self.width = len(schema)
+        self.header: list[str] | None = [name for _, name, _ in places]
+        self.width = self.used_width = len(places)
 
     def blocks(self, n_rows: int) -> Iterator[Block]:
         start = 1
@@ -94,7 +100,7 @@ class ArrayGrid:
         self._X, self._y = X, y
         self.has_labels = y is not None
         self.header = [*fields, *["y"] * self.has_labels] if fields else None
-        self.width = (len(fields) if fields else X.shape[1]) + self.has_labels
+        self.width = self.used_width = (len(fields) if fields else X.shape[1]) + self.has_labels
 
     def blocks(self, n_rows: int) -> Iterator[Block]:
         for span in spans(len(self._X), max(n_rows, MIN_ARRAY_BLOCK_ROWS)):

@@ -15,7 +15,7 @@ from srelm._model.network import Array
 from srelm._threads import spans
 from srelm.io._dataset import Dataset, border_level
 from srelm.io._labels import as_classes, match_classes
-from srelm.io._reading import Expectation, Options, naming, note
+from srelm.io._reading import Expectation, Options, naming, note, progress
 
 FORMATS = ("BMP", "JPEG", "PNG")
 SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png")
@@ -32,7 +32,7 @@ def read_for_training(path: Path, options: Options) -> Dataset:
     assert labels is not None
     shape = options.image_shape or (DIGIT_SHAPE if options.digit else (*_usual_size(files), 3))
     intake = PictureIntake(shape, options.digit)
-    images = _load_all(files, intake)
+    images = np.concatenate([batch for _, batch in _load_batches(path, files, intake)])
     if not options.image_shape and images.ndim == 4 and not np.ptp(images, axis=3).any():
         images = images[..., 0]
     intake = replace(intake, image_shape=images.shape[1:], on_black=border_level(images) < 32)
@@ -54,8 +54,7 @@ def read_for_model(
         if expected.classes is None:
             raise ValueError("Folders give classes, but the model is a regression.")
         labels = match_classes(labels, expected.classes)
-    for span in spans(len(files), BATCH_PICTURES):
-        images = _load_all(files[span], intake)
+    for span, images in _load_batches(path, files, intake):
         if span.start == 0 and intake.on_black and border_level(images) > intake.white / 2:
             note(
                 f"{path}: the background is light, but the model was trained on black ones. "
@@ -138,17 +137,22 @@ def _usual_size(files: list[Path]) -> tuple[int, int]:
     return int(height), int(width)
 
 
-def _load_all(files: list[Path], intake: PictureIntake) -> Array:
+def _load_batches(
+    source: Path, files: list[Path], intake: PictureIntake
+) -> Iterator[tuple[slice, Array]]:
     shape = intake.image_shape
     if shape[2:] not in ((), (1,), (3,)):
         raise ValueError(f"Pictures have 1 or 3 channels, which does not suit the shape {shape}.")
     if intake.digit and shape not in (DIGIT_SHAPE, (*DIGIT_SHAPE, 1)):
         raise ValueError(f"--digit draws MNIST's 28 x 28 grey images, not ones of shape {shape}.")
-    images = np.empty((len(files), *shape), np.uint8)
-    for image, path in zip(images, files, strict=True):
-        with _open(path) as picture:
-            image[...] = _load(picture, intake).reshape(shape)
-    return images if intake.white == 255 else images * (intake.white / 255)
+    with progress(source, "pictures", len(files)) as bar:
+        for span in spans(len(files), BATCH_PICTURES):
+            images = np.empty((len(files[span]), *shape), np.uint8)
+            for image, path in zip(images, files[span], strict=True):
+                with _open(path) as picture:
+                    image[...] = _load(picture, intake).reshape(shape)
+                bar.update()
+            yield span, images if intake.white == 255 else images * (intake.white / 255)
 
 
 def _load(picture: Image.Image, intake: PictureIntake) -> Array:

@@ -4,9 +4,10 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from tqdm import tqdm
 
 from srelm._model.intake import Intake
 from srelm._model.model import Model
@@ -66,6 +67,11 @@ class Expectation:
     def of_dataset(cls, data: Dataset) -> Self:
         classes = None if data.y is None or data.y.dtype.kind == "f" else np.unique(data.y)
         return cls(data.X.shape[1], data.intake, classes, data.image_shape)
+
+
+def progress(source: object, unit: str, total: int | None = None) -> Any:
+    """A bar that appears only on a terminal, and only once reading has taken a while."""
+    return tqdm(desc=str(source), total=total, unit=f" {unit}", delay=2, leave=False, disable=None)
 
 
 @contextmanager

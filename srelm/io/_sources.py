@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from srelm._model.intake import TableIntake
+from srelm._model.intake import PictureIntake, TableIntake
 from srelm._model.network import Array
 from srelm.io import _pictures
 from srelm.io._arrays import read_arrays
@@ -18,7 +18,7 @@ from srelm.io._grids import ArrayGrid, Grid, ParquetGrid
 from srelm.io._idx import find_idx_files, is_idx_name, read_idx
 from srelm.io._labels import check_class_count, match_classes
 from srelm.io._named import NAMES, load_dataset
-from srelm.io._reading import Expectation, Options, naming
+from srelm.io._reading import Expectation, Options, naming, note
 from srelm.io._survey import Survey
 from srelm.io._table import Table, encode_for_model
 
@@ -70,7 +70,7 @@ def read_for_model(
         elif isinstance(opened, Path):
             yield from _pictures.read_for_model(opened, expected, options, needs_labels)
         else:
-            yield _check_arrays(opened, expected, needs_labels)
+            yield _check_arrays(source, opened, expected, needs_labels)
 
 
 def _open(
@@ -108,7 +108,8 @@ def _open(
     else:
         options.allow_only(*COLUMN_OPTIONS, *TEXT_OPTIONS, kind="a table")
         names = known.names if known else expected.feature_names if expected else None
-        grid = DelimitedGrid(path, options, names or (), not known or known.has_header)
+        has_header = not known or known.has_header
+        grid = DelimitedGrid(path, options, names if names and has_header else (), has_header)
     if not isinstance(grid, DelimitedGrid):
         options.allow_only(*COLUMN_OPTIONS, kind=f"{suffix} files")
     return Table(path, grid, options, known)
@@ -118,13 +119,18 @@ def _has_idx_files(path: Path) -> bool:
     return path.is_dir() and any(find_idx_files(path, part, "images") for part in ("train", "test"))
 
 
-def _check_arrays(data: Dataset, expected: Expectation, needs_labels: bool | None) -> Dataset:
+def _check_arrays(
+    source: Source, data: Dataset, expected: Expectation, needs_labels: bool | None
+) -> Dataset:
     shapes = {(*shape, 1)[:3] for shape in (data.image_shape, expected.image_shape) if shape}
     if data.X.shape[1] != expected.n_features or len(shapes) > 1:
         raise ValueError(
             f"Its rows have shape {data.image_shape or data.X.shape[1:]}, "
             f"but the model takes {expected.image_shape or (expected.n_features,)}."
         )
+    whites = [i.white for i in (data.intake, expected.intake) if isinstance(i, PictureIntake)]
+    if len(set(whites)) > 1:
+        note(f"{source}: its pixels run up to {whites[0]:g}, but the model's ran to {whites[1]:g}.")
     if needs_labels and data.y is None:
         raise ValueError("It has no labels. Give an IDX folder, or an .npz file with X and y.")
     y: Array | None = None if needs_labels is False else data.y

@@ -1,13 +1,12 @@
 """Learn from a table how to encode it, in one pass and in bounded memory."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from srelm._model.cells import as_number, as_text
+from srelm._model.cells import as_number
 from srelm._model.intake import Column, TableIntake, listing
 from srelm._model.network import Array
 from srelm._threads import spans
@@ -26,7 +25,7 @@ from srelm.io._table import Table
 SAMPLE_CELLS = 2**21
 MIN_SAMPLE_ROWS = 10_000  # as many as a batched fit draws its nodes from
 BATCH_ROWS = 1024
-PANDAS_INDEX = re.compile(r"|Unnamed: 0|__index_level_0__")
+PANDAS_INDEX = ("", "Unnamed: 0")
 
 
 class Survey:
@@ -82,20 +81,12 @@ class Survey:
         if table.options.target:
             return table.find([table.options.target])[0]
         names = table.other_than(self._aside)
-        if table.delimiter:  # Trailing separators make columns with no name and no values.
-            head = next(table.blocks(()))
-            while len(names) > 1 and self._is_padding(names[-1], head):
-                self._aside.append(names.pop())
         if len(names) < 2:
             raise ValueError(
                 f"Training needs a target and another column, but there is only {listing(names)}. "
                 "If the cells were not split, give --delimiter."
             )
         return names[-1]
-
-    def _is_padding(self, name: str, block: Block) -> bool:
-        is_unnamed = name == f"column {self._table.names.index(name) + 1}"
-        return is_unnamed and not any(map(as_text, self._table.column(block, name)))
 
     def _draw_sample(self) -> tuple[Block, int, Counter[str]]:
         """Give each row a random key, and keep those with the lowest."""
@@ -143,37 +134,42 @@ class Survey:
                 f"{counts.total():,} rows. Add --regression if it is a quantity, or "
                 f"--text {target!r} if these are classes, or name another column with --target."
             )
+        if len(counts) > 20 and is_numeric and target not in self._as_text:
+            note(f"{self._table.path}: if {target!r} is a quantity, not a class, add --regression.")
         note_doubtful_classes(self._table.path, counts)
         return as_classes(counts)
 
     def _learn_columns(self) -> tuple[Column, ...]:
-        table, sample, columns = self._table, self._sample, []
-        header = table.grid.header
+        columns = []
         for name in self._features:
-            cells = table.column(sample, name)
-            advice = (
-                f" To read the column as categories, give --text {name!r}; "
-                f"to leave it out, --drop {name!r}."
-            )
-            with table.locating(sample, advice=advice):
-                learnt = learn_column(name, cells, table.notation, name in self._as_text)
-            if header and name == table.names[0] and PANDAS_INDEX.fullmatch(header[0].strip()):
-                learnt = "it has no name, as a column of row labels has none"
-            if isinstance(learnt, str):
-                if not self._is_padding(name, sample):
-                    note(f"{table.path}: column {name!r} is left out, because {learnt}.")
-                continue
-            if learnt.kind == "number" and self._counts_rows(table.notation.numbers(name, cells)):
-                note(
-                    f"{table.path}: {name!r} counts the rows. If it is an id, give --drop {name!r}."
-                )
-            columns.append(learnt)
+            if isinstance(learnt := self._learn_column(name), Column):
+                columns.append(learnt)
+            else:
+                note(f"{self._table.path}: column {name!r} is left out, because {learnt}.")
         if not columns:
             raise ValueError("No column is left to learn from, apart from the target.")
         return tuple(columns)
 
-    def _counts_rows(self, values: Array) -> bool:
-        return len(values) > 20 and np.array_equal(np.diff(values), np.diff(self._sample.rows))
+    def _learn_column(self, name: str) -> Column | str:
+        table, sample = self._table, self._sample
+        header, cells, is_text = (
+            table.grid.header,
+            table.column(sample, name),
+            name in self._as_text,
+        )
+        if header and name == table.names[0] and header[0].strip() in PANDAS_INDEX:
+            return "it has no name of its own, and is taken for row labels"
+        advice = (
+            f" To read the column as categories, give --text {name!r}; "
+            f"to leave it out, --drop {name!r}."
+        )
+        with table.locating(sample, advice=advice):
+            column = learn_column(name, cells, table.notation, is_text)
+        if isinstance(column, Column) and column.kind == "number" and len(cells) > 20:
+            steps = np.diff(table.notation.numbers(name, cells[:50]))
+            if np.array_equal(steps, np.diff(sample.rows[:50])):
+                note(f"{table.path}: {name!r} counts the rows. If it is an id, --drop {name!r}.")
+        return column
 
 
 def _stack(blocks: list[Block]) -> Block:

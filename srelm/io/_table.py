@@ -16,7 +16,7 @@ from srelm.io._dataset import Dataset
 from srelm.io._delimited import DelimitedGrid
 from srelm.io._grids import ArrayGrid, Block, Grid
 from srelm.io._labels import label_text, match_classes
-from srelm.io._reading import Expectation, Options, note
+from srelm.io._reading import Expectation, Options, note, progress
 
 BLOCK_CELLS = 2**17
 MIN_BLOCK_ROWS = 64
@@ -40,6 +40,8 @@ class Table:
 
     def find(self, names: Sequence[str]) -> list[str]:
         """The columns that the user means by these names."""
+        if self.grid.header is None and self.names[0] == "column 1":
+            names = [f"column {name}" if name.isdecimal() else name for name in names]
         return [match_columns([name], self.names)[0] for name in names]
 
     def other_than(self, names: Sequence[str]) -> list[str]:
@@ -53,13 +55,15 @@ class Table:
         """Read the rows. The first of the `numeric` columns to show a decimal mark settles it."""
         n_rows = max(MIN_BLOCK_ROWS, BLOCK_CELLS // max(self.grid.width, n_features // 8))
         block = None
-        for block in self.grid.blocks(n_rows):
-            if self.notation.decimal is None and block.cells.dtype == object:
-                columns = {name: self.column(block, name) for name in numeric}
-                with self.locating(block, advise=False):
-                    mark = find_decimal_mark(columns, self._presumed_decimal, self.delimiter)
-                self.notation = replace(self.notation, decimal=mark)
-            yield block
+        with progress(self.path, "rows") as bar:
+            for block in self.grid.blocks(n_rows):
+                if self.notation.decimal is None and block.cells.dtype == object:
+                    columns = {name: self.column(block, name) for name in numeric}
+                    with self.locating(block, advise=False):
+                        mark = find_decimal_mark(columns, self._presumed_decimal, self.delimiter)
+                    self.notation = replace(self.notation, decimal=mark)
+                yield block
+                bar.update(len(block.rows))
         if block is None:
             raise ValueError("It has no rows of data.")
 
@@ -98,10 +102,11 @@ class Table:
             raise ValueError(message) from None
 
     def _name_columns(self, known: TableIntake | None) -> list[str]:
-        header, width = self.grid.header, self.grid.width
-        if known and known.layout and (header is None or not known.has_header):
+        grid = self.grid
+        if known and known.layout and (grid.header is None or not known.has_header):
             return self._name_by_position(known)
-        names = [as_text(name) for name in header or [""] * width]
+        grid.width = min(grid.width, grid.used_width)
+        names = [as_text(name) for name in grid.header or [""] * grid.width]
         return [name or f"column {place}" for place, name in enumerate(names, 1)]
 
     def _name_by_position(self, known: TableIntake) -> list[str]:
@@ -116,13 +121,20 @@ class Table:
         layouts = [list(known.layout), others]
         if isinstance(self.grid, ArrayGrid) and self.grid.has_labels:
             layouts = [[*others, known.target or "y"]]
-        for layout in layouts:
-            if len(layout) == self.grid.width:
-                return layout
-        raise ValueError(
-            f"It has {self.grid.width} columns, which are matched by their order. There must be "
-            f"{len(known.layout)} as in the training file, or {len(others)} without the target."
-        )
+        narrowest, widest = sorted((self.grid.used_width, self.grid.width))
+        layouts = [layout for layout in layouts if narrowest <= len(layout) <= widest]
+        if not layouts:
+            raise ValueError(
+                f"It has {self.grid.width} columns, which are matched by their order. There must "
+                f"be {len(known.layout)} as in the training file, or {len(others)} with no target."
+            )
+        if layouts[0][: len(layouts[-1])] != layouts[-1]:
+            raise ValueError(
+                f"Its last column is empty, so it is unclear whether it has the target, "
+                f"{known.target!r}. Remove the trailing separators, or write NA for no value."
+            )
+        self.grid.width = len(layouts[0])
+        return layouts[0]
 
 
 def encode_for_model(

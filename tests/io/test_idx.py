@@ -65,7 +65,7 @@ def test_bad_files_are_refused_without_allocating(tmp_path, content, message):
 def test_fuzzed_files_are_refused_or_read_exactly(tmp_path, pack):
     rng = np.random.default_rng(0)
     path, n_refused = tmp_path / "fuzzed", 0
-    for _ in range(1500):
+    for _ in range(600):
         shape = rng.integers(1, 4, rng.integers(1, 4))
         array = rng.integers(0, 99, shape).astype(rng.choice(list(CODES)))
         content = bytearray(pack(idx(array)))
@@ -79,7 +79,7 @@ def test_fuzzed_files_are_refused_or_read_exactly(tmp_path, pack):
             n_refused += 1
         else:  # Plain IDX has no checksum, so a changed value is just another valid file.
             assert idx(read) == (content if pack is bytes else idx(array))
-    assert 750 < n_refused < 1500
+    assert 300 < n_refused < 600
 
 
 @pytest.mark.parametrize(

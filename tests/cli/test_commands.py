@@ -1,0 +1,176 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn import metrics
+
+from srelm import Predictor, RELMClassifier, RELMRegressor, load
+from srelm._cli import train
+from srelm._serving.engine import kernel_name
+from srelm.io import load_dataset, read_table
+
+
+def parse(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def predictions(result):
+    return [row["prediction"] for row in parse(result.stdout)]
+
+
+@pytest.fixture(scope="module")
+def digits_model(srelm, tmp_path_factory):
+    path = tmp_path_factory.mktemp("digits") / "digits.srelm"
+    srelm("train", "digits", "-o", path, "--hidden", "pairs", "--pool", 120, "--alpha", 1)
+    return path
+
+
+def test_evaluate_agrees_with_scikit_learn(srelm, digits_model):
+    report = json.loads(srelm("evaluate", digits_model, "digits", "--json").stdout)
+    truth = load_dataset("digits", "test").y
+    predicted = list(map(int, predictions(srelm("predict", digits_model, "digits"))))
+    assert report["n_samples"] == 449
+    assert 0.9 < report["accuracy"] == metrics.accuracy_score(truth, predicted) < 1
+    assert report["confusion_matrix"] == metrics.confusion_matrix(truth, predicted).tolist()
+    figures = [[c[k] for c in report["classes"]] for k in ("precision", "recall", "f1", "n_samples")]
+    np.testing.assert_allclose(figures, metrics.precision_recall_fscore_support(truth, predicted))
+    text = srelm("evaluate", digits_model, "digits").stdout
+    assert f"{report['accuracy']:.2%} on 449 rows" in text
+    assert text.split()[-10:] == list(map(str, report["confusion_matrix"][-1]))
+
+
+def test_training_says_what_it_used_and_repeats(srelm, table, model, tmp_path):
+    result = srelm("train", table, "-o", tmp_path / "again", "--pool", 40)
+    assert "Target 'kind'" in " ".join(result.stdout.split())
+    assert (tmp_path / "again").read_bytes() == model.read_bytes()
+
+
+def test_flags_reach_the_estimator(srelm, table, tmp_path):
+    flags = "--hidden gaussian --activation tanh --pool 20 --keep 7 --alpha .5 --alpha 2 --seed 3"
+    srelm("train", table, "-o", tmp_path / "m", *flags.split(), "--ranking=sensitivity", "--balanced")
+    fitted = load(tmp_path / "m")
+    assert (fitted.n_hidden_, sorted(fitted.alphas_), fitted.random_state) == (7, [0.5, 2], 3)
+    assert (fitted.hidden, fitted.activation) == ("gaussian", "tanh")
+    assert (fitted.ranking, fitted.class_weight) == ("sensitivity", "balanced")
+    srelm("train", table, "-o", tmp_path / "m", "--pool", 20, "--ranking", "none")
+    assert isinstance(load(tmp_path / "m"), RELMClassifier)
+
+
+def test_predict_keeps_labels_and_ids_as_typed_but_runs_no_formula(srelm, model, tmp_path):
+    new = tmp_path / "new.csv"
+    new.write_text("id;COLOUR;noise;size\n001;red;;1,1\n-5;red;3;4,9\n@SUM(A1);blue;?;5\n")
+    srelm("predict", model, new, new, "--id", "id", "--proba", "-o", tmp_path / "out.csv")
+    rows = parse((tmp_path / "out.csv").read_text())
+    expected = [("001", "007"), ("-5", "NA"), ("'@SUM(A1)", "'=1+1")]
+    assert [(row["id"], row["prediction"]) for row in rows] == expected * 2
+    assert list(rows[0])[2:] == ["probability_007", "probability_=1+1", "probability_NA"]
+    assert float(rows[0]["probability_007"]) > 0.5
+
+
+def test_python_treats_rows_as_the_command_line_does(srelm, table, model):
+    rows = parse(srelm("predict", model, table, "--proba").stdout)
+    expected = [[float(value) for value in list(row.values())[1:]] for row in rows]
+    frame = pd.read_csv(table).iloc[:, ::-1]
+    for served in Predictor.load(model), load(model):
+        for X in frame, read_table(table, like=served).X, read_table(table, like=model).X:
+            np.testing.assert_allclose(served.predict_proba(X), expected, rtol=1e-5)
+
+
+def test_a_table_too_large_for_memory_is_streamed(srelm, table, tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "MEMORY_SHARE", 0)
+    monkeypatch.setattr(train, "join", None)
+    srelm("train", table, "-o", tmp_path / "m", "--pool", 40)
+    assert json.loads(srelm("evaluate", tmp_path / "m", table, "--json").stdout)["accuracy"] == 1
+
+
+def test_regression(srelm, table, tmp_path):
+    srelm("train", table, "-o", tmp_path / "m", "--target", "size", "--regression", "--pool", 20)
+    report = json.loads(srelm("evaluate", tmp_path / "m", table, "--json").stdout)
+    pair = pd.read_csv(table)["size"], list(map(float, predictions(srelm("predict", tmp_path / "m", table))))
+    assert report["r2"] == pytest.approx(metrics.r2_score(*pair))
+    assert report["rmse"] == pytest.approx(metrics.root_mean_squared_error(*pair))
+    assert report["mae"] == pytest.approx(metrics.mean_absolute_error(*pair))
+    assert report["r2"] > 0.9
+    assert "needs a classifier" in srelm("predict", tmp_path / "m", table, "--proba", status=2).stderr
+
+
+def test_labels_that_the_model_lacks(srelm, model, tmp_path):
+    (tmp_path / "a.csv").write_text("size,colour,noise,kind\n1,red,1,007\n1,red,1,fern\n")
+    result = srelm("evaluate", model, tmp_path / "a.csv", "--json")
+    assert json.loads(result.stdout)["confusions"] == [{"true": "fern", "predicted": "007", "n_samples": 1}]
+    assert "does not have the classes 'fern'" in result.stderr
+    result = srelm("evaluate", model, tmp_path / "a.csv", "--target", "colour", status=1)
+    assert "None of its labels ('red')" in result.stderr
+
+
+def test_models_fitted_in_python_take_tables(srelm, tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"])
+    y, path, data = (frame["a"] > 0).to_numpy(), tmp_path / "m", tmp_path / "a.csv"
+    settings = {"n_hidden": 10, "random_state": 0}
+    for X, columns in (frame, ["b", "a", "y"]), (frame.to_numpy(), ["a", "b", "y"]):
+        fitted = RELMClassifier(**settings).fit(X, y)
+        fitted.save(path)
+        frame.assign(y=y)[columns].to_csv(data, index=False)
+        assert json.loads(srelm("evaluate", path, data, "--json").stdout)["accuracy"] == fitted.score(X, y)
+    assert "takes 2 numbers in order" in srelm("predict", path, data, status=1).stderr
+    RELMRegressor(**settings).fit(frame, frame).save(path)
+    assert list(parse(srelm("predict", path, data).stdout)[0]) == ["prediction_1", "prediction_2"]
+    assert "several targets" in srelm("evaluate", path, data, status=1).stderr
+    data.write_text("a,b\n1,\n")
+    assert "Row 2, column 'b': the value is missing" in srelm("predict", path, data, status=1).stderr
+
+
+def test_pictures(srelm, tmp_path):
+    digits = load_dataset("digits")
+    for number in np.flatnonzero(digits.y < 2)[:40]:
+        path = tmp_path / "set" / ("zero", "one")[digits.y[number]] / f"{number}.bmp"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(15 * digits.X[number].reshape(8, 8)).save(path)
+    srelm("train", tmp_path / "set", "-o", tmp_path / "m", "--hidden", "local", "--pool", 30)
+    assert "100.00% on 40 rows" in srelm("evaluate", tmp_path / "m", tmp_path / "set").stdout
+    expected = [{"file": str(path), "prediction": path.parent.name}]
+    assert parse(srelm("predict", tmp_path / "m", path).stdout) == expected
+    assert "separate runs" in srelm("predict", tmp_path / "m", path, "digits", status=1).stderr
+
+
+def test_info(srelm, model):
+    text = " ".join(srelm("info", model).stdout.split())
+    for fact in "on 90 rows", "text columns 'colour'", f"Kernel {kernel_name()}", "n_hidden 40":
+        assert fact in text
+
+
+def test_export(srelm, digits_model, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    srelm("export", digits_model, "-o", tmp_path / "m.onnx")
+    (given,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").get_inputs()
+    assert given.shape[1] == 64
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train minst -o new", "minst: No such file or folder, and not one of digits"),
+        ("train {table} -o nowhere/new --target absent", "nowhere/new: No such file"),
+        ("train {table} -o {table}", "would destroy an input"),
+        ("train {table} -o new --target absent", "column named 'absent'"),
+        ("train {table} -o new --digit", "--digit does not apply to a table"),
+        ("train {table} -o new --image-shape 3x3", "has 4 features"),
+        ("train {table} -o new --encoding klingon", "no text encoding"),
+        ("train digits -o new --target kind", "--target does not apply"),
+        ("train . -o new", "no BMP, PNG or JPEG files"),
+        ("train {model} -o new", "check the order"),
+        ("evaluate {table} {model}", "plants.csv"),
+        ("evaluate absent {table}", "absent: No such file"),
+        ("predict {model} digits -o new", "the model takes (4,)"),
+        ("predict {model} {table} absent.csv -o new", "absent.csv: No such file"),
+    ],
+)
+def test_mistakes_get_a_message_and_leave_no_file(srelm, table, model, tmp_path, monkeypatch, command, message):
+    monkeypatch.chdir(tmp_path)
+    arguments = [word.format(table=table, model=model) for word in command.split()]
+    assert message in srelm(*arguments, status=1).stderr.replace("\\", "/")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,328 @@
+import gzip
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from srelm.io import _survey, _table, read_table
+from srelm.io._reading import Options
+from srelm.io._sources import open_for_training
+
+CLEAN = """\
+city,income,rate,kind
+Zürich,1234.5,0.25,007
+Köln,23456.75,,NA
+Zürich,345.25,-0.125,None
+"Paris, FR",4567.5,0.75,007
+Köln,1567890.5,0.5,NA
+"""
+X = [
+    [0, 0, 1, 1234.5, 0.25],
+    [1, 0, 0, 23456.75, 0.25],
+    [0, 0, 1, 345.25, -0.125],
+    [0, 1, 0, 4567.5, 0.75],
+    [1, 0, 0, 1567890.5, 0.5],
+]
+Y = ["007", "NA", "None", "007", "NA"]
+
+HEADER, BODY = CLEAN.split("\n", 1)
+SEMICOLONS = re.sub(",(?! )", ";", CLEAN).replace('"', "")
+DECIMAL_COMMAS = SEMICOLONS.replace(".", ",")
+
+
+def grouped(text, mark):
+    return re.sub(r"(?<=\d)(?=(\d{3})+[.,]\d)", mark, text)
+
+
+FORMS = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "bars": SEMICOLONS.replace(";", "|"),
+    "decimal commas": DECIMAL_COMMAS,
+    "thousands commas": grouped(SEMICOLONS, ","),
+    "thousands points": grouped(DECIMAL_COMMAS, "."),
+    "thousands spaces": grouped(DECIMAL_COMMAS, "\N{NARROW NO-BREAK SPACE}"),
+    "thousands apostrophes": grouped(CLEAN, "'"),
+    "byte-order mark": '\ufeff"city"' + CLEAN.removeprefix("city"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "no last line end": CLEAN.strip(),
+    "empty rows": "\n" + CLEAN.replace("NA\n", "NA\n\n  \n,,,\n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing the header": CLEAN.replace("\n", ",\n", 1),
+    "trailing the rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "spaces": re.sub(",(?! )", ", ", CLEAN),
+    "title": "Survey\n\n" + CLEAN,
+    "title over semicolons": "Survey\n\n" + DECIMAL_COMMAS,
+    "padded title": "Survey of 2024,,,\n,,,\n" + CLEAN,
+    "Excel's hint": "sep=;\n" + SEMICOLONS,
+    "comments": "# Exported: today\n# By: me\n" + CLEAN,
+    "ruler": f"{HEADER}\n,-,-,\n{BODY}",
+    "total": CLEAN + "Total,1597494.5,1.375,\n",
+    "header in capitals": HEADER.upper().replace(",", " ,") + "\n" + BODY,
+    "decomposed accents": CLEAN.replace("ü", "u\N{COMBINING DIAERESIS}"),
+    "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "pandas' index": "".join(f"{i or ''},{row}\n" for i, row in enumerate(CLEAN.splitlines())),
+    **{
+        f"missing as {word}": CLEAN.replace(",,", f",{word},")
+        for word in ("NA", "n/a", "NaN", "NULL", "None", "?", "-", "#N/A", " ")
+    },
+}
+
+# A file, the start of the complaint about it, and the option that it names, which settles it.
+SETTLED = {
+    "cp1252": (CLEAN.encode("cp1252"), "not utf-8.*--encoding", {"encoding": "cp1252"}),
+    "UTF-16": (CLEAN.encode("utf-16"), "not utf-8.*--encoding", {"encoding": "utf-16"}),
+    "UTF-16 BE": (CLEAN.encode("utf-16-be"), "not utf-8.*--encoding", {"encoding": "utf-16-be"}),
+    "units": (
+        f"{HEADER}\n,EUR,%,x\n{BODY}",
+        "Row 2, column 'income'.*--skip-row 2",
+        {"skip_rows": [2]},
+    ),
+    "footer": (CLEAN + "Source: us\n", "Row 7 has 1 cells.*--skip-row 7", {"skip_rows": [7]}),
+    "title with a comma": ("May, June\n" + DECIMAL_COMMAS, "--header", {"header": 2}),
+    "odd missing": (
+        CLEAN.replace(",,", ",unknown,"),
+        "Row 3, column 'rate': 'unknown'.*--missing",
+        {"missing": "unknown"},
+    ),
+}
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def trained(write):
+    return read_table(write(CLEAN, "clean.csv"))
+
+
+def assert_clean(data):
+    assert (data.X.tolist(), data.y.tolist()) == (X, Y)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms_that_read_as_the_clean_file(write, trained, form):
+    assert_clean(read_table(write(FORMS[form])))
+    assert_clean(read_table(write(FORMS[form]), like=trained))
+
+
+@pytest.mark.parametrize("form", SETTLED)
+def test_forms_that_an_option_settles(write, trained, form):
+    content, message, option = SETTLED[form]
+    for like in None, trained:
+        with pytest.raises(ValueError, match=f"table.csv: .*{message}"):
+            read_table(write(content), like=like)
+        assert_clean(read_table(write(content), like=like, **option))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no rows"),
+        (HEADER, "no rows of data"),
+        (CLEAN.replace("345.25", "ca. 345"), "Row 4, column 'income': 'ca. 345'"),
+        (CLEAN.replace("\nZürich,345.25", "\n\nZürich,inf"), "Row 5, column 'income': 'inf'"),
+        (SEMICOLONS.replace("345.25", "345,25"), "Row 4, column 'income': '345,25'"),
+        (CLEAN.replace("345.25", "345,25"), "Row 4 has 5 cells"),
+        (CLEAN[:-8], "Row 6 has 2 cells"),
+        (CLEAN.replace("None", '"None').replace('"Paris, FR"', "Paris"), "Row 4 .* unclosed"),
+        (CLEAN + CLEAN, "Row 7, column 'income': 'income'"),
+        ("a,b\n$5,x\n$7,y\n", r"Row 2, column 'a': '\$5'.*--text 'a'"),
+        ("a,b\n5%,x\n7%,y\n", "'5%' is not a number"),
+        ("a,b\n1.5 kg,x\n2.5 kg,y\n", "'1.5 kg' is not a number"),
+        ("a,b\n1,x\n2,y\n" + "tbd,x\n" * 9, "Row 4, column 'a': 'tbd'"),
+        ("a,b\n01/02/2024,x\n03/04/2024,y\n", "not a date such as"),
+        ("a,A,a\n1,2,x\n3,4,y\n", "Several columns are named 'a'"),
+        ("a,b\n1,x\n2,x\n", "always 'x'"),
+        ("a,b\n1,\n2,\n", "'b', is empty"),
+        ("a b\n1 x\n2 y\n", "--delimiter"),
+        ("1,5;2,5;x\n3,5;4,5;y\n", "--delimiter"),
+        ("a,b\n" + "".join(f"{i % 7},{i / 3}\n" for i in range(30)), "--regression"),
+        ("a,b\n" + "".join(f"w{i // 2},{i % 2}\n" for i in range(4002)), "limit.*--drop 'a'"),
+        ("a,b\n" + "".join(f"1,w{i}\n" for i in range(10_001)), "more than 10,000 classes"),
+    ],
+    ids=lambda value: value[:24] if "\n" not in value else "",
+)
+def test_refusals_name_the_cause(write, content, message):
+    with pytest.raises(ValueError, match=message):
+        read_table(write(content))
+
+
+@pytest.mark.parametrize(
+    ("cell", "delimiter", "with_point", "with_comma"),
+    [("1.234", ";", 1.234, 1234), ("1,234", ";", 1234, 1.234), ('"1,234"', ",", 1234, 1.234)],
+)
+def test_a_doubtful_mark_is_never_guessed(
+    write, monkeypatch, cell, delimiter, with_point, with_comma
+):
+    monkeypatch.setattr(_table, "BLOCK_CELLS", 1)  # It comes long after the first block.
+    path = write(f"a{delimiter}b\n" + f"5{delimiter}x\n" * 200 + f"{cell}{delimiter}y\n")
+    with pytest.raises(ValueError, match=r"Row 202, column 'a'.*--decimal"):
+        read_table(path)
+    assert read_table(path, decimal=".").X[-1, 0] == with_point
+    assert read_table(path, decimal=",").X[-1, 0] == with_comma
+
+
+def test_the_training_file_settles_the_mark_of_files_like_it(write):
+    german = read_table(write(DECIMAL_COMMAS))
+    row = "city;income;rate\nKöln;1.234;1\n"
+    assert read_table(write(row), like=german).X[0, 3] == 1234
+    assert read_table(write(row.replace(";", ",")), like=german).X[0, 3] == 1.234
+
+
+def test_no_header(write, trained):
+    bare = read_table(write(BODY))
+    assert_clean(bare)
+    assert bare.intake.target == "column 4"
+    assert_clean(read_table(write(BODY.replace("\n", ",\n"))))
+    assert_clean(read_table(write(CLEAN), like=bare))
+    with pytest.raises(ValueError, match="--header 0"):
+        read_table(write(BODY), like=trained)
+    assert_clean(read_table(write(BODY), like=trained, header=0))
+
+
+def test_no_header_and_the_target_first(write):
+    bare = read_table(write("x,1.5,20\ny,3.5,4\nx,9,6\n"), "1")
+    for row in "y,8,7", "8,7", "y,8,7,":
+        assert read_table(write(row), like=bare).X.tolist() == [[8, 7]]
+    with pytest.raises(ValueError, match="unclear whether it has the target"):
+        read_table(write("8,7,"), like=bare)
+    with pytest.raises(ValueError, match="matched by their order"):
+        read_table(write("8"), like=bare)
+
+
+@pytest.mark.parametrize("header", ["0,1,2,3", "400,410,420,kind", "id,2019,2020,kind"])
+def test_a_header_of_numbers_is_not_taken_for_data(write, header):
+    path = write(header + "\n" + "5,1,3,0\n2,9,4,1\n" * 3)
+    with pytest.raises(ValueError, match=r"unclear whether row 1.*--header"):
+        read_table(path)
+    assert len(read_table(path, header=1).X) == 6
+
+
+def test_a_table_of_words(write):
+    body = "red,big,x\nblue,small,y\n" * 4
+    assert len(read_table(write(body)).X) == len(read_table(write("hue,size,kind\n" + body)).X) == 8
+
+
+def test_new_rows_are_matched_by_name(write, trained, caplog):
+    new = read_table(
+        write("Rate,note,INCOME,City,id\n,hi,5,Rom,01\n1,,6,KÖLN,02"), like=trained, ids="ID"
+    )
+    assert new.X.tolist() == [[0, 0, 0, 5, 0.25], [1, 0, 0, 6, 1]]
+    assert new.y is None
+    assert new.ids["id"].tolist() == ["01", "02"]
+    assert "in 1 rows, 'City' has a value that training did not see" in caplog.text
+    with pytest.raises(ValueError, match="column named 'income', 'rate'"):
+        read_table(write("city,x\nRom,1\n"), like=trained)
+
+
+def test_choosing_columns(write):
+    data = read_table(write(CLEAN), "income", regression=True, drop="kind", text="rate")
+    assert data.y.tolist() == [row[3] for row in X]
+    assert data.intake.feature_names[3:] == [
+        f"rate={w}" for w in ("", "-0.125", "0.25", "0.5", "0.75")
+    ]
+
+
+def test_labels(write, caplog):
+    assert read_table(write("a,b\n1,10\n2,-2\n3,\n")).y.tolist() == [10, -2]
+    assert "1 rows have no 'b'" in caplog.text
+    assert read_table(write("a,b\n1,07\n2,7\n3,?\n")).y.tolist() == ["07", "7", "?"]
+    assert "'07', '7' are separate classes" in caplog.text
+    assert "give --missing='?'" in caplog.text
+    assert read_table(write("a,b\n1,x\n2,y\n3,?\n"), missing="?").y.tolist() == ["x", "y"]
+
+
+def test_columns_with_nothing_to_teach(write, caplog):
+    rows = "".join(f"{i},name {i},,2024-01-{i + 1:02},{i % 2}\n" for i in range(30))
+    data = read_table(write("id,name,blank,day,kind\n" + rows))
+    assert data.X[1].tolist() == [1, 19_724]
+    for remark in "'id' counts the rows", "'name' is left out", "'blank' is left out":
+        assert remark in caplog.text
+
+
+def test_gzip(write):
+    packed = gzip.compress(CLEAN.encode())
+    assert_clean(read_table(write(packed, "table.CSV.GZ")))
+    with pytest.raises(ValueError, match="cut off"):
+        read_table(write(packed[:-9], "table.csv.gz"))
+
+
+def test_parquet(tmp_path, write, trained):
+    frame = pd.read_csv(write(CLEAN), dtype={"kind": str}, keep_default_na=False, na_values=[""])
+    frame.index = [5, 3, 8, 1, 0]
+    folder = tmp_path / "kind=x [1]"  # It is neither a partition nor a pattern.
+    folder.mkdir()
+    frame.to_parquet(folder / "a.parquet")
+    assert_clean(read_table(folder / "a.parquet"))
+    assert_clean(read_table(folder / "a.parquet", like=trained))
+    days = pd.to_datetime(["1970-01-02 01:00+01:00", None])
+    pd.DataFrame({"at": days, "on": [True, False], "y": [1.0, 2.0]}).to_parquet(folder / "b.pq")
+    typed = read_table(folder / "b.pq")
+    assert (typed.X.tolist(), typed.y.tolist()) == ([[1, 0, 1], [1, 1, 0]], [1, 2])
+    with pytest.raises(ValueError, match="not a Parquet file"):
+        read_table(write(CLEAN, "c.parquet"))
+
+
+def test_numpy_files(tmp_path):
+    matrix = np.array([[1.5, np.nan, 0], [2.5, 4, 1]])
+    np.save(tmp_path / "a.npy", matrix)
+    np.save(tmp_path / "rows.npy", matrix[:, :2])
+    np.save(tmp_path / "records.npy", np.rec.fromarrays(matrix.T, names="a,b,y"))
+    np.savez(tmp_path / "a.npz", X=matrix[:, :2], y=[b"0", b"1"])
+    np.savez_compressed(tmp_path / "b.npz", x_train=matrix[:, :2], y_train=[0, 1], x_test=matrix)
+    for name in "records.npy", "a.npy", "a.npz", "b.npz":
+        data = read_table(tmp_path / name)
+        assert (data.X.tolist(), data.y.tolist()) == ([[1.5, 4], [2.5, 4]], [0, 1])
+        assert read_table(tmp_path / "rows.npy", like=data).X.tolist() == data.X.tolist()
+    np.savez(tmp_path / "objects.npz", X=np.array([[{}]]))
+    with pytest.raises(ValueError, match="not safe to load"):
+        read_table(tmp_path / "objects.npz")
+    np.savez(tmp_path / "other.npz", weights=matrix)
+    with pytest.raises(ValueError, match="holds 'weights'"):
+        read_table(tmp_path / "other.npz")
+
+
+def test_a_large_sorted_table_is_led_by_a_spread_out_sample(write, monkeypatch):
+    monkeypatch.setattr(_survey, "MIN_SAMPLE_ROWS", 100)
+    for module, name in (_survey, "SAMPLE_CELLS"), (_table, "BLOCK_CELLS"):
+        monkeypatch.setattr(module, name, 1)
+    path = write("a,b\n" + "".join(f"{2 * i},{i // 500}\n" for i in range(2000)))
+    batches = list(open_for_training(path, Options()).batches(sample_first=True))
+    assert 100 <= len(batches[0].y) <= 125
+    assert np.bincount(batches[0].y, minlength=4).min() > 15
+    rows = np.vstack([np.column_stack([batch.X, batch.y]) for batch in batches])
+    assert sorted(rows.tolist()) == [[2 * i, i // 500] for i in range(2000)]
+    assert read_table(path).X.ravel().tolist() == list(range(0, 4000, 2))
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.npy", "a.npz", "a.parquet"])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::SyntaxWarning")
+def test_damaged_files_raise_only_value_errors(tmp_path, name):
+    rng, path = np.random.default_rng(0), tmp_path / name
+    (tmp_path / "a.csv").write_text(CLEAN, "utf-8")
+    np.save(tmp_path / "a.npy", np.eye(3))
+    np.savez_compressed(tmp_path / "a.npz", X=np.eye(3), y=[0, 1, 1])
+    pd.DataFrame(np.eye(3), columns=list("abc")).to_parquet(tmp_path / "a.parquet")
+    sound, n_refused = path.read_bytes(), 0
+    for _ in range(N_FUZZED := 40):
+        content = bytearray(sound)
+        start = rng.integers(len(content))
+        content[start : start + rng.integers(1, 3)] = rng.choice(list(b'\0\n",;9e\xff'), 1).tolist()
+        path.write_bytes(content)
+        try:
+            assert np.isfinite(read_table(path).X).all()
+        except ValueError:
+            n_refused += 1
+    assert 0 < n_refused < N_FUZZED
