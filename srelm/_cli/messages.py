@@ -26,8 +26,9 @@ class PoliteGroup(click.Group):
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise  # click ends quietly on a closed pipe.
-            named = f"{error.filename}: {error.strerror}." if error.filename else str(error)
-            raise click.ClickException(named) from error
+            name = f"{error.filename}: " if error.filename else ""
+            message = f"{name}{error.strerror}." if error.strerror else str(error)
+            raise click.ClickException(message) from error
         except (ValueError, MemoryError, ModuleNotFoundError) as error:
             raise click.ClickException(str(error) or "There is not enough memory.") from error
         finally:

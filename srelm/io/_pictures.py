@@ -48,6 +48,7 @@ def read_for_model(
         if expected.image_shape is None:
             raise ValueError("The model was not trained on images, so it cannot take pictures.")
         intake = PictureIntake(expected.image_shape)
+        note("The model does not record the range of its pixels, which is taken to be 0 to 255.")
     intake = replace(intake, digit=intake.digit or options.digit)
     files, labels = _list_pictures(path, "test", needs_labels)
     if labels is not None:

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,9 @@ import pytest
 from PIL import Image
 from sklearn import metrics
 
-from srelm import Predictor, RELMClassifier, RELMRegressor, load
-from srelm._cli import train
+from srelm import Predictor, RELMClassifier, RELMRegressor, SRELMClassifier, load
 from srelm._serving.engine import kernel_name
-from srelm.io import load_dataset, read_table
+from srelm.io import load_dataset, read_pictures, read_table
 
 
 def parse(text):
@@ -36,7 +36,9 @@ def test_evaluate_agrees_with_scikit_learn(srelm, digits_model):
     assert report["n_samples"] == 449
     assert 0.9 < report["accuracy"] == metrics.accuracy_score(truth, predicted) < 1
     assert report["confusion_matrix"] == metrics.confusion_matrix(truth, predicted).tolist()
-    figures = [[c[k] for c in report["classes"]] for k in ("precision", "recall", "f1", "n_samples")]
+    figures = [
+        [c[k] for c in report["classes"]] for k in ("precision", "recall", "f1", "n_samples")
+    ]
     np.testing.assert_allclose(figures, metrics.precision_recall_fscore_support(truth, predicted))
     text = srelm("evaluate", digits_model, "digits").stdout
     assert f"{report['accuracy']:.2%} on 449 rows" in text
@@ -51,7 +53,9 @@ def test_training_says_what_it_used_and_repeats(srelm, table, model, tmp_path):
 
 def test_flags_reach_the_estimator(srelm, table, tmp_path):
     flags = "--hidden gaussian --activation tanh --pool 20 --keep 7 --alpha .5 --alpha 2 --seed 3"
-    srelm("train", table, "-o", tmp_path / "m", *flags.split(), "--ranking=sensitivity", "--balanced")
+    srelm(
+        "train", table, "-o", tmp_path / "m", *flags.split(), "--ranking=sensitivity", "--balanced"
+    )
     fitted = load(tmp_path / "m")
     assert (fitted.n_hidden_, sorted(fitted.alphas_), fitted.random_state) == (7, [0.5, 2], 3)
     assert (fitted.hidden, fitted.activation) == ("gaussian", "tanh")
@@ -81,27 +85,35 @@ def test_python_treats_rows_as_the_command_line_does(srelm, table, model):
 
 
 def test_a_table_too_large_for_memory_is_streamed(srelm, table, tmp_path, monkeypatch):
-    monkeypatch.setattr(train, "MEMORY_SHARE", 0)
-    monkeypatch.setattr(train, "join", None)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=0, available=2**32))
+    monkeypatch.setattr(SRELMClassifier, "fit", None)
     srelm("train", table, "-o", tmp_path / "m", "--pool", 40)
     assert json.loads(srelm("evaluate", tmp_path / "m", table, "--json").stdout)["accuracy"] == 1
 
 
 def test_regression(srelm, table, tmp_path):
-    srelm("train", table, "-o", tmp_path / "m", "--target", "size", "--regression", "--pool", 20)
+    flags = "--target size --regression --text kind --pool 20"
+    srelm("train", table, "-o", tmp_path / "m", *flags.split())
     report = json.loads(srelm("evaluate", tmp_path / "m", table, "--json").stdout)
-    pair = pd.read_csv(table)["size"], list(map(float, predictions(srelm("predict", tmp_path / "m", table))))
+    pair = (
+        pd.read_csv(table)["size"],
+        list(map(float, predictions(srelm("predict", tmp_path / "m", table)))),
+    )
     assert report["r2"] == pytest.approx(metrics.r2_score(*pair))
     assert report["rmse"] == pytest.approx(metrics.root_mean_squared_error(*pair))
     assert report["mae"] == pytest.approx(metrics.mean_absolute_error(*pair))
     assert report["r2"] > 0.9
-    assert "needs a classifier" in srelm("predict", tmp_path / "m", table, "--proba", status=2).stderr
+    assert (
+        "needs a classifier" in srelm("predict", tmp_path / "m", table, "--proba", status=2).stderr
+    )
 
 
 def test_labels_that_the_model_lacks(srelm, model, tmp_path):
     (tmp_path / "a.csv").write_text("size,colour,noise,kind\n1,red,1,007\n1,red,1,fern\n")
     result = srelm("evaluate", model, tmp_path / "a.csv", "--json")
-    assert json.loads(result.stdout)["confusions"] == [{"true": "fern", "predicted": "007", "n_samples": 1}]
+    assert json.loads(result.stdout)["confusions"] == [
+        {"true": "fern", "predicted": "007", "n_samples": 1}
+    ]
     assert "does not have the classes 'fern'" in result.stderr
     result = srelm("evaluate", model, tmp_path / "a.csv", "--target", "colour", status=1)
     assert "None of its labels ('red')" in result.stderr
@@ -115,13 +127,17 @@ def test_models_fitted_in_python_take_tables(srelm, tmp_path):
         fitted = RELMClassifier(**settings).fit(X, y)
         fitted.save(path)
         frame.assign(y=y)[columns].to_csv(data, index=False)
-        assert json.loads(srelm("evaluate", path, data, "--json").stdout)["accuracy"] == fitted.score(X, y)
+        assert json.loads(srelm("evaluate", path, data, "--json").stdout)[
+            "accuracy"
+        ] == fitted.score(X, y)
     assert "takes 2 numbers in order" in srelm("predict", path, data, status=1).stderr
-    RELMRegressor(**settings).fit(frame, frame).save(path)
+    RELMRegressor(**settings).fit(frame, frame.to_numpy().tolist()).save(path)
     assert list(parse(srelm("predict", path, data).stdout)[0]) == ["prediction_1", "prediction_2"]
     assert "several targets" in srelm("evaluate", path, data, status=1).stderr
     data.write_text("a,b\n1,\n")
-    assert "Row 2, column 'b': the value is missing" in srelm("predict", path, data, status=1).stderr
+    assert (
+        "Row 2, column 'b': the value is missing" in srelm("predict", path, data, status=1).stderr
+    )
 
 
 def test_pictures(srelm, tmp_path):
@@ -135,6 +151,11 @@ def test_pictures(srelm, tmp_path):
     expected = [{"file": str(path), "prediction": path.parent.name}]
     assert parse(srelm("predict", tmp_path / "m", path).stdout) == expected
     assert "separate runs" in srelm("predict", tmp_path / "m", path, "digits", status=1).stderr
+
+    in_python = RELMClassifier(30, hidden="pairs", image_shape=(8, 8), random_state=0)
+    data = read_pictures(tmp_path / "set")
+    in_python.fit(data.X, data.y).save(tmp_path / "m")
+    assert parse(srelm("predict", tmp_path / "m", path).stdout) == expected
 
 
 def test_info(srelm, model):
@@ -169,7 +190,9 @@ def test_export(srelm, digits_model, tmp_path):
         ("predict {model} {table} absent.csv -o new", "absent.csv: No such file"),
     ],
 )
-def test_mistakes_get_a_message_and_leave_no_file(srelm, table, model, tmp_path, monkeypatch, command, message):
+def test_mistakes_get_a_message_and_leave_no_file(
+    srelm, table, model, tmp_path, monkeypatch, command, message
+):
     monkeypatch.chdir(tmp_path)
     arguments = [word.format(table=table, model=model) for word in command.split()]
     assert message in srelm(*arguments, status=1).stderr.replace("\\", "/")

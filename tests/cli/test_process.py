@@ -51,6 +51,9 @@ def test_ctrl_c_ends_quietly(model, long_table):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_full_disk_is_reported(model, table):
-    with Path("/dev/full").open("w") as full, start("predict", model, table, stdout=full) as process:
+    with (
+        Path("/dev/full").open("w") as full,
+        start("predict", model, table, stdout=full) as process,
+    ):
         assert process.communicate()[1] == "Error: No space left on device.\n"
     assert process.returncode == 1
