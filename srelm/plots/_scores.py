@@ -48,7 +48,7 @@ class ScoreCurveDisplay(Display):
         values, label = _as_shown(self.scores, self.scoring)
         chosen = np.interp(self.n_kept, self.sizes, values)
         ax.plot(self.sizes, values, color=BLUE, marker="." if len(values) < 40 else None)
-        worth = f"{chosen:.2f}%" if self.scoring == "accuracy" else f"{chosen:.3g}"
+        worth = f"{chosen:.2f}%" if self.scoring == "accuracy" else _brief(chosen)
         note = f"Chosen: {self.n_kept:,} of {self.sizes[-1]:,}, at {worth}"
         ax.plot(self.n_kept, chosen, "o", color=ORANGE, markersize=8, label=note)
         ax.set(title="Score by the number of nodes", ylabel=label)
@@ -151,8 +151,8 @@ def _in_view(sizes: Array, n_kept: int) -> Array:
 
 
 def _brief(value: float) -> str:
-    """Three significant digits, with an exponent only where the number would be long."""
-    return f"{float(f'{value:.3g}'):,g}"
+    """Four significant digits, with an exponent only where the number would be long."""
+    return f"{float(f'{value:.4g}'):,g}"
 
 
 def _label_sizes(ax: Any) -> None:
