@@ -117,8 +117,8 @@ class Column:
             return
         column = cells.tolist()
         found = {cell: self._vocabulary.find(notation.word(cell)) for cell in set(column)}
-        known = {cell: code for cell, code in found.items() if code is not None}
-        codes = np.array([known.get(cell, -1) for cell in column], dtype=int)
+        known = {cell: -1 if code is None else code for cell, code in found.items()}
+        codes = np.fromiter(map(known.__getitem__, column), int, len(column))
         out[codes >= 0, codes[codes >= 0]] = 1  # An unseen category is none of the known ones.
 
     @cached_property
@@ -272,7 +272,7 @@ def _plain_numbers(cells: Array, decimal: str) -> Array | None:
             return np.array(column, dtype=float) if is_typed else None
         text = "".join(column)
         if "_" not in text and (decimal == "." or "." not in text):  # It would read 1_2 as 12.
-            return np.array(column, dtype=float)
+            return np.fromiter(map(float, column), float, len(column))
     return None
 
 

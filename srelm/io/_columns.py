@@ -12,10 +12,11 @@ from srelm._model.intake import MAX_CATEGORIES, CellError, Column, Notation
 from srelm._model.network import Array
 
 EXAMINED_CELLS = 200
+ENOUGH_VOTES = 2
 FEW_VALUES = 10
 
 _DIGITS = r"\d(?:[\d.,'\s]*\d)?"
-_SIGNS = r"[-+<>~=()%$€£¥₹\s\N{MINUS SIGN}\N{EN DASH}]*"
+_SIGNS = r"[-+<>~=()'\"%$€£¥₹\s\N{MINUS SIGN}\N{EN DASH}]*"
 _DECORATED_NUMBER = re.compile(f"{_SIGNS}{_DIGITS}{_SIGNS}")
 _MEASUREMENT = re.compile(rf"(?:[A-Z]{{3}} )?{_SIGNS}{_DIGITS}\s*(?:[^\d\s]{{1,8}}[23]?)?")
 _DATE = re.compile(
@@ -71,36 +72,47 @@ def find_decimal_mark(
 ) -> str | None:
     """The decimal mark that the cells show, or None if none has a mark.
 
-    A cell such as 1,234 shows nothing. If there are only those, it is `presumed`, or an error.
+    A cell such as 1,234 shows nothing. With little else, the mark is `presumed`, or an error.
     """
     votes: Counter[str] = Counter()
-    doubtful = None
+    doubtful: dict[str, list[tuple[str, str]]] = {".": [], ",": []}
     for name, cells in columns.items():
-        texts = [cell for cell in dict.fromkeys(cells.tolist()) if isinstance(cell, str)]
-        filled = (text for text in texts if not is_missing(as_text(text)))
-        examined = list(islice(filled, EXAMINED_CELLS))
-        if 2 * sum(_readings(text) != (None, None) for text in examined) < len(examined):
-            continue
-        for text in islice((text for text in texts if "." in text or "," in text), EXAMINED_CELLS):
+        for text in _marked_numbers(cells):
             with_point, with_comma = _readings(text)
             if (with_point is None) != (with_comma is None):
                 votes["," if with_point is None else "."] += 1
-            elif with_point != with_comma and (not doubtful or "," in text):
-                doubtful = name, text
-    if votes or not doubtful:
-        return max(".,", key=votes.__getitem__) if votes else None
-    name, text = doubtful
+            elif with_point != with_comma:
+                doubtful["," if "," in text else "."].append((name, text))
+    mark, other = (",", ".") if votes[","] > votes["."] else (".", ",")
+    # One slip of the finger must not make a column a thousand times as large.
+    if votes[mark] >= np.clip(len(doubtful[other]), 1, ENOUGH_VOTES):
+        return mark
+    if not (doubts := doubtful[","] + doubtful["."]):
+        return None
+    name, text = doubts[0]
     if presumed:
         return presumed
-    if "," not in text and delimiter != ";":  # Semicolons are the habit of decimal commas.
+    if (
+        mark == "." and "," not in text and delimiter != ";"
+    ):  # Semicolons are the habit of decimal commas.
         return "."
     with_point, with_comma = _readings(text)
     raise CellError(
         name,
         columns[name].tolist().index(text),
         f"{text!r} is {with_point:g} with --decimal . and {with_comma:g} with --decimal , "
-        "and nothing in the file shows which is meant.",
+        "and too little in the file shows which is meant.",
     )
+
+
+def _marked_numbers(cells: Array) -> list[str]:
+    """Some cells with a point or a comma, unless the column is mostly not numbers."""
+    texts = [cell for cell in dict.fromkeys(cells.tolist()) if isinstance(cell, str)]
+    marked = list(islice((text for text in texts if "." in text or "," in text), EXAMINED_CELLS))
+    filled = (text for text in texts if not is_missing(as_text(text)))
+    examined = list(islice(filled, EXAMINED_CELLS if marked else 0))
+    n_numbers = sum(_readings(text) != (None, None) for text in examined)
+    return marked if 2 * n_numbers >= len(examined) else []
 
 
 def _readings(text: str) -> tuple[float | None, float | None]:

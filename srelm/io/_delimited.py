@@ -143,7 +143,7 @@ class DelimitedGrid:
     def _take_header(self, head: list[Row]) -> list[str]:
         (number, header), *body = head
         self._first_row = number + 1
-        if body and not "".join(body[0][1]).strip("- "):
+        if body and not "".join(body[0][1]).strip("- ") and set(body[0][1]) != {"-"}:
             self._leave_out(body[0][0], "a ruler or a row of units")
         return header
 
@@ -152,16 +152,16 @@ class DelimitedGrid:
         if len(row) > self.width and not "".join(row[self.width :]).strip():
             return row[: self.width]
         raise ValueError(
-            f"Row {number} has {len(row)} cells ({listing(row, 4)}) where {self.width} are "
-            f"expected, split at {self.delimiter!r}. Correct the row, or leave it out with "
+            f"Row {number} ({listing(row, 4)}) has a width of {len(row)}, not {self.width}, when "
+            f"split at {self.delimiter!r}. Correct the row, or leave it out with "
             f"--skip-row {number}. If all rows are affected, give --delimiter or --header."
         )
 
     def _is_total(self, batch: list[Row]) -> bool:
-        *others, (_, last) = batch
+        *others, (number, last) = batch
         place, word = next((j, cell) for j, cell in enumerate(last) if cell.strip())
         is_unique = all(row[place : place + 1] != [word] for _, row in others)
-        return bool(TOTAL.fullmatch(word.strip())) and is_unique
+        return bool(TOTAL.fullmatch(word.strip())) and is_unique and number > self._first_row
 
     def _leave_out(self, number: int, what: str) -> None:
         note(f"{self._path}: row {number} looks like {what}, and is left out.")

@@ -33,6 +33,8 @@ class Survey:
 
     def __init__(self, table: Table) -> None:
         self._table, options = table, table.options
+        if repeated := [name for name, count in Counter(table.names).items() if count > 1]:
+            raise ValueError(f"Several columns are named {listing(repeated)}. Rename them.")
         self._is_quantity = options.regression
         self._as_text = set(table.find(options.text))
         self._aside = table.find([*options.drop, *options.ids])
@@ -111,8 +113,7 @@ class Survey:
                 blocks, keys = [_stack(blocks).take(pooled < bar)], [pooled[pooled < bar]]
         if not n_labelled:
             raise ValueError(f"The target, {self._target!r}, is empty. Name another with --target.")
-        if n_unlabelled := n_read - n_labelled:
-            note(f"{table.path}: {n_unlabelled:,} rows have no {self._target!r}, and are left out.")
+        table.note_unlabelled(self._target, n_read - n_labelled)
         return _stack(blocks), n_labelled, counts
 
     def _learn_classes(self, counts: Counter[str]) -> Array:

@@ -30,8 +30,6 @@ class Table:
         self.path, self.grid, self.options = path, grid, options
         self.delimiter = grid.delimiter if isinstance(grid, DelimitedGrid) else None
         self.names = self._name_columns(known)
-        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
-            raise ValueError(f"Several columns are named {listing(repeated)}. Rename them.")
         self._places = {name: place for place, name in enumerate(self.names)}
         missing = (*(known.notation.missing if known else ()), *map(as_text, options.missing))
         self.notation = Notation(options.decimal, missing)
@@ -78,6 +76,10 @@ class Table:
             y = np.array([label_text(cell) for cell in cells.tolist()], dtype=object)
             kept = ~np.isin(y, ["", *self.notation.missing])
         return (block, y) if kept.all() else (block.take(kept), y[kept])
+
+    def note_unlabelled(self, target: str | None, n_rows: int) -> None:
+        if n_rows:
+            note(f"{self.path}: rows left out for having no {target!r}: {n_rows:,}.")
 
     def encode(self, block: Block, intake: TableIntake) -> Array:
         frame = {name: self.column(block, name) for name in intake.names}
@@ -161,9 +163,8 @@ def encode_for_model(
                 unseen[column.name] += len(X) - int(features.sum())
         yield Dataset(X, y, expected.image_shape, expected.intake, table.ids(block))
     for name, count in (+unseen).items():
-        note(f"{table.path}: in {count:,} rows, {name!r} has a value that training did not see.")
-    if n_unlabelled:
-        note(f"{table.path}: {n_unlabelled:,} rows have no {target!r}, and are left out.")
+        note(f"{table.path}: rows whose {name!r} was not seen in training: {count:,}.")
+    table.note_unlabelled(target, n_unlabelled)
 
 
 def _intake_for(table: Table, expected: Expectation, needs_labels: bool | None) -> TableIntake:

@@ -82,7 +82,7 @@ SETTLED = {
         "Row 2, column 'income'.*--skip-row 2",
         {"skip_rows": [2]},
     ),
-    "footer": (CLEAN + "Source: us\n", "Row 7 has 1 cells.*--skip-row 7", {"skip_rows": [7]}),
+    "footer": (CLEAN + "Source: us\n", "Row 7 .*width of 1.*--skip-row 7", {"skip_rows": [7]}),
     "title with a comma": ("May, June\n" + DECIMAL_COMMAS, "--header", {"header": 2}),
     "odd missing": (
         CLEAN.replace(",,", ",unknown,"),
@@ -134,11 +134,13 @@ def test_forms_that_an_option_settles(write, trained, form):
         (CLEAN.replace("345.25", "ca. 345"), "Row 4, column 'income': 'ca. 345'"),
         (CLEAN.replace("\nZürich,345.25", "\n\nZürich,inf"), "Row 5, column 'income': 'inf'"),
         (SEMICOLONS.replace("345.25", "345,25"), "Row 4, column 'income': '345,25'"),
-        (CLEAN.replace("345.25", "345,25"), "Row 4 has 5 cells"),
-        (CLEAN[:-8], "Row 6 has 2 cells"),
+        (CLEAN.replace("345.25", "345,25"), "Row 4 .*width of 5, not 4"),
+        (CLEAN[:-8], "Row 6 .*width of 2"),
         (CLEAN.replace("None", '"None').replace('"Paris, FR"', "Paris"), "Row 4 .* unclosed"),
         (CLEAN + CLEAN, "Row 7, column 'income': 'income'"),
         ("a,b\n$5,x\n$7,y\n", r"Row 2, column 'a': '\$5'.*--text 'a'"),
+        ("a,b\n'5,x\n'7,y\n", "Row 2, column 'a'"),
+        ('a,b\n1.234,x\n"2,5",y\n3.456,x\n', "Row 2, column 'a'.*--decimal"),
         ("a,b\n5%,x\n7%,y\n", "'5%' is not a number"),
         ("a,b\n1.5 kg,x\n2.5 kg,y\n", "'1.5 kg' is not a number"),
         ("a,b\n1,x\n2,y\n" + "tbd,x\n" * 9, "Row 4, column 'a': 'tbd'"),
@@ -217,12 +219,12 @@ def test_a_table_of_words(write):
 
 def test_new_rows_are_matched_by_name(write, trained, caplog):
     new = read_table(
-        write("Rate,note,INCOME,City,id\n,hi,5,Rom,01\n1,,6,KÖLN,02"), like=trained, ids="ID"
+        write("Rate,x,INCOME,City,id,x\n,hi,5,Rom,01,\n1,,6,KÖLN,02,"), like=trained, ids="ID"
     )
     assert new.X.tolist() == [[0, 0, 0, 5, 0.25], [1, 0, 0, 6, 1]]
     assert new.y is None
     assert new.ids["id"].tolist() == ["01", "02"]
-    assert "in 1 rows, 'City' has a value that training did not see" in caplog.text
+    assert "'City' was not seen in training: 1" in caplog.text
     with pytest.raises(ValueError, match="column named 'income', 'rate'"):
         read_table(write("city,x\nRom,1\n"), like=trained)
 
@@ -237,7 +239,7 @@ def test_choosing_columns(write):
 
 def test_labels(write, caplog):
     assert read_table(write("a,b\n1,10\n2,-2\n3,\n")).y.tolist() == [10, -2]
-    assert "1 rows have no 'b'" in caplog.text
+    assert "having no 'b': 1" in caplog.text
     assert read_table(write("a,b\n1,07\n2,7\n3,?\n")).y.tolist() == ["07", "7", "?"]
     assert "'07', '7' are separate classes" in caplog.text
     assert "give --missing='?'" in caplog.text
