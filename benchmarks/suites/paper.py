@@ -18,6 +18,7 @@ from srelm._paper import experiment, figures, report
 from srelm._paper.grids import draw_pool
 from srelm._paper.protocol import FULL, PUBLISHED, Protocol, Sample
 from srelm._runtime import Runtime
+from srelm._serving.engine import byte_gram_available
 from srelm._threads import count_threads
 from srelm.io import Dataset, load_dataset
 
@@ -35,11 +36,11 @@ class Comparison(NamedTuple):
     peer: str
     ours: float  # seconds
     theirs: float
-    agreement: str
+    outcome: str
 
     def cells(self) -> list[str]:
         times = f"{self.theirs:.2f}", f"{self.ours:.2f}", f"{self.theirs / self.ours:.1f}x"
-        return [self.work, self.peer, *times, self.agreement]
+        return [self.work, self.peer, *times, self.outcome]
 
 
 def run(protocol: Protocol = FULL, n_rows: int = 60_000, n_nodes: int = 4_000) -> str:
@@ -50,13 +51,12 @@ def run(protocol: Protocol = FULL, n_rows: int = 60_000, n_nodes: int = 4_000) -
     figures.runs(results).savefig(IMAGES / "paper-runs.png")
 
     sample = protocol.draw(train, test, experiment.SEARCH_SEED)
-    large, memory = large_fit(draw_pool(sample, n_nodes).layer, sample.seed, n_rows)
-    comparisons = [*one_fit(sample), *grids(sample, results), large]
-    header = ["Work", "NumPy's way", "NumPy, s", "srelm, s", "Ratio", "Agreement"]
+    large = large_fits(draw_pool(sample, n_nodes).layer, sample.seed, n_rows)
+    comparisons = [*one_fit(sample), *grids(sample, results), *large]
+    header = ["Work", "NumPy's way", "NumPy, s", "srelm, s", "Ratio", "Outcome"]
     return "\n\n".join(
         [
             table(header, [comparison.cells() for comparison in comparisons]),
-            memory,
             f"The reproduction: {report.describe(protocol)}",
             *(f"**{title}**\n\n{table(*content)}" for title, *content in report.tables(results)),
             "![Validation accuracy over the three grids](images/paper-surfaces.png)",
@@ -140,27 +140,34 @@ def grids(sample: Sample, results: experiment.Results) -> list[Comparison]:
     ]
 
 
-def large_fit(layer: Layer, seed: int, n_rows: int) -> tuple[Comparison, str]:
+def large_fits(layer: Layer, seed: int, n_rows: int) -> list[Comparison]:
     """RELM from byte pixels to the readout, on the same nodes, each in a process of its own."""
-    (ours, our_score), our_peak = in_new_process(partial(fit_srelm, layer.n_nodes, seed, n_rows))
     (theirs, their_score), their_peak = in_new_process(partial(fit_numpy, layer, n_rows))
-    work = f"RELM fit, {n_rows:,} rows, {layer.n_nodes:,} nodes"
-    scores = f"test accuracy {our_score:.2%}, NumPy's {their_score:.2%}"
-    memory = (
-        f"In that last fit, the whole process peaks at {our_peak / 1e9:.2f} GB with srelm and at "
-        f"{their_peak / 1e9:.2f} GB with NumPy."
-    )
-    return Comparison(work, "float64, all of H at once", ours, theirs, scores), memory
+    comparisons = []
+    for precision in ("auto", "uint8") if byte_gram_available() else ("auto",):
+        fit = partial(fit_srelm, layer.n_nodes, precision, seed, n_rows)
+        (ours, our_score, used), our_peak = in_new_process(fit)
+        setting = f"default precision ({used})" if precision == "auto" else f'`precision="{used}"`'
+        work = f"RELM fit, {n_rows:,} rows, {layer.n_nodes:,} nodes, {setting}"
+        outcome = (
+            f"test accuracy {our_score:.2%} (NumPy {their_score:.2%}), "
+            f"peak memory {our_peak / 1e9:.2f} GB (NumPy {their_peak / 1e9:.2f})"
+        )
+        comparisons.append(Comparison(work, "float64, all of H at once", ours, theirs, outcome))
+        if used == "uint8":
+            break
+    return comparisons
 
 
-def fit_srelm(n_nodes: int, seed: int, n_rows: int) -> tuple[float, float]:
+def fit_srelm(n_nodes: int, precision: str, seed: int, n_rows: int) -> tuple[float, float, str]:
     train, test = mnist("train"), mnist("test")
     # Scaling images divides them by their peak, 255, without a copy of them all.
+    pixels = {"scale": True, "image_shape": train.image_shape}
     model = RELMClassifier.from_paper(
-        n_nodes, ALPHA, scale=True, image_shape=train.image_shape, random_state=seed
+        n_nodes, ALPHA, precision=precision, random_state=seed, **pixels
     )
     seconds, _ = timed(lambda: model.fit(train.X[:n_rows], train.y[:n_rows]))
-    return seconds, model.score(test.X, test.y)
+    return seconds, model.score(test.X, test.y), model.plan_["precision"]
 
 
 def fit_numpy(layer: Layer, n_rows: int) -> tuple[float, float]:
