@@ -13,6 +13,8 @@ CACHE_LINE = 64
 MAX_BYTE_INPUTS = 2**31 // (255 * MAX_INTEGER_WEIGHT)  # Their sum fits an int32.
 # Float32 kernels take inputs up to 1e18. Their sums cannot overflow with weights within this.
 MAX_FLOAT32_PARAMETER = 1e15
+# In scaled units, where inputs are about 1: leaving such an offset in costs a bit of precision.
+MAX_MOVED_OFFSET = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ def fits_float32(layer: Layer) -> bool:
 
 def pack(source: Layer | Network, precision: str, on_bytes: bool, panel_width: int) -> Plan:
     """The plan for a layer's hidden outputs, or for a network's outputs."""
-    layer = source.layer if isinstance(source, Network) else source
+    layer = _keep_zeros(source.layer if isinstance(source, Network) else source)
     plan = Plan(layer.n_features, activation=ACTIVATIONS.index(layer.activation))
 
     if scaling := layer.scaling:
@@ -132,6 +134,19 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     memory = np.zeros(size + CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def _keep_zeros(layer: Layer) -> Layer:
+    """The same layer with small offsets moved into its bias, so that zeros stay skippable."""
+    scaling = layer.scaling
+    if not scaling or layer.weights is None or layer.convolution or layer.metric is not None:
+        return layer
+    with np.errstate(over="ignore", under="ignore"):
+        shift = scaling.offset * scaling.scale
+    moved = (np.abs(shift) <= MAX_MOVED_OFFSET) & ~scaling.squashed
+    sums = np.einsum("ij,j->i", layer.weights, np.where(moved, shift, 0))
+    scaling = replace(scaling, offset=np.where(moved, 0, scaling.offset))
+    return replace(layer, scaling=scaling, bias=layer.bias - layer.gain * sums)
 
 
 def _copy(array: Array | None) -> Array | None:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from srelm._model.file import read_model
 from srelm._model.model import Model
 from srelm._model.network import Array
 from srelm._serving.engine import Engine
@@ -49,8 +50,6 @@ class Predictor:
             The most threads that one call may use; None or -1 is all cores. Small batches stay
             on the caller's thread.
         """
-        from srelm._model.file import read_model
-
         return cls(read_model(path), n_threads)
 
     def predict(self, X: Any) -> Array:
@@ -81,6 +80,12 @@ class Predictor:
         if self._model.task == "regression":
             raise ValueError("A regression model has no probabilities. Use predict.")
         return self._apply(self._probabilities, X)
+
+    def export_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as an ONNX file. This needs the `onnx` extra."""
+        from srelm._serving.onnx import export_onnx
+
+        export_onnx(self._model, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Weights are packed again on arrival, for whichever CPU is there.

@@ -1,0 +1,122 @@
+"""A one-hidden-layer classifier in NumPy and in ONNX Runtime, each written to be fast.
+
+Each runner is a function from the caller's array to labels. None checks its input.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import onnxruntime
+from onnx import ModelProto, TensorProto, helper, numpy_helper
+
+from srelm._model.network import Array, Network
+
+Runner = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Dense:
+    """argmax(activation(X @ weights * gain + bias) @ coef + intercept)."""
+
+    weights: Array  # (n_features, n_nodes)
+    gain: Array
+    bias: Array
+    activation: str  # "relu" or "sigmoid"
+    coef: Array  # (n_nodes, n_classes)
+    intercept: Array
+
+    @classmethod
+    def of(cls, network: Network) -> Self:
+        """The same network with its scaling folded into the weights, so that it costs nothing."""
+        layer = network.layer
+        weights, bias = layer.weights.T, layer.bias
+        if scaling := layer.scaling:
+            assert not scaling.squashed.any()
+            weights = weights * scaling.scale[:, None]
+            bias = bias - layer.gain * (scaling.offset @ weights)
+        return cls(weights, layer.gain, bias, layer.activation, network.coef.T, network.intercept)
+
+    def reals(self, dtype: str) -> list[Array]:
+        arrays = (self.weights * self.gain, self.bias, self.coef, self.intercept)
+        return [np.ascontiguousarray(array, dtype) for array in arrays]
+
+
+def in_numpy(network: Dense, dtype: str) -> Runner:
+    weights, bias, coef, intercept = network.reals(dtype)
+    if network.activation == "sigmoid":
+        weights, bias = -weights, -bias
+
+    def run(X: Array) -> Array:
+        H = X.astype(dtype, copy=False) @ weights
+        H += bias
+        if network.activation == "relu":
+            np.maximum(H, 0, out=H)
+        else:
+            np.exp(H, out=H)
+            H += 1
+            np.reciprocal(H, out=H)
+        Y = H @ coef
+        Y += intercept
+        return Y.argmax(axis=1)
+
+    return run
+
+
+def float_graph(network: Dense, input_dtype: np.dtype) -> ModelProto:
+    weights, bias, _, _ = network.reals("float32")
+    nodes = [
+        helper.make_node("Cast", ["X"], ["reals"], to=TensorProto.FLOAT),
+        helper.make_node("Gemm", ["reals", "weights", "bias"], ["A"]),
+    ]
+    return _finish_graph(network, nodes, input_dtype, weights=weights, bias=bias)
+
+
+def int8_graph(network: Dense) -> ModelProto:
+    """For rows of bytes and int8 weights: one fused operator, with no quantising at run time."""
+    inputs = ["X", "weights", "one", "gain", "", "", "bias"]
+    node = helper.make_node("MatMulIntegerToFloat", inputs, ["A"], domain="com.microsoft")
+    return _finish_graph(
+        network,
+        [node],
+        np.dtype(np.uint8),
+        weights=np.ascontiguousarray(network.weights),
+        one=np.ones((), np.float32),
+        gain=network.gain.astype(np.float32),
+        bias=network.bias.astype(np.float32),
+    )
+
+
+def _finish_graph(network: Dense, nodes: list[Any], dtype: np.dtype, **arrays: Array) -> ModelProto:
+    _, _, arrays["coef"], arrays["intercept"] = network.reals("float32")
+    nodes = [
+        *nodes,
+        helper.make_node(network.activation.capitalize(), ["A"], ["H"]),
+        helper.make_node("Gemm", ["H", "coef", "intercept"], ["Y"]),
+        helper.make_node("ArgMax", ["Y"], ["label"], axis=1, keepdims=0),
+    ]
+    element = helper.np_dtype_to_tensor_dtype(dtype)
+    graph = helper.make_graph(
+        nodes,
+        "dense",
+        [helper.make_tensor_value_info("X", element, ["rows", len(network.weights)])],
+        [helper.make_tensor_value_info("label", TensorProto.INT64, ["rows"])],
+        [numpy_helper.from_array(array, name) for name, array in arrays.items()],
+    )
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=8)
+
+
+def in_onnx_runtime(graph: ModelProto, n_threads: int) -> Runner:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = n_threads
+    session = onnxruntime.InferenceSession(
+        graph.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
+    return lambda X: session.run(["label"], {"X": X})[0]
+
+
+def in_pieces(run: Runner, n_rows: int = 512) -> Runner:
+    """The runner on a few rows at a time, whose hidden outputs then stay in the cache."""
+    return lambda X: np.concatenate([run(X[i : i + n_rows]) for i in range(0, len(X), n_rows)])

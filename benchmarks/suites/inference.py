@@ -1,0 +1,178 @@
+"""Latency of one network, 784 -> 1024 -> 10, in srelm, NumPy and ONNX Runtime."""
+
+import itertools
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks import runtimes
+from benchmarks.harness import table, timed
+from benchmarks.runtimes import Dense, Runner
+from srelm import Predictor, RELMClassifier
+from srelm._model.model import Model
+from srelm._model.network import Array
+from srelm._serving.engine import kernel_name
+from srelm.io import load_dataset
+
+PEERS = ("onnxruntime",)
+
+BATCHES = (1, 16, 64, 1_024, 10_000)
+RUNNERS = ("srelm", "NumPy float64", "NumPy float32", "ONNX Runtime float32", "ONNX Runtime int8")
+N_ROUNDS, SECONDS_A_ROUND = 3, 0.03
+BENCHMARKS = Path(__file__).parents[1]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    model: Model
+    X: Array
+    threads: tuple[int, ...] = (1,)
+
+
+def make_cases() -> list[Case]:
+    train, pixels = load_dataset("mnist"), load_dataset("mnist", "test").X
+
+    def fit(hidden: str, activation: str, as_reals: bool) -> Model:
+        X, y = train.X[:4_000], train.y[:4_000]
+        settings = {"hidden": hidden, "activation": activation, "image_shape": train.image_shape}
+        classifier = RELMClassifier(n_hidden=1_024, random_state=0, **settings)
+        return classifier.fit(reals(X) if as_reals else X, y)._model
+
+    def reals(X: Array) -> Array:
+        return X / np.float32(255)
+
+    dense, relu = fit("gaussian", "relu", False), fit("gaussian", "relu", True)
+    no_zeros = np.maximum(pixels, 1)
+    return [
+        Case("uint8, dense", dense, pixels, (1, 2)),
+        Case("uint8, dense, no zeros", dense, no_zeros),
+        Case("uint8, local", fit("local", "relu", False), pixels, (1, 2)),
+        Case("float32", relu, reals(pixels)),
+        Case("float32, no zeros", relu, reals(no_zeros), (1, 2)),
+        Case("float32, sigmoid", fit("gaussian", "sigmoid", True), reals(pixels)),
+    ]
+
+
+def make_runners(case: Case, n_threads: int) -> dict[str, Runner]:
+    network = Dense.of(case.model.network)
+    graphs = [runtimes.float_graph(network, case.X.dtype)]
+    if case.X.dtype == np.uint8:
+        graphs.append(runtimes.int8_graph(network))
+    runners = [
+        Predictor(case.model, n_threads).predict,
+        runtimes.in_numpy(network, "float64"),
+        runtimes.in_numpy(network, "float32"),
+        *(runtimes.in_onnx_runtime(graph, n_threads) for graph in graphs),
+    ]
+    labels = [run(case.X[:2_000]) for run in runners]
+    assert all(np.mean(theirs == labels[0]) >= 0.999 for theirs in labels), "The networks differ."
+    return dict(zip(RUNNERS, runners, strict=False))
+
+
+def time_calls(run: Runner, batches: Iterator[Array]) -> list[float]:
+    seconds, end = [], time.perf_counter() + SECONDS_A_ROUND
+    while True:
+        batch = next(batches)
+        start = time.perf_counter()
+        run(batch)
+        stop = time.perf_counter()
+        seconds.append(stop - start)
+        if stop > end:
+            return seconds
+
+
+def measure(runners: dict[str, Runner], X: Array, n_rows: int, n_threads: int) -> dict[str, Array]:
+    """The median and 99th percentile of each runner, in microseconds. They take turns."""
+    batches = [X[start : start + n_rows] for start in range(0, len(X) - n_rows + 1, n_rows)]
+    if n_rows == len(X):
+        runners = {
+            name: run if name == "srelm" else faster_way(run, X) for name, run in runners.items()
+        }
+    feeds = {name: itertools.cycle(batches) for name in runners}
+    seconds: dict[str, list[float]] = {name: [] for name in runners}
+    for _ in range(N_ROUNDS):
+        for name, run in runners.items():
+            if n_threads > 1:
+                time.sleep(0.05)  # The last runner's idle threads spin for a while.
+            if n_rows < len(X):
+                run(batches[-1])  # The last runner's weights are in the cache.
+            seconds[name] += time_calls(run, feeds[name])
+    return {name: 1e6 * np.percentile(times, [50, 99]) for name, times in seconds.items()}
+
+
+def faster_way(run: Runner, X: Array) -> Runner:
+    return min((run, runtimes.in_pieces(run)), key=lambda way: timed(lambda: way(X))[0])
+
+
+def peak_rates() -> tuple[float, float]:
+    """Multiply-adds a second that one core can do at best, in float32 and in bytes."""
+    source = kernel_name().removesuffix("_vnni").removesuffix("_dot")
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder) / "peak"
+        flags = ["-O2", "-march=native", f"-I{BENCHMARKS.parent / 'srelm/_core/kernels'}"]
+        flags += [f'-DKERNEL_SOURCE="{source}.c"', "-DSRELM_BITS=32", "-DSRELM_ROUTINES=unused"]
+        compiler = os.environ.get("CC", "cc")
+        subprocess.run([compiler, *flags, BENCHMARKS / "peak.c", "-o", program, "-lm"], check=True)
+        reals, bytes_ = map(float, subprocess.check_output([program]).split())
+    return reals, bytes_
+
+
+def describe_efficiency(results: dict[tuple[str, int, int], dict[str, Array]]) -> str:
+    reals, bytes_ = peak_rates()
+    projection, readout = 784 * 1_024, 1_024 * 10
+
+    def share(name: str, rate: float) -> float:
+        least = 10_000 * (projection / rate + readout / reals)
+        return 1e6 * least / results[name, 1, 10_000]["srelm"][0]
+
+    speedups = [
+        f"{results[name, 1, n_rows]['srelm'][0] / times['srelm'][0]:.2f}x ({name})"
+        for (name, n_threads, n_rows), times in results.items()
+        if (n_threads, n_rows) == (2, 10_000)
+    ]
+    return (
+        f"One core peaks at {bytes_ / 1e9:.0f} billion multiply-adds a second on bytes and "
+        f"{reals / 1e9:.0f} billion in float32. With no zeros to skip, `predict` on 10,000 rows runs "
+        f"at {share('uint8, dense, no zeros', bytes_):.0%} of that peak on bytes and "
+        f"{share('float32, no zeros', reals):.0%} in float32. "
+        f"At 10,000 rows, two threads against one give {', '.join(speedups)}."
+    )
+
+
+def format_row(name: str, n_rows: int, times: dict[str, Array]) -> list[str]:
+    def cell(runner: str) -> str:
+        if runner not in times:
+            return ""
+        median, p99 = (f"{t:,.0f}" if t >= 100 else f"{t:.1f}" for t in times[runner])
+        ratio = "" if runner == "srelm" else f" **{times[runner][0] / times['srelm'][0]:.2f}x**"
+        return f"{median} / {p99}{ratio}"
+
+    return [name if n_rows == 1 else "", f"{n_rows:,}", *map(cell, RUNNERS)]
+
+
+def run() -> str:
+    results = {}
+    for case in make_cases():
+        for n_threads in case.threads:
+            runners = make_runners(case, n_threads)
+            with threadpool_limits(n_threads):
+                for n_rows in BATCHES:
+                    results[case.name, n_threads, n_rows] = measure(runners, case.X, n_rows, n_threads)
+
+    parts = []
+    for wanted, title in ((1, "One thread"), (2, "Two threads")):
+        rows = [
+            format_row(name, n_rows, times)
+            for (name, n_threads, n_rows), times in results.items()
+            if n_threads == wanted
+        ]
+        parts += [f"{title}:", table(["Case", "Rows", *RUNNERS], rows)]
+    return "\n\n".join([*parts, describe_efficiency(results)])
