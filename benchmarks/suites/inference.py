@@ -165,7 +165,9 @@ def run() -> str:
             runners = make_runners(case, n_threads)
             with threadpool_limits(n_threads):
                 for n_rows in BATCHES:
-                    results[case.name, n_threads, n_rows] = measure(runners, case.X, n_rows, n_threads)
+                    results[case.name, n_threads, n_rows] = measure(
+                        runners, case.X, n_rows, n_threads
+                    )
 
     parts = []
     for wanted, title in ((1, "One thread"), (2, "Two threads")):
