@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from srelm._estimators.docstrings import filled_in
@@ -71,8 +70,7 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
                 if settings.hidden == "pairs":
                     raise ValueError("hidden='pairs' joins rows whose targets differ: give y.")
                 settings, y = replace(settings, supervised=False), np.zeros(X.shape[0])
-            regression = not type_of_target(y).startswith(("binary", "multiclass", "multilabel"))
-            targets, y = Targets.of(y, regression or np.ndim(y) > 1)
+            targets, y = Targets.of(y, _are_quantities(np.asarray(y)))
             settings.check_against(X.shape[1], targets.kind)
             task = targets.task(None, complete=True)
             with serial_blas():
@@ -93,3 +91,10 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _are_quantities(y: Array) -> bool:
+    """Whether y is best taken for a regression's. A wrong guess only makes the trials blunter."""
+    if y.dtype.kind not in "iuf":
+        return y.ndim > 1
+    return y.ndim > 1 or bool(np.any(y != y.round())) or len(np.unique(y)) > 100

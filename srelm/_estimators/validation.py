@@ -19,6 +19,8 @@ from srelm._statistics.rows import Matrix, Rows
 from srelm._statistics.task import Task
 from srelm._threads import count_threads
 
+_MIXED_LABELS = "y mixes labels of several types, or has missing labels."
+
 
 @contextmanager
 def transaction(estimator: BaseEstimator) -> Iterator[None]:
@@ -88,6 +90,9 @@ class Targets:
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
         y = y.toarray() if sparse.issparse(y) else y
+        # NumPy would quietly turn a list's numbers into text.
+        if isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1:
+            raise ValueError(_MIXED_LABELS)
         y = check_array(y, dtype=float if regression else None, ensure_2d=False, input_name="y")
         if regression:
             return cls("regression", y[0].size, flat=y.ndim == 1), y.reshape(len(y), -1)
@@ -99,7 +104,7 @@ class Targets:
         try:
             classes = np.unique(y)
         except TypeError as error:
-            raise ValueError("y mixes labels of several types, or has missing labels.") from error
+            raise ValueError(_MIXED_LABELS) from error
         check_classification_targets(classes[:1] if classes.dtype.kind != "f" else y)
         return cls("classification", len(classes), classes), y
 

@@ -72,6 +72,7 @@ class Learner:
     def remove(self, rows: Rows, runtime: Runtime) -> Self:
         """Take out rows that were added earlier."""
         rows = rows.weighty()
+        check_range(rows, self.pool.layer if self.pool else None)
         if self.pool is None:
             left = Rows.join(self.pending).without(rows)
             if len(left) != self.n_pending - len(rows) or not len(left):

@@ -1,0 +1,51 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal, assert_equal
+from sklearn.datasets import load_iris
+
+import srelm
+from srelm import HiddenLayer, RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor
+from srelm._model.file import read_model, write_model
+
+X, Y = load_iris(return_X_y=True, as_frame=True)
+ATTRIBUTES = "alpha_ n_hidden_ coef_ intercept_ alphas_ sizes_ score_surface_ validation_scores_"
+ATTRIBUTES += " plan_ classes_ node_order_ sensitivities_ feature_names_in_ n_features_in_"
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (SRELMClassifier(30, alpha=(0.1, 1), class_weight={"a": 2}), np.array(list("abc"))[Y]),
+        (RELMClassifier(30, alpha=np.array([1.0, 2]), image_shape=(2, 2)), Y > 0),
+        (RELMClassifier(30, class_weight=[{1: 2}] * 3), np.eye(3, dtype=int)[Y]),
+        (SRELMRegressor(30, n_keep=np.int64(4), random_state=3), Y),
+        (RELMRegressor(hidden="identity"), Y.to_frame()),
+    ],
+)
+def test_an_estimator_comes_back_whole(model, y, tmp_path):
+    model.fit(X, y).save(tmp_path / "m.srelm")
+    loaded = srelm.load(tmp_path / "m.srelm")
+    assert type(loaded) is type(model)
+    assert_equal(loaded.get_params(), model.get_params())
+    for name in ATTRIBUTES.split():
+        assert_equal(getattr(loaded, name, None), getattr(model, name, None), name)
+    assert loaded.predict(X).shape == np.shape(y)
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    assert_array_equal(srelm.Predictor.load(tmp_path / "m.srelm").predict(X), model.predict(X))
+
+
+def test_given_nodes_are_saved_for_the_next_fit(tmp_path):
+    model = SRELMClassifier(hidden=HiddenLayer(30).fit(X), n_keep=5).fit(X, Y)
+    model.save(tmp_path / "m.srelm")
+    assert_array_equal(srelm.load(tmp_path / "m.srelm").fit(X, Y).coef_, model.coef_)
+
+
+@pytest.mark.parametrize("change", [{"estimator": "SVC"}, {"report": {"is": "os"}}, {"params": 1}])
+def test_a_damaged_record_is_named(change, tmp_path):
+    RELMClassifier(5).fit(X, Y).save(path := tmp_path / "m.srelm")
+    model = read_model(path)
+    write_model(replace(model, training=model.training | change), path)
+    with pytest.raises(ValueError, match="record of the estimator is damaged"):
+        srelm.load(path)
