@@ -21,12 +21,12 @@ class Geometry:
 
     @classmethod
     def of(cls, image_shape: tuple[int, int, int]) -> Self:
-        """Small filters, pooled in half-overlapping windows to a grid of about 7 by 7."""
+        """Small filters, pooled in half-overlapping windows to a grid of about 5 by 5."""
         height, width, _ = image_shape
         side = min(height, width)
         size = min(side, 3 if side < 16 else 5 if side < 64 else 7)
         room = side - size + 1
-        stride = round(((height - size + 1) * (width - size + 1)) ** 0.5 / 8)
+        stride = round(((height - size + 1) * (width - size + 1)) ** 0.5 / 6)
         stride = max(1, min(stride, room))
         return cls(image_shape, size, min(2 * stride, room), stride)
 

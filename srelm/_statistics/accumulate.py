@@ -10,7 +10,7 @@ from srelm._core.sensitivity import magnitudes
 from srelm._linalg import add_gram
 from srelm._model.network import Array, Layer
 from srelm._runtime import Runtime
-from srelm._serving import engine
+from srelm._serving.engine import Projector, add_byte_gram, byte_gram_available, to_bytes
 from srelm._statistics.rows import Matrix, Rows, dense
 from srelm._statistics.sums import Statistics, Units
 from srelm._statistics.task import Task
@@ -32,7 +32,7 @@ def float_type(precision: str) -> str:
 
 def hidden_outputs(layer: Layer, X: Matrix, precision: str, n_threads: int) -> Array:
     """H, for rows that are few enough to hold it."""
-    projector = engine.Projector(layer, float_type(precision))
+    projector = Projector(layer, float_type(precision))
     H = np.empty((X.shape[0], layer.n_nodes), float_type(precision))
     for_each(lambda rows: projector(X[rows], H[rows]), spans(len(H), BLOCK_ROWS), n_threads)
     return H
@@ -63,8 +63,8 @@ class Accumulator:
         return type(self), (self.layer, self.task, self.units)
 
     @cached_property
-    def _projector(self) -> engine.Projector:
-        return engine.Projector(self.layer, float_type(self.units.precision))
+    def _projector(self) -> Projector:
+        return Projector(self.layer, float_type(self.units.precision))
 
     def __call__(self, rows: Rows, runtime: Runtime) -> Statistics:
         n_nodes, width = self.layer.n_nodes, 1 + self.task.n_columns
@@ -94,7 +94,7 @@ class Accumulator:
 
         T = np.column_stack([np.ones(len(U)), self.task.code(chunk.y) - self.units.target_origin])
         sums.totals[:] += weights @ T
-        if U.dtype == np.uint8 and not (engine.byte_gram_available() and (weights == 1).all()):
+        if U.dtype == np.uint8 and not (byte_gram_available() and (weights == 1).all()):
             U = U.astype(float)
         if weights.min() < heaviest:
             roots = np.sqrt(weights / heaviest)[:, None]
@@ -102,7 +102,7 @@ class Accumulator:
             T *= roots
         _add_cross(sums.cross, T, U, heaviest, n_threads)
         if U.dtype == np.uint8:
-            engine.add_byte_gram(U, sums.gram, n_threads)
+            add_byte_gram(U, sums.gram, n_threads)
         else:
             add_gram(sums.gram, U, n_threads, heaviest)
 
@@ -118,7 +118,7 @@ class Accumulator:
             H = projector(X[rows], None if U.dtype == np.uint8 else U[rows])
             sums[index] = magnitudes(H, weights[rows])
             if U.dtype == np.uint8:
-                engine.to_bytes(H, origin, step, U[rows])
+                to_bytes(H, origin, step, U[rows])
             else:
                 H -= origin
 
