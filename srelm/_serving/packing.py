@@ -45,8 +45,8 @@ class Plan:
     filter_size: int = 0
     pool: int = 0
     stride: int = 0
-    filters: Affine = Affine()  # noqa: RUF009 (it is frozen)
-    nodes: Affine = Affine()  # noqa: RUF009
+    filters: Affine = Affine()
+    nodes: Affine = Affine()
     columns: Array | None = None
     metric: Array | None = None
     activation: int = 0
@@ -203,25 +203,24 @@ def _group_nodes(weights: Array, on_bytes: bool, panel_width: int) -> Array | No
     # The greedy search is quadratic, so it runs within groups of nodes that start near each other.
     by_start = np.argsort(support.argmax(axis=1), kind="stable")
     groups = (by_start[span] for span in spans(len(by_start), 64 * panel_width))
-    words = _as_words(support)
-    return np.concatenate([group[_fill_panels(words[group], panel_width)] for group in groups])
+    return np.concatenate([group[_fill_panels(support[group], panel_width)] for group in groups])
 
 
-def _fill_panels(supports: Array, panel_width: int) -> Array:
-    """Start each panel with the largest node left, and add those that widen it least."""
+def _fill_panels(support: Array, panel_width: int) -> Array:
+    """Start each panel with the node that has least company, and add those that widen it least."""
     n_at_once = 4
-    left = np.argsort(-np.bitwise_count(supports).sum(axis=1, dtype=int), kind="stable")
-    order = []
+    words, sizes = _as_words(support).T.copy(), support.sum(axis=1)
+    popularity = support.sum(axis=0, dtype=np.float32)
+    left, order = np.arange(len(support)), []
     while len(left):
-        words = supports[left].T.copy()
-        union = words[:, :1]
-        taken = np.zeros(len(left), bool)
+        rarity = np.einsum("ij,j->i", support[left], 1 / np.maximum(popularity, 1))
+        union = words[:, left[rarity.argmax()], None]
         for _ in range(0, min(panel_width, len(left)), n_at_once):
-            growth = np.bitwise_count(words & ~union).sum(axis=0, dtype=int)
-            free = np.flatnonzero(~taken)
-            best = free[np.argsort(growth[free], kind="stable")[:n_at_once]]
-            taken[best] = True
-            union = union | np.bitwise_or.reduce(words[:, best], axis=1, keepdims=True)
-        order.append(left[taken])
-        left = left[~taken]
+            growth = np.bitwise_count(words.take(left, axis=1) & ~union).sum(axis=0)
+            # Large nodes go first, since small ones will fit elsewhere.
+            best = np.argsort(growth - sizes[left] / 10, kind="stable")[:n_at_once]
+            order.append(chosen := left[best])
+            union = union | np.bitwise_or.reduce(words[:, chosen], axis=1, keepdims=True)
+            popularity -= support[chosen].sum(axis=0)
+            left = np.delete(left, best)
     return np.concatenate(order)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from benchmarks import twin
 
+from benchmarks import twin
 from srelm._model.network import ACTIVATIONS, PRECISIONS, Convolution, Layer, Network, Scaling
 from srelm._serving import engine
 from srelm._serving.engine import Engine, Projector

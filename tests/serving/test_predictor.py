@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from benchmarks import twin
 from scipy import sparse, special
 
+from benchmarks import twin
 from srelm import Predictor
 from srelm._model.file import write_model
 from srelm._model.model import Model

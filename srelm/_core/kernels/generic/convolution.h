@@ -33,7 +33,7 @@ static convolution measure_convolution(const srelm_plan *plan) {
     return c;
 }
 
-static void gather_patches(const srelm_plan *plan, const convolution *c, ptrdiff_t line) {
+OUTLINE void gather_patches(const srelm_plan *plan, const convolution *c, ptrdiff_t line) {
     const ptrdiff_t pixel = plan->channels * c->item_size, length = plan->filter_size * pixel;
     const ptrdiff_t n_spots = c->n_spots, patch_stride = c->patch_stride;
     /* Each piece's excess is overwritten by the next, or meets weights of zero. */
@@ -41,8 +41,10 @@ static void gather_patches(const srelm_plan *plan, const convolution *c, ptrdiff
         for (ptrdiff_t at = 0; at < length; at += PIECE) {
             const char *from = c->image + (line + y) * plan->width * pixel + at;
             char *to = c->patches + y * length + at;
-            for (ptrdiff_t spot = 0; spot < n_spots; spot++)
-                memcpy(to + spot * patch_stride, from + spot * pixel, PIECE);
+            for (const char *end = from + n_spots * pixel; from < end; from += pixel) {
+                memcpy(to, from, PIECE);
+                to += patch_stride;
+            }
         }
 }
 
@@ -63,7 +65,7 @@ static void filter_patches(const srelm_plan *plan, const convolution *c) {
 }
 
 /* Add a line's responses to every window that covers it. */
-static void pool_line(const srelm_plan *plan, const convolution *c, ptrdiff_t line) {
+OUTLINE void pool_line(const srelm_plan *plan, const convolution *c, ptrdiff_t line) {
     const ptrdiff_t pool = plan->pool, stride = plan->stride, n_padded = c->n_padded;
     const ptrdiff_t first = divide_up(larger(0, line + 1 - pool), stride);
     const ptrdiff_t last = smaller(c->n_down, line / stride + 1);

@@ -10,7 +10,7 @@ enum {
     MAX_BLOCK_BYTES = 8 << 20,
     MIN_BLOCK_ROWS = 96,
     MAX_BLOCK_ROWS = 384,
-    CHUNK_BYTES = 256 << 10,
+    CHUNK_BYTES = 400 << 10,
     MAX_CHUNK_NODES = 512
 };
 
