@@ -9,9 +9,9 @@
 enum { N_SUMS = TILE_ROWS * PANEL_VECS, N_STEPS = 100000, N_TRIALS = 200 };
 
 #if defined(__x86_64__)
-#define OPAQUE(value) __asm__ volatile("" : "+v"(value))
+#define IN_REGISTER(value) __asm__ volatile("" : "+v"(value))
 #else
-#define OPAQUE(value) __asm__ volatile("" : "+w"(value))
+#define IN_REGISTER(value) __asm__ volatile("" : "+w"(value))
 #endif
 
 static double now(void) {
@@ -20,19 +20,19 @@ static double now(void) {
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-#define BEST_SECONDS(best, type, one, multiply_add)                \
-    for (int trial = 0; trial < N_TRIALS; trial++) {               \
-        type x = one, w = one, sums[N_SUMS];                       \
-        UNROLLED for (int i = 0; i < N_SUMS; i++) sums[i] = one;   \
-        const double start = now();                                \
-        for (int step = 0; step < N_STEPS; step++)                 \
-            UNROLLED for (int i = 0; i < N_SUMS; i++) {            \
-                OPAQUE(x);                                         \
-                OPAQUE(w);                                         \
-                sums[i] = multiply_add;                            \
-                OPAQUE(sums[i]);                                   \
-            }                                                      \
-        best = fmin(best, now() - start);                          \
+#define BEST_SECONDS(best, type, one, multiply_add)  \
+    for (int trial = 0; trial < N_TRIALS; trial++) { \
+        type x = one, w = one, sums[N_SUMS];         \
+        UNROLL (i, N_SUMS) sums[i] = one;            \
+        const double start = now();                  \
+        for (int step = 0; step < N_STEPS; step++)   \
+            UNROLL (i, N_SUMS) {                     \
+                IN_REGISTER(x);                      \
+                IN_REGISTER(w);                      \
+                sums[i] = multiply_add;              \
+                IN_REGISTER(sums[i]);                \
+            }                                        \
+        best = fmin(best, now() - start);            \
     }
 
 int main(void) {

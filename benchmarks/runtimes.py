@@ -3,7 +3,9 @@
 Each runner is a function from the caller's array to labels. None checks its input.
 """
 
-from collections.abc import Callable
+import itertools
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,6 +14,7 @@ import onnxruntime
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from srelm._model.network import Array, Network
+from srelm._threads import spans
 
 Runner = Callable[[Array], Array]
 
@@ -117,6 +120,24 @@ def in_onnx_runtime(graph: ModelProto, n_threads: int) -> Runner:
     return lambda X: session.run(["label"], {"X": X})[0]
 
 
-def in_pieces(run: Runner, n_rows: int = 512) -> Runner:
-    """The runner on a few rows at a time, whose hidden outputs then stay in the cache."""
-    return lambda X: np.concatenate([run(X[i : i + n_rows]) for i in range(0, len(X), n_rows)])
+def faster_way(run: Runner, X: Array) -> Runner:
+    """The runner as it is, or on pieces of X whose hidden outputs stay in the cache."""
+
+    def in_pieces(X: Array) -> Array:
+        return np.concatenate([run(X[span]) for span in spans(len(X), 512)])
+
+    # Slow runners are tried once. Quick ones get past their first call's allocations.
+    return min((run, in_pieces), key=lambda way: min(time_calls(way, itertools.repeat(X), 0.1)))
+
+
+def time_calls(run: Runner, batches: Iterator[Array], seconds: float) -> list[float]:
+    """The duration of each call, for at least one call and about this long in all."""
+    durations, end = [], time.perf_counter() + seconds
+    while True:
+        batch = next(batches)
+        start = time.perf_counter()
+        run(batch)
+        stop = time.perf_counter()
+        durations.append(stop - start)
+        if stop > end:
+            return durations

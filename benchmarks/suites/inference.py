@@ -5,7 +5,6 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +12,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import runtimes
-from benchmarks.harness import table, timed
-from benchmarks.runtimes import Dense, Runner
+from benchmarks.harness import table
+from benchmarks.runtimes import Dense, Runner, faster_way, time_calls
 from srelm import Predictor, RELMClassifier
 from srelm._model.model import Model
 from srelm._model.network import Array
@@ -77,18 +76,6 @@ def make_runners(case: Case, n_threads: int) -> dict[str, Runner]:
     return dict(zip(RUNNERS, runners, strict=False))
 
 
-def time_calls(run: Runner, batches: Iterator[Array]) -> list[float]:
-    seconds, end = [], time.perf_counter() + SECONDS_A_ROUND
-    while True:
-        batch = next(batches)
-        start = time.perf_counter()
-        run(batch)
-        stop = time.perf_counter()
-        seconds.append(stop - start)
-        if stop > end:
-            return seconds
-
-
 def measure(runners: dict[str, Runner], X: Array, n_rows: int, n_threads: int) -> dict[str, Array]:
     """The median and 99th percentile of each runner, in microseconds. They take turns."""
     batches = [X[start : start + n_rows] for start in range(0, len(X) - n_rows + 1, n_rows)]
@@ -104,12 +91,8 @@ def measure(runners: dict[str, Runner], X: Array, n_rows: int, n_threads: int) -
                 time.sleep(0.05)  # The last runner's idle threads spin for a while.
             if n_rows < len(X):
                 run(batches[-1])  # The last runner's weights are in the cache.
-            seconds[name] += time_calls(run, feeds[name])
+            seconds[name] += time_calls(run, feeds[name], SECONDS_A_ROUND)
     return {name: 1e6 * np.percentile(times, [50, 99]) for name, times in seconds.items()}
-
-
-def faster_way(run: Runner, X: Array) -> Runner:
-    return min((run, runtimes.in_pieces(run)), key=lambda way: timed(lambda: way(X))[0])
 
 
 def peak_rates() -> tuple[float, float]:
@@ -140,8 +123,8 @@ def describe_efficiency(results: dict[tuple[str, int, int], dict[str, Array]]) -
     ]
     return (
         f"One core peaks at {bytes_ / 1e9:.0f} billion multiply-adds a second on bytes and "
-        f"{reals / 1e9:.0f} billion in float32. With no zeros to skip, `predict` on 10,000 rows runs "
-        f"at {share('uint8, dense, no zeros', bytes_):.0%} of that peak on bytes and "
+        f"{reals / 1e9:.0f} billion in float32. With no zeros to skip, `predict` on 10,000 rows "
+        f"runs at {share('uint8, dense, no zeros', bytes_):.0%} of that peak on bytes and "
         f"{share('float32, no zeros', reals):.0%} in float32. "
         f"At 10,000 rows, two threads against one give {', '.join(speedups)}."
     )

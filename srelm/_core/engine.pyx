@@ -48,7 +48,9 @@ cdef extern from "kernels.h" nogil:
         void (*to_bytes)(
             const float *, const float *, const float *, uint8_t *, ptrdiff_t
         ) noexcept nogil
-        void (*gram_pack)(const uint8_t *, ptrdiff_t, ptrdiff_t, ptrdiff_t, uint8_t *) noexcept nogil
+        void (*gram_pack)(
+            const uint8_t *, ptrdiff_t, ptrdiff_t, ptrdiff_t, uint8_t *
+        ) noexcept nogil
         void (*gram_add)(const uint8_t *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
 
     ctypedef struct srelm_kernel:

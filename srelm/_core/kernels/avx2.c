@@ -61,8 +61,16 @@ INLINE vec ivec_to_vec(ivec a) { return _mm256_cvtepi32_ps(a); }
 /* vpmaddubsw saturates at int16. Weights within +-63 never reach that, but the full bytes of a Gram
  * product would, so this kernel has none. */
 INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
-    const ivec pairs = _mm256_maddubs_epi16(x, w);
+    ivec pairs = _mm256_maddubs_epi16(x, w);
+#if defined(__GNUC__) && !defined(__clang__)
+    /* The tile has no register left for the ones, and GCC would spill a sum to make room. */
+    static const int16_t ones[16]
+        __attribute__((aligned(32))) = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    __asm__("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0" : "+x"(sum), "+x"(pairs) : "m"(ones));
+    return sum;
+#else
     return _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+#endif
 }
 #endif
 

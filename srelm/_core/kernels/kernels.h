@@ -80,7 +80,8 @@ typedef struct {
     /* The rest is in the float routines only. */
 
     /* out = clip(round((h - low) / step), 0, 255), for one row of n values. */
-    void (*to_bytes)(const float *h, const float *low, const float *step, uint8_t *out, ptrdiff_t n);
+    void (*to_bytes)(const float *h, const float *low, const float *step, uint8_t *out,
+                     ptrdiff_t n);
 
     /* The exact product Q'Q of a uint8 [row][node] matrix, or NULL where BLAS is as fast.
      *

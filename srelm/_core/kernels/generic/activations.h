@@ -34,8 +34,8 @@ INLINE vec negate(vec a) { return vec_sub(constant(0), a); }
 /* The sum over i of x^i / (first + i * step)!, up to the term with last!. */
 INLINE vec taylor(vec x, const int first, const int step, const int last) {
     vec sum = constant(INVERSE_FACTORIALS[last]);
-    UNROLLED for (int k = last - step; k >= first; k -= step)
-        sum = vec_fma(sum, x, constant(INVERSE_FACTORIALS[k]));
+    UNROLL (i, (last - first) / step)
+        sum = vec_fma(sum, x, constant(INVERSE_FACTORIALS[last - (i + 1) * step]));
     return sum;
 }
 
@@ -51,7 +51,8 @@ INLINE vec bounded_exp(vec a, double highest) {
     const vec biased_rounder = constant(ROUNDER + BY_PRECISION(127, 1023));
     a = vec_min(constant(highest), vec_max(constant(lowest), a));
     const vec exponent = vec_fma(a, constant(1.4426950408889634), biased_rounder);
-    const vec rest = reduce(a, vec_sub(exponent, biased_rounder), 0.693359375, -2.1219444005469058e-4);
+    const vec rest =
+        reduce(a, vec_sub(exponent, biased_rounder), 0.693359375, -2.1219444005469058e-4);
     return vec_mul(taylor(rest, 0, 1, BY_PRECISION(6, 12)), vec_shift_to_exponent(exponent));
 }
 
@@ -69,18 +70,21 @@ INLINE vec cosine(vec a) {
     const vec turns = vec_sub(vec_fma(a, constant(0.5 / pi), constant(ROUNDER)), constant(ROUNDER));
     const vec angle = reduce(a, turns, 6.28125, 1.9353071795864769e-3);
     /* cos(angle) = sin(x). The bound keeps the result within +-1 when a is too large to reduce. */
-    const vec x = vec_max(constant(-pi / 2), vec_add(constant(pi / 2), vec_min(negate(angle), angle)));
+    const vec x =
+        vec_max(constant(-pi / 2), vec_add(constant(pi / 2), vec_min(negate(angle), angle)));
     return vec_mul(x, taylor(negate(vec_mul(x, x)), 1, 2, BY_PRECISION(11, 19)));
 }
 
 /* The least value that an affine map may store: ReLU costs no pass of its own. */
-INLINE real activation_floor(ptrdiff_t activation) { return activation == SRELM_RELU ? 0 : -INFINITY; }
+INLINE real activation_floor(ptrdiff_t activation) {
+    return activation == SRELM_RELU ? 0 : -INFINITY;
+}
 
-#define REPLACE_EACH(value)                   \
+#define REPLACE_EACH(value)                        \
     for (real *end = h + n; h < end; h += LANES) { \
-        const vec a = vec_load(h);            \
-        vec_store(h, value);                  \
-    }                                         \
+        const vec a = vec_load(h);                 \
+        vec_store(h, value);                       \
+    }                                              \
     break
 
 /* Activate n values of one row in place. `norm` is the row's metric @ u^2. */

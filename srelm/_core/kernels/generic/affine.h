@@ -28,6 +28,21 @@ typedef struct {
     real floor; /* Results are raised to this. */
 } affine_rows;
 
+/* The address of row r, for r = 0, 1, 2... in turn. x86 addresses three rows from one pointer at no
+ * cost, but left to themselves compilers spend an addition or a register on each. */
+INLINE const char *next_row(const char **u, ptrdiff_t stride, const int r) {
+    if (r % 3 == 0) {
+        if (r) *u += 3 * stride;
+        OPAQUE(*u);
+    }
+    return *u + r % 3 * stride;
+}
+
+/* Where a tile's vector v is, from a step's weights in the tile's first panel. */
+INLINE ptrdiff_t offset_of(const int v, ptrdiff_t panel_size) {
+    return v / PANEL_VECS * panel_size + v % PANEL_VECS * LANES;
+}
+
 /* n_rows by n_vecs * LANES results, from `node` on. The first three arguments are constants. */
 INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
                         const srelm_affine *map, const affine_rows *rows, ptrdiff_t node, real *h) {
@@ -35,42 +50,42 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
     const real *weights = (const real *)map->weights + node / PANEL * panel_size;
     const uint64_t *used = map->used + node / PANEL * n_words;
     const ptrdiff_t u_stride = rows->u_stride;
-#define EACH_ROW UNROLLED for (int r = 0; r < n_rows; r++)
-#define EACH_VEC UNROLLED for (int v = 0; v < n_vecs; v++)
-#define WEIGHTS (w + v / PANEL_VECS * panel_size + v % PANEL_VECS * LANES)
 
     vec sums[TILE_ROWS][WIDE_VECS];
-    EACH_ROW EACH_VEC sums[r][v] = vec_splat(0);
+    UNROLL (r, n_rows)
+        UNROLL (v, n_vecs) sums[r][v] = vec_splat(0);
 #if SRELM_BITS == 32
     /* `blank` is what a row of zeros sums to, which is not zero where bytes are centred. */
     ivec exact[TILE_ROWS][WIDE_VECS], blank[WIDE_VECS];
-    EACH_ROW EACH_VEC exact[r][v] = ivec_splat(0);
-    EACH_VEC blank[v] = ivec_splat(0);
+    UNROLL (r, n_rows)
+        UNROLL (v, n_vecs) exact[r][v] = ivec_splat(0);
+    UNROLL (v, n_vecs) blank[v] = ivec_splat(0);
 #endif
 
     for (ptrdiff_t word = 0; word < n_words; word++) {
         uint64_t steps = 0;
-        UNROLLED for (int p = 0; p < n_vecs / PANEL_VECS; p++) steps |= used[p * n_words + word];
+        UNROLL (p, n_vecs / PANEL_VECS) steps |= used[p * n_words + word];
         for (steps &= rows->live[word]; steps; steps &= steps - 1) {
             const ptrdiff_t step = 64 * word + lowest_bit(steps);
             const real *w = weights + step * PANEL;
             const char *u = rows->u + step * STEP_BYTES;
             if (!on_bytes) {
                 vec column[WIDE_VECS];
-                EACH_VEC column[v] = vec_load(WEIGHTS);
-                EACH_ROW {
-                    const vec x = vec_splat(*(const real *)(u + r * u_stride));
-                    EACH_VEC sums[r][v] = vec_fma(x, column[v], sums[r][v]);
+                UNROLL (v, n_vecs) column[v] = vec_load(w + offset_of(v, panel_size));
+                UNROLL (r, n_rows) {
+                    const vec x = vec_splat(*(const real *)next_row(&u, u_stride, r));
+                    UNROLL (v, n_vecs) sums[r][v] = vec_fma(x, column[v], sums[r][v]);
                 }
             }
 #if SRELM_BITS == 32
             if (on_bytes) {
                 ivec column[WIDE_VECS];
-                EACH_VEC column[v] = ivec_load(WEIGHTS);
-                if (CENTRES_BYTES) EACH_VEC blank[v] = dot_quads(blank[v], ivec_splat(0), column[v]);
-                EACH_ROW {
-                    const ivec x = ivec_splat(read_quad(u + r * u_stride));
-                    EACH_VEC exact[r][v] = dot_quads(exact[r][v], x, column[v]);
+                UNROLL (v, n_vecs) column[v] = ivec_load(w + offset_of(v, panel_size));
+                if (CENTRES_BYTES)
+                    UNROLL (v, n_vecs) blank[v] = dot_quads(blank[v], ivec_splat(0), column[v]);
+                UNROLL (r, n_rows) {
+                    const ivec x = ivec_splat(read_quad(next_row(&u, u_stride, r)));
+                    UNROLL (v, n_vecs) exact[r][v] = dot_quads(exact[r][v], x, column[v]);
                 }
             }
 #endif
@@ -79,19 +94,17 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
 
     const ptrdiff_t h_stride = rows->h_stride;
     const vec floor = vec_splat(rows->floor);
-    EACH_VEC {
+    UNROLL (v, n_vecs) {
         const vec gain = vec_load((const real *)map->gain + node + v * LANES);
         const vec bias = vec_load((const real *)map->bias + node + v * LANES);
-        EACH_ROW {
+        UNROLL (r, n_rows) {
 #if SRELM_BITS == 32
             if (on_bytes) sums[r][v] = ivec_to_vec(ivec_sub(exact[r][v], blank[v]));
 #endif
-            vec_store(h + r * h_stride + v * LANES, vec_max(floor, vec_fma(sums[r][v], gain, bias)));
+            vec_store(h + r * h_stride + v * LANES,
+                      vec_max(floor, vec_fma(sums[r][v], gain, bias)));
         }
     }
-#undef EACH_ROW
-#undef EACH_VEC
-#undef WEIGHTS
 }
 
 INLINE void affine_strip(const int on_bytes, const int n_rows, const srelm_affine *map,

@@ -8,7 +8,7 @@
 enum { PIECE = 16 };
 
 typedef struct {
-    ptrdiff_t item_size;       /* of a pixel's channel */
+    ptrdiff_t item_size;        /* of a pixel's channel */
     ptrdiff_t n_lines, n_spots; /* the positions of a filter, down and across, that are pooled */
     ptrdiff_t n_down, n_across; /* pooling windows */
     ptrdiff_t n_padded;         /* filters, in whole panels */
@@ -74,13 +74,13 @@ OUTLINE void pool_line(const srelm_plan *plan, const convolution *c, ptrdiff_t l
         for (ptrdiff_t filter = 0; filter < n_padded; filter += PANEL) {
             const real *response = c->responses + across * stride * n_padded + filter;
             vec sums[PANEL_VECS];
-            UNROLLED for (int v = 0; v < PANEL_VECS; v++) sums[v] = vec_load(response + v * LANES);
+            UNROLL (v, PANEL_VECS) sums[v] = vec_load(response + v * LANES);
             for (ptrdiff_t x = 1; x < pool; x++)
-                UNROLLED for (int v = 0; v < PANEL_VECS; v++)
+                UNROLL (v, PANEL_VECS)
                     sums[v] = vec_add(sums[v], vec_load(response + x * n_padded + v * LANES));
             for (ptrdiff_t down = first; down < last; down++) {
                 real *window = c->pooled + (down * n_across + across) * n_padded + filter;
-                UNROLLED for (int v = 0; v < PANEL_VECS; v++)
+                UNROLL (v, PANEL_VECS)
                     vec_store(window + v * LANES, vec_add(vec_load(window + v * LANES), sums[v]));
             }
         }

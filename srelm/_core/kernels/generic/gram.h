@@ -45,29 +45,29 @@ static void gram_pack(const uint8_t *q, ptrdiff_t n_rows, ptrdiff_t n_nodes, ptr
 }
 
 /* The products of GRAM_ROWS nodes at `x` with the GRAM_VECS strips at `w`, less the shift. */
-OUTLINE void gram_tile(const uint8_t *x, const uint8_t *w, ptrdiff_t strip_size, int32_t *products) {
-#define EACH_ROW UNROLLED for (int r = 0; r < GRAM_ROWS; r++)
-#define EACH_VEC UNROLLED for (int v = 0; v < GRAM_VECS; v++)
+OUTLINE void gram_tile(const uint8_t *x, const uint8_t *w, ptrdiff_t strip_size,
+                       int32_t *products) {
     ivec sums[GRAM_ROWS][GRAM_VECS];
-    EACH_ROW EACH_VEC sums[r][v] = ivec_splat(0);
+    UNROLL (r, GRAM_ROWS)
+        UNROLL (v, GRAM_VECS) sums[r][v] = ivec_splat(0);
     for (ptrdiff_t at = 0; at < strip_size; at += VEC_BYTES) {
         ivec columns[GRAM_VECS];
-        EACH_VEC columns[v] = gram_shift(ivec_load(w + v * strip_size + at));
-        EACH_ROW {
+        UNROLL (v, GRAM_VECS) columns[v] = gram_shift(ivec_load(w + v * strip_size + at));
+        UNROLL (r, GRAM_ROWS) {
             const ivec quad = ivec_splat(read_quad(x + at + 4 * r));
-            EACH_VEC sums[r][v] = gram_dot(sums[r][v], quad, columns[v]);
+            UNROLL (v, GRAM_VECS) sums[r][v] = gram_dot(sums[r][v], quad, columns[v]);
         }
     }
-    EACH_ROW EACH_VEC ivec_store(products + (r * GRAM_VECS + v) * LANES, sums[r][v]);
-#undef EACH_ROW
-#undef EACH_VEC
+    UNROLL (r, GRAM_ROWS)
+        UNROLL (v, GRAM_VECS) ivec_store(products + (r * GRAM_VECS + v) * LANES, sums[r][v]);
 }
 
 static void gram_add(const uint8_t *packed, ptrdiff_t n_rows, ptrdiff_t n_nodes, ptrdiff_t band,
                      double *gram) {
     enum { WIDTH = GRAM_VECS * LANES };
     const ptrdiff_t strip_size = divide_up(n_rows, 4) * VEC_BYTES;
-    const ptrdiff_t first = band * SRELM_GRAM_BAND, last = smaller(n_nodes, first + SRELM_GRAM_BAND);
+    const ptrdiff_t first = band * SRELM_GRAM_BAND,
+                    last = smaller(n_nodes, first + SRELM_GRAM_BAND);
 
     int32_t totals[SRELM_GRAM_BAND]; /* Each node's sum over the rows, to undo the shift. */
     for (ptrdiff_t s = 0; s < BAND_STRIPS; s++) {

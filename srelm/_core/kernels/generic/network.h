@@ -17,13 +17,13 @@ enum {
 typedef struct {
     ptrdiff_t block_rows, chunk_nodes;
     ptrdiff_t u_stride, h_stride;
-    char *u;           /* [row of the block][step] */
-    uint64_t *live;    /* [row of the block][step / 64], set for the first row of each tile */
-    real *norms;       /* [row of the block] */
-    char *refused;     /* [row of the block] */
-    real *h;           /* [row of the tile][node of the chunk] */
-    double *wide_row;  /* [feature] */
-    real *hidden_row;  /* [node] */
+    char *u;          /* [row of the block][step] */
+    uint64_t *live;   /* [row of the block][step / 64], set for the first row of each tile */
+    real *norms;      /* [row of the block] */
+    char *refused;    /* [row of the block] */
+    real *h;          /* [row of the tile][node of the chunk] */
+    double *wide_row; /* [feature] */
+    real *hidden_row; /* [node] */
     convolution convolution;
 } workspace;
 
@@ -43,7 +43,8 @@ static void *take(arena *from, ptrdiff_t count, size_t item_size) {
     from->size += round_up(size, CACHE_LINE);
 #if defined(__SANITIZE_ADDRESS__) /* Or one piece could overrun into the next unseen. */
     from->size += CACHE_LINE;
-    if (piece) ASAN_POISON_MEMORY_REGION(piece + size, (size_t)(from->memory + from->size - piece - size));
+    if (piece)
+        ASAN_POISON_MEMORY_REGION(piece + size, (size_t)(from->memory + from->size - piece - size));
 #endif
     return piece;
 }
@@ -69,7 +70,8 @@ static workspace lay_out(const srelm_plan *plan, ptrdiff_t n_rows, arena *from) 
     if (plan->place) w.hidden_row = take(from, plan->nodes.n_nodes, sizeof *w.hidden_row);
     if (plan->filters.n_nodes) {
         convolution c = measure_convolution(plan);
-        const ptrdiff_t n_spots = round_up(c.n_spots, SHORT_ROWS), n_words = count_words(&plan->filters);
+        const ptrdiff_t n_spots = round_up(c.n_spots, SHORT_ROWS),
+                        n_words = count_words(&plan->filters);
         c.image = take(from, plan->n_features * c.item_size + PIECE, 1);
         c.patches = take(from, n_spots, (size_t)c.patch_stride);
         c.responses = take(from, n_spots * c.n_padded, sizeof(real));
@@ -93,7 +95,8 @@ static int prepare_row(const srelm_plan *plan, const workspace *w, const srelm_r
 }
 
 /* Returns how many of the rows were accepted. The others keep harmless, stale inputs. */
-static ptrdiff_t prepare_block(const srelm_plan *plan, const workspace *w, const srelm_rows *block) {
+static ptrdiff_t prepare_block(const srelm_plan *plan, const workspace *w,
+                               const srelm_rows *block) {
     const srelm_affine *nodes = &plan->nodes;
     const ptrdiff_t n_words = count_words(nodes);
     ptrdiff_t n_accepted = 0;
@@ -107,8 +110,9 @@ static ptrdiff_t prepare_block(const srelm_plan *plan, const workspace *w, const
             n_accepted++;
             mark_live_steps(u, count_steps(nodes), live);
             if (plan->metric)
-                w->norms[row] = (real)(nodes->on_bytes ? weighted_norm(1, plan->metric, u, nodes->n_inputs)
-                                                       : weighted_norm(0, plan->metric, u, nodes->n_inputs));
+                w->norms[row] =
+                    (real)(nodes->on_bytes ? weighted_norm(1, plan->metric, u, nodes->n_inputs)
+                                           : weighted_norm(0, plan->metric, u, nodes->n_inputs));
         }
     }
     return n_accepted;
@@ -170,7 +174,8 @@ static int finish_outputs(const srelm_plan *plan, int refused, double *y) {
     return !refused;
 }
 
-static int finish_hidden(const srelm_plan *plan, int refused, real *restrict h, real *restrict copy) {
+static int finish_hidden(const srelm_plan *plan, int refused, real *restrict h,
+                         real *restrict copy) {
     const ptrdiff_t n_nodes = plan->nodes.n_nodes;
     if (refused) {
         h[0] = NAN;
@@ -200,8 +205,9 @@ static ptrdiff_t run(const srelm_plan *plan, const srelm_rows *rows, void *out) 
         if (prepare_block(plan, &w, &block)) compute_block(plan, &w, block.n_rows, results);
         for (ptrdiff_t row = 0; row < block.n_rows; row++) {
             void *result = results + row * out_stride;
-            n_refused += plan->n_outputs ? !finish_outputs(plan, w.refused[row], result)
-                                         : !finish_hidden(plan, w.refused[row], result, w.hidden_row);
+            n_refused += plan->n_outputs
+                             ? !finish_outputs(plan, w.refused[row], result)
+                             : !finish_hidden(plan, w.refused[row], result, w.hidden_row);
         }
     }
     free(memory);

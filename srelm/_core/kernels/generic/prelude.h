@@ -18,15 +18,18 @@ typedef float real;
 #define INLINE static __forceinline
 #define OUTLINE static __declspec(noinline)
 #define UNROLLED
+#define OPAQUE(pointer)
 #else
 #define INLINE static inline __attribute__((always_inline, unused))
 #define OUTLINE static __attribute__((noinline))
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 #if defined(__clang__)
-#define UNROLLED _Pragma("unroll")
+#define UNROLLED _Pragma("clang loop unroll(full)") /* A plain unroll acts before inlining. */
 #else
 #define UNROLLED _Pragma("GCC unroll 32")
 #endif
 #endif
+#define UNROLL(i, count) UNROLLED for (int i = 0; i < (count); i++)
 
 enum { CACHE_LINE = 64 };
 

@@ -16,21 +16,20 @@ typedef struct {
 INLINE void readout_tile(const int n_rows, const int n_outputs, const readout *job, ptrdiff_t row,
                          ptrdiff_t output) {
     const real *h = job->h + row * job->h_stride, *coef = job->coef + output * job->coef_stride;
-#define EACH_ROW UNROLLED for (int r = 0; r < n_rows; r++)
-#define EACH_OUTPUT UNROLLED for (int o = 0; o < n_outputs; o++)
     vec sums[SHORT_ROWS][READOUT_OUTPUTS];
-    EACH_ROW EACH_OUTPUT sums[r][o] = vec_splat(0);
+    UNROLL (r, n_rows)
+        UNROLL (o, n_outputs) sums[r][o] = vec_splat(0);
     for (ptrdiff_t node = 0; node < job->n_nodes; node += LANES) {
         vec values[SHORT_ROWS];
-        EACH_ROW values[r] = vec_load(h + r * job->h_stride + node);
-        EACH_OUTPUT {
+        UNROLL (r, n_rows) values[r] = vec_load(h + r * job->h_stride + node);
+        UNROLL (o, n_outputs) {
             const vec weights = vec_load(coef + o * job->coef_stride + node);
-            EACH_ROW sums[r][o] = vec_fma(values[r], weights, sums[r][o]);
+            UNROLL (r, n_rows) sums[r][o] = vec_fma(values[r], weights, sums[r][o]);
         }
     }
-    EACH_ROW EACH_OUTPUT job->y[(row + r) * job->n_outputs + output + o] += vec_sum(sums[r][o]);
-#undef EACH_ROW
-#undef EACH_OUTPUT
+    UNROLL (r, n_rows)
+        UNROLL (o, n_outputs)
+            job->y[(row + r) * job->n_outputs + output + o] += vec_sum(sums[r][o]);
 }
 
 INLINE void readout_strip(const int n_rows, const readout *job, ptrdiff_t row) {
