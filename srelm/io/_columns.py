@@ -51,7 +51,9 @@ def learn_column(name: str, cells: Array, notation: Notation, is_text: bool) -> 
             f"Column {name!r} has {len(words):,} different values, and the limit for a text "
             f"column is {MAX_CATEGORIES:,}. Leave it out with --drop {name!r}."
         )
-    return Column(name, "text", categories=tuple(sorted(words))) if present else "it is empty"
+    if len(words) == 1:
+        return "it has only one value" if present else "it is empty"
+    return Column(name, "text", categories=tuple(sorted(words)))
 
 
 def _with_fill(name: str, kind: str, values: Array) -> Column | str:

@@ -1,5 +1,6 @@
 """BMP, PNG and JPEG files, alone or in a folder with a subfolder for each class."""
 
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from srelm._model.cells import as_text
 from srelm._model.intake import PictureIntake, listing
@@ -23,7 +24,17 @@ MAX_PIXELS = 2**27
 MAX_DEFAULT_SIDE = 64
 DIGIT_SHAPE = (28, 28)
 BATCH_PICTURES = 256
-TURNED = (5, 6, 7, 8)  # The EXIF orientations that swap height and width.
+# What sets each EXIF orientation upright. ImageOps.exif_transpose also writes the other tags anew,
+# and fails on any that a camera got wrong.
+UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def read_for_training(path: Path, options: Options) -> Dataset:
@@ -123,15 +134,19 @@ def _open(path: Path) -> Iterator[Image.Image]:
             raise ValueError(
                 "It is not a BMP, PNG or JPEG picture. Remove or convert it."
             ) from None
-        except (OSError, SyntaxError) as error:
+        except (OSError, SyntaxError, struct.error) as error:
             raise ValueError(f"It is damaged ({error}). Remove or replace it.") from None
+
+
+def _orientation(picture: Image.Image) -> int:
+    return picture.getexif().get(ExifTags.Base.Orientation, 1)
 
 
 def _usual_size(files: list[Path]) -> tuple[int, int]:
     sizes = []
     for path in files[:: max(1, len(files) // 200)]:
         with _open(path) as picture:
-            is_turned = picture.getexif().get(0x0112) in TURNED
+            is_turned = _orientation(picture) in (5, 6, 7, 8)
             sizes.append(picture.size if is_turned else picture.size[::-1])
     size = np.median(sizes, axis=0)
     height, width = np.rint(size * min(1, MAX_DEFAULT_SIDE / size.max())).clip(1).astype(int)
@@ -159,7 +174,8 @@ def _load_batches(
 def _load(picture: Image.Image, intake: PictureIntake) -> Array:
     height, width, *channels = intake.image_shape
     picture.draft(None, (max(1024, 2 * height, 2 * width),) * 2)  # JPEG can shrink as it decodes.
-    picture = _flatten(ImageOps.exif_transpose(picture))
+    turn, picture = UPRIGHT.get(_orientation(picture)), _flatten(picture)
+    picture = picture if turn is None else picture.transpose(turn)
     if intake.digit:
         from srelm.io._digit import redraw_digit  # SciPy is slow to import.
 

@@ -39,7 +39,8 @@ def test_evaluate_agrees_with_scikit_learn(srelm, digits_model):
     figures = [
         [c[k] for c in report["classes"]] for k in ("precision", "recall", "f1", "n_samples")
     ]
-    np.testing.assert_allclose(figures, metrics.precision_recall_fscore_support(truth, predicted))
+    expected = metrics.precision_recall_fscore_support(truth, predicted, average=None)
+    np.testing.assert_allclose(figures, expected)
     text = srelm("evaluate", digits_model, "digits").stdout
     assert f"{report['accuracy']:.2%} on 449 rows" in text
     assert text.split()[-10:] == list(map(str, report["confusion_matrix"][-1]))

@@ -3,7 +3,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from scipy import ndimage
 
 from srelm.io import load_dataset, read_pictures
@@ -73,6 +73,17 @@ def test_every_form_gives_the_same_pixels(folder, tmp_path, name, picture, setti
     data = read_pictures(save(picture, tmp_path / name, **settings), like=read_pictures(folder))
     np.testing.assert_allclose(data.X[0].astype(int), GREY.ravel(), atol=2)
     assert data.y is None
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_beside_a_faulty_tag(tmp_path, orientation):
+    exif = Image.Exif()
+    exif.update({0x0112: orientation, 0x010F: "abc"})
+    with Image.open(save(GREY, tmp_path / "sound.png", exif=exif)) as picture:
+        upright = np.asarray(ImageOps.exif_transpose(picture))
+    faulty = exif.tobytes().replace(b"\x01\x0f", b"\x01\x1a")  # A resolution that is text.
+    data = read_pictures(save(GREY, tmp_path / "one" / "a" / "a.png", exif=faulty).parents[1])
+    np.testing.assert_array_equal(data.X.reshape(data.image_shape), upright)
 
 
 def test_colour_and_size(folder):
