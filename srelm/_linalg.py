@@ -117,14 +117,21 @@ def factorise(A: Array, n_threads: int) -> bool:
 
 def solve(A: Array, B: Array, n_threads: int) -> bool:
     """Replace B by B A^-1, destroying A, and say whether A was positive definite."""
-    if len(A) >= THREADED_DPOSV.stop:
-        if not factorise(A, n_threads):
-            return False
-        divide(B, A, n_threads, transpose=True)
-        divide(B, A, n_threads)
-    else:
-        threaded = n_threads > 1 and len(A) in THREADED_DPOSV and _n_holders == 1
-        with _blas_libraries().limit(limits=n_threads) if threaded else nullcontext():
-            if not blas.posv(A, B):
-                return False
+    if len(A) < THREADED_DPOSV.start:
+        return blas.posv(A, B) and bool(np.isfinite(B).all())
+    if not factorise(A, n_threads):
+        return False
+    divide(B, A, n_threads, transpose=True)
+    divide(B, A, n_threads)
     return bool(np.isfinite(B).all())
+
+
+def solve_by_dposv(A: Array, B: Array, n_threads: int) -> bool:
+    """`solve` as one LAPACK call on BLAS's own threads, at the orders where that is safe.
+
+    It is for a fit's last system alone: on a busy machine, BLAS's threads crawl and tiles do not.
+    """
+    if len(A) not in THREADED_DPOSV:
+        return solve(A, B, n_threads)
+    with _blas_libraries().limit(limits=n_threads) if _n_holders == 1 else nullcontext():
+        return blas.posv(A, B) and bool(np.isfinite(B).all())

@@ -31,20 +31,18 @@ def test_mirror(order):
     assert_array_equal(A, expected)
 
 
-@pytest.mark.parametrize("tiled", [False, True])
+@pytest.mark.parametrize("solve", [_linalg.solve, _linalg.solve_by_dposv])
 @pytest.mark.parametrize("order", [1, 513, 1100])
-def test_solve(order, tiled, monkeypatch):
-    if tiled:
-        monkeypatch.setattr(_linalg, "THREADED_DPOSV", range(0))
+def test_solve(order, solve):
     rng = np.random.default_rng(order)
     root, B = rng.standard_normal((order, 20)), rng.standard_normal((3, order))
     A, X = root @ root.T + np.eye(order), B.copy()
     with _linalg.serial_blas():
-        assert _linalg.solve(np.tril(A), X, 2)
+        assert solve(np.tril(A), X, 2)
         assert_allclose(X @ A, B, atol=1e-9)
-        assert not _linalg.solve(-A, B.copy(), 2)
+        assert not solve(-A, B.copy(), 2)
         A[-1, 0] = np.nan
-        assert not _linalg.solve(A, B, 2)
+        assert not solve(A, B, 2)
 
 
 def test_overlapping_fits_restore_the_blas_threads():

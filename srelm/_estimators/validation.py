@@ -93,7 +93,8 @@ class Targets:
         # NumPy would quietly turn a list's numbers into text.
         if isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1:
             raise ValueError(_MIXED_LABELS)
-        y = check_array(y, dtype=float if regression else None, ensure_2d=False, input_name="y")
+        dtype = float if regression else None
+        y = check_array(y, dtype=dtype, order="C", ensure_2d=False, input_name="y")
         if regression:
             return cls("regression", y[0].size, flat=y.ndim == 1), y.reshape(len(y), -1)
         if y.ndim == 2 and y.shape[1] > 1:

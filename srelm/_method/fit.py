@@ -7,10 +7,10 @@ import numpy as np
 from scipy.linalg import LinAlgWarning
 
 from srelm._core.sensitivity import sensitivities as eq13
-from srelm._method import ranking
 from srelm._method.calibration import fit_sharpness
 from srelm._method.folds import Fold, split
 from srelm._method.plan import Plan, Pool
+from srelm._method.ranking import rank
 from srelm._method.ridge import GramRidge, Ridge, RowRidge
 from srelm._method.search import Choice, Scores, Search, first_alpha
 from srelm._model.network import Array, Layer, Network
@@ -121,11 +121,11 @@ def _fit(pool: Pool, ridge: Ridge, folds: list[Fold], runtime: Runtime) -> Fit:
     with runtime.progress("Solving", "nodes", choice.size):
         order, sensitivities = np.arange(plan.n_hidden), None
         if plan.ranking:
-            sensitivities = ranking.sensitivities(ridge, choice.alpha)
+            sensitivities = ridge.sensitivities(choice.alpha)
             if ranked_on_all_rows:
                 order = choice.orders[0]
             else:
-                order = ranking.rank(ridge, plan.ranking, choice.alpha, choice.size).order
+                order = rank(ridge, plan.ranking, choice.alpha, choice.size).order
         network = solve_network(ridge, choice.alpha, order[: choice.size], pool.layer, task)
     report = Report(plan, choice.alpha, ridge.n_rows, choice.scores, order, sensitivities)
     return Fit(network, sharpness, report)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from srelm._linalg import multiply
 from srelm._model.network import MAX_INTEGER_WEIGHT, Array, Convolution, Layer, Scaling
@@ -106,16 +107,26 @@ class _Draw:
             return self._gaussian() * emphasis, self._inputs(self._rows())
         first, second = self._pairs()
         differences, midpoints = (second - first) * emphasis**2, (first + second) / 2
-        if self.recipe.kind == "pairs":
-            return differences, midpoints
-        # Differences suit strokes and noise suits textures, so the pool has both. Noise also
-        # stands in wherever the two images agree.
-        windows = self._windows()
-        differences *= windows
-        noisy = ~differences.any(axis=1) | (self.rng.random(self.n_nodes) < 1 / 3)
-        differences[noisy] = (self._gaussian() * windows)[noisy]
-        midpoints[noisy] = first[noisy]
+        if self.recipe.kind == "local":
+            return self._localised(differences, midpoints)
         return differences, midpoints
+
+    def _localised(self, directions: Array, anchors: Array) -> tuple[Array, Array]:
+        """Cut pairs' directions down to a window each, and vary them."""
+        windows = self._windows()
+        directions *= windows
+        # Blurred noise widens the choice, and stands in wherever the two images agree.
+        noisy = ~directions.any(axis=1) | (self.rng.random(self.n_nodes) < 0.5)
+        noise = self._gaussian()[noisy].reshape(-1, *self._image_shape)
+        blur = min(self._image_shape[:2]) / 20
+        noise = gaussian_filter(noise, (0, blur, blur, 0))
+        directions[noisy] = noise.reshape(-1, windows.shape[1]) * windows[noisy]
+        # Most nodes see contrast alone: their weights sum to zero, and a flat image is their zero.
+        contrast = self.rng.random(self.n_nodes) < 0.8
+        means = directions.sum(axis=1) / windows.sum(axis=1, dtype=np.float32)
+        directions -= windows * (means * contrast)[:, None]
+        anchors[contrast] = 0
+        return directions, anchors
 
     def _centres(self, mean: Array, deviation: Array) -> Array:
         if self.recipe.kind == "pairs":
@@ -130,14 +141,13 @@ class _Draw:
 
     def _windows(self) -> Array:
         """A mask of a rectangle for each node, centred where the images vary."""
-        assert self.recipe.image_shape
-        height, width, channels = self.recipe.image_shape
+        height, width, channels = self._image_shape
         variation = self._probe().std(axis=0, dtype=float).reshape(-1, channels).sum(axis=1) + 1e-30
         middles = self.rng.choice(len(variation), self.n_nodes, p=variation / variation.sum())
         inside = []
         for side, middle in zip((height, width), np.divmod(middles, width), strict=True):
-            shortest = min(side, max(2, side // 7))
-            length = self.rng.integers(shortest, max(shortest, 3 * side // 7) + 1, self.n_nodes)
+            shortest = min(side, max(2, side // 6))
+            length = self.rng.integers(shortest, max(shortest, side // 2) + 1, self.n_nodes)
             start = np.clip(middle - length // 2, 0, side - length)
             offsets = np.arange(side) - start[:, None]
             inside.append((offsets >= 0) & (offsets < length[:, None]))
@@ -156,6 +166,11 @@ class _Draw:
     def _rows(self) -> Array:
         """A row for each node; none comes twice before all have come once."""
         return np.resize(self.rng.permutation(len(self.sample)), self.n_nodes)
+
+    @property
+    def _image_shape(self) -> tuple[int, int, int]:
+        assert self.recipe.image_shape
+        return self.recipe.image_shape
 
     def _probe(self) -> Array:
         return self._inputs(self.rng.permutation(len(self.sample))[:N_PROBE_ROWS])

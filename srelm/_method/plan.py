@@ -148,7 +148,7 @@ def _plain_recipe(settings: Settings, kind: str, columns: Columns) -> Recipe:
     activation = settings.activation or "relu"
     if shape and columns.are_bytes and activation != "rbf":
         return Recipe(kind, activation, image_shape=shape, rounded=True)
-    scaling = columns.standard() if settings.scale and not shape else columns.common()
+    scaling = columns.standard() if settings.scale and not shape else columns.common(bool(shape))
     return Recipe(kind, activation, scaling=scaling, image_shape=shape)
 
 
@@ -211,8 +211,10 @@ def _precision(layer: Layer, task: Task, sample: Rows, large: bool) -> str:
     linear = layer.weights is None and layer.convolution is None
     if not large or layer.n_nodes < 1_000 or task.kind == "regression" or linear:
         return "float64"
-    # Images are bounded, so their nodes' outputs fit a fixed range.
+    # Bytes need outputs in a known range, as images or a saturating activation give; and inputs
+    # so many that no node is nearly a sum of others, or the rounding would drown its share.
     images = layer.convolution or (layer.weights is not None and layer.weights.dtype == np.int8)
+    saturating = layer.activation in ("sigmoid", "tanh") and layer.n_inputs >= MIN_PIXELS
     unweighted = bool((task.weigh(sample.y, sample.weights) == 1).all())
-    bytes_suit = images and unweighted and layer.activation != "rbf"
+    bytes_suit = (images or saturating) and unweighted and layer.activation != "rbf"
     return "uint8" if bytes_suit and byte_gram_available() else "float32"

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srelm._core import sensitivity
 from srelm._core.forward import select_panel
 from srelm._linalg import add_gram
 from srelm._method.ridge import Ridge
@@ -28,14 +27,8 @@ def rank(ridge: Ridge, method: str | None, alpha: float, depth: int) -> Ranking:
     return forward(ridge, alpha, depth)
 
 
-def sensitivities(ridge: Ridge, alpha: float) -> Array:
-    """Eq. 13 for the whole pool."""
-    readout = ridge.solve(alpha, np.arange(ridge.n_nodes))
-    return sensitivity.sensitivities(ridge.mean_magnitudes, readout.coef)
-
-
 def by_sensitivity(ridge: Ridge, alpha: float) -> Array:
-    return np.argsort(-sensitivities(ridge, alpha), kind="stable")
+    return np.argsort(-ridge.sensitivities(alpha), kind="stable")
 
 
 def forward(ridge: Ridge, alpha: float, depth: int) -> Ranking:

@@ -14,7 +14,7 @@ import numpy as np
 
 from srelm import _linalg
 from srelm._core.gather import gather_rows
-from srelm._core.sensitivity import magnitudes
+from srelm._core.sensitivity import magnitudes, sensitivities
 from srelm._model.network import Array
 from srelm._statistics.accumulate import check_overflow
 from srelm._statistics.sums import Statistics
@@ -23,6 +23,8 @@ from srelm._threads import for_each, spans
 
 # Above this many nodes, a pool with fewer rows than nodes is never put into one Gram matrix.
 MAX_WIDE_GRAM = 4096
+
+Method = Callable[[Array, Array, int], bool]  # one of _linalg's ways to solve
 
 
 class Readout(NamedTuple):
@@ -56,16 +58,22 @@ class Ridge(ABC):
 
     def solve(self, alpha: float, nodes: Array) -> Readout:
         """The readout of these nodes."""
-        return self.solver(nodes)(alpha)
+        return self.solver(nodes, _linalg.solve_by_dposv)(alpha)
 
-    def solver(self, nodes: Array) -> Callable[[float], Readout]:
-        """`solve` for any alpha, with the work that alphas can share done once."""
+    def solver(self, nodes: Array, method: Method = _linalg.solve) -> Callable[[float], Readout]:
+        """The readout for any alpha, with the work that alphas can share done once."""
+        return self._primal(lambda: self.gram(nodes), nodes, method)
 
-        def solve(alpha: float) -> Readout:
-            coef, alpha = self._solve(lambda: self.gram(nodes), self.cross[:, nodes], alpha)
-            return self._readout(coef, alpha, nodes)
+    def sensitivities(self, alpha: float) -> Array:
+        """Eq. 13 for the whole pool."""
+        if alpha not in self._sensitivities:
+            coef = self.solver(np.arange(self.n_nodes))(alpha).coef
+            self._sensitivities[alpha] = sensitivities(self.mean_magnitudes, coef)
+        return self._sensitivities[alpha]
 
-        return solve
+    @cached_property
+    def _sensitivities(self) -> dict[float, Array]:
+        return {}
 
     def factor(self, alpha: float, nodes: Array) -> Array:
         """The Cholesky factor of H'H + alpha I."""
@@ -73,12 +81,20 @@ class Ridge(ABC):
             lambda: self.gram(nodes), alpha, lambda A: _linalg.factorise(A, self.n_threads)
         )[0]
 
-    def _solve(self, matrix: Callable[[], Array], B: Array, alpha: float) -> tuple[Array, float]:
+    def _primal(
+        self, gram: Callable[[], Array], nodes: Array, method: Method
+    ) -> Callable[[float], Readout]:
+        cross = self.cross[:, nodes]
+        return lambda alpha: self._readout(*self._solve(gram, cross, alpha, method), nodes)
+
+    def _solve(
+        self, matrix: Callable[[], Array], B: Array, alpha: float, method: Method
+    ) -> tuple[Array, float]:
         solution = np.empty(B.shape)
 
         def attempt(A: Array) -> bool:
             solution[:] = B
-            return _linalg.solve(A, solution, self.n_threads)
+            return method(A, solution, self.n_threads)
 
         return solution, self._regularised(matrix, alpha, attempt)[1]
 
@@ -173,7 +189,9 @@ class RowRidge(Ridge):
 
     def _columns(self, nodes: Array) -> Array:
         """These nodes' centred and weighted outputs."""
-        block = self._H.take(nodes, axis=1)[self._rows]
+        block = self._H.take(nodes, axis=1)
+        if self.n_rows < len(block):
+            block = block[self._rows]
         block -= self.mean_h[nodes]
         block *= self._roots
         return block
@@ -183,19 +201,16 @@ class RowRidge(Ridge):
         _linalg.add_gram(gram, self._columns(nodes), self.n_threads)
         return gram
 
-    def solver(self, nodes: Array) -> Callable[[float], Readout]:
+    def solver(self, nodes: Array, method: Method = _linalg.solve) -> Callable[[float], Readout]:
         if len(nodes) <= self.n_rows:
-            gram = self.gram(nodes)
-            return lambda alpha: self._readout(
-                *self._solve(gram.copy, self.cross[:, nodes], alpha), nodes
-            )
+            return self._primal(self.gram(nodes).copy, nodes, method)
 
         kernel = np.zeros((self.n_rows, self.n_rows))
         for span in spans(len(nodes), 2048):
             _linalg.add_gram(kernel, self._columns(nodes[span]), self.n_threads, of_rows=True)
 
         def solve_dual(alpha: float) -> Readout:
-            duals, alpha = self._solve(kernel.copy, self._targets, alpha)
+            duals, alpha = self._solve(kernel.copy, self._targets, alpha, method)
             loads = np.zeros((len(duals), len(self._H)))
             loads[:, self._rows] = duals * self._roots.T
             coef = _linalg.multiply(loads, self._H, self.n_threads)[:, nodes]

@@ -128,7 +128,7 @@ class Accumulator:
 
 def _add_cross(cross: Array, T: Array, U: Array, factor: float, n_threads: int) -> None:
     """Add `factor` times T'U."""
-    T = T.astype(np.promote_types(U.dtype, np.float32))
+    T = T.astype(np.promote_types(U.dtype, np.float32), order="C")
 
     def add_strip(nodes: slice) -> None:
         product = np.empty(cross[:, nodes].shape, T.dtype)
