@@ -111,13 +111,13 @@ def _finish_graph(network: Dense, nodes: list[Any], dtype: np.dtype, **arrays: A
     return helper.make_model(graph, opset_imports=opsets, ir_version=8)
 
 
-def in_onnx_runtime(graph: ModelProto, n_threads: int) -> Runner:
+def in_onnx_runtime(graph: ModelProto, n_threads: int, output: str = "label") -> Runner:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = n_threads
     session = onnxruntime.InferenceSession(
         graph.SerializeToString(), options, ["CPUExecutionProvider"]
     )
-    return lambda X: session.run(["label"], {"X": X})[0]
+    return lambda X: session.run([output], {"X": X})[0]
 
 
 def faster_way(run: Runner, X: Array) -> Runner:

@@ -30,8 +30,7 @@ MODELS = [
 MLP_FLOAT, MLP_INT8 = "MLP, ONNX Runtime float32", "MLP, ONNX Runtime int8"
 GOAL = 98.2
 COLOURS = {"local": "#0072b2", "conv": "#d55e00", "gaussian": "#009e73"}
-# Where the names of peers go, in points from their marks, if not to the right.
-LABEL_OFFSETS = {MLP_INT8: (-6, 7), MLP_FLOAT: (6, -12), "scikit-elm": (6, -11)}
+PEER_MARKERS = "s^vDPX*"
 
 
 @dataclass(frozen=True)
@@ -90,15 +89,10 @@ def draw_panel(axes: Any, points: list[Point], latency: str) -> None:
         times, accuracies = ([getattr(p, field) for p in line] for field in (latency, "accuracy"))
         axes.plot(times, accuracies, "o-", color=colour, markersize=5, label=f"srelm, {kind} nodes")
     others = [point for point in points if not point.n_nodes]
-    for point in others:
-        place = (getattr(point, latency), point.accuracy)
-        axes.plot(*place, "s", color="0.35", markersize=5)
-        offset = LABEL_OFFSETS.get(point.name, (6, 3))
-        label = point.name.replace("ONNX Runtime", "ORT")
-        side = "left" if offset[0] > 0 else "right"
-        axes.annotate(label, place, offset, textcoords="offset points", ha=side, size=8.5)
+    for point, marker in zip(others, PEER_MARKERS, strict=True):
+        style = {"color": "0.15", "markersize": 8, "markerfacecolor": "0.75", "label": point.name}
+        axes.plot(getattr(point, latency), point.accuracy, marker, **style)
     axes.set_xscale("log")
-    axes.margins(x=0.12)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.grid(color="0.92")
@@ -106,14 +100,14 @@ def draw_panel(axes: Any, points: list[Point], latency: str) -> None:
 
 
 def draw(points: list[Point], path: Path) -> None:
-    figure = Figure((11, 4.6), layout="constrained")
+    figure = Figure((11.5, 4.4), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
     draw_panel(left, points, "in_batch")
     draw_panel(right, points, "alone")
     left.set(xlabel="Microseconds for each row, in a batch of 10,000", ylabel="Test accuracy, %")
     right.set(xlabel="Microseconds for a single row")
-    right.legend(loc="lower right", frameon=False)
-    figure.suptitle("MNIST on one thread: up and to the left is better (ORT is ONNX Runtime)")
+    figure.legend(handles=left.lines, loc="outside right center", frameon=False)
+    figure.suptitle("MNIST on one thread: up and to the left is better")
     path.parent.mkdir(exist_ok=True)
     figure.savefig(path, dpi=130)
 
@@ -128,9 +122,9 @@ def verdict(points: list[Point]) -> str:
         for name in (MLP_FLOAT, MLP_INT8)
     )
     return (
-        f"The fastest of these srelm models with {GOAL}% or more has {ours.n_nodes:,} `{ours.name}` "
-        f"nodes. On 10,000 rows it runs at {single:.2f}x the speed of the MLP in ONNX Runtime "
-        f"float32, and {int8:.2f}x that of its int8 form."
+        f"The fastest of these srelm models with {GOAL}% or more has {ours.n_nodes:,} "
+        f"`{ours.name}` nodes. On 10,000 rows it runs at {single:.2f}x the speed of the MLP in "
+        f"ONNX Runtime float32, and {int8:.2f}x that of its int8 form."
     )
 
 

@@ -18,6 +18,7 @@ from srelm import Predictor, RELMClassifier
 from srelm._model.model import Model
 from srelm._model.network import Array
 from srelm._serving.engine import kernel_name
+from srelm._serving.onnx import to_onnx
 from srelm.io import load_dataset
 
 PEERS = ("onnxruntime",)
@@ -40,7 +41,7 @@ def make_cases() -> list[Case]:
     train, pixels = load_dataset("mnist"), load_dataset("mnist", "test").X
 
     def fit(hidden: str, activation: str, as_reals: bool) -> Model:
-        X, y = train.X[:4_000], train.y[:4_000]
+        X, y = train.X[:2_000], train.y[:2_000]
         settings = {"hidden": hidden, "activation": activation, "image_shape": train.image_shape}
         classifier = RELMClassifier(n_hidden=1_024, random_state=0, **settings)
         return classifier.fit(reals(X) if as_reals else X, y)._model
@@ -57,10 +58,17 @@ def make_cases() -> list[Case]:
         Case("float32", relu, reals(pixels)),
         Case("float32, no zeros", relu, reals(no_zeros), (1, 2)),
         Case("float32, sigmoid", fit("gaussian", "sigmoid", True), reals(pixels)),
+        Case("uint8, conv", fit("conv", "relu", False), pixels),
     ]
 
 
 def make_runners(case: Case, n_threads: int) -> dict[str, Runner]:
+    if case.model.network.layer.convolution:
+        exported = runtimes.in_onnx_runtime(to_onnx(case.model), n_threads, "prediction")
+        return {
+            "srelm": Predictor(case.model, n_threads).predict,
+            "ONNX Runtime float32": lambda X: exported(X.astype(np.float32)),
+        }
     network = Dense.of(case.model.network)
     graphs = [runtimes.float_graph(network, case.X.dtype)]
     if case.X.dtype == np.uint8:
@@ -71,8 +79,6 @@ def make_runners(case: Case, n_threads: int) -> dict[str, Runner]:
         runtimes.in_numpy(network, "float32"),
         *(runtimes.in_onnx_runtime(graph, n_threads) for graph in graphs),
     ]
-    labels = [run(case.X[:2_000]) for run in runners]
-    assert all(np.mean(theirs == labels[0]) >= 0.999 for theirs in labels), "The networks differ."
     return dict(zip(RUNNERS, runners, strict=False))
 
 
@@ -146,6 +152,10 @@ def run() -> str:
     for case in make_cases():
         for n_threads in case.threads:
             runners = make_runners(case, n_threads)
+            ours, *others = (runner(case.X[:2_000]) for runner in runners.values())
+            assert all(np.mean(labels == ours) >= 0.999 for labels in others), (
+                "The networks differ."
+            )
             with threadpool_limits(n_threads):
                 for n_rows in BATCHES:
                     results[case.name, n_threads, n_rows] = measure(

@@ -10,15 +10,15 @@ import numpy as np
 
 from srelm._core import engine as core
 from srelm._model.network import PRECISIONS, Array, Layer, Network
-from srelm._serving.packing import aligned_zeros, fits_float32, pack, takes_bytes
+from srelm._serving.packing import Plan, aligned_zeros, fits_float32, pack, takes_bytes
 from srelm._serving.rows import KERNEL_DTYPES, check_rows, to_matrix
 from srelm._threads import for_each, spans
 
 # A batch is cut into pieces, which bounds the copies of its rows and the wait for Ctrl-C.
 MAX_PIECE_VALUES = 2**20
 MAX_PIECE_PRODUCTS = 2**34
-# About 100 microseconds of float32 products: less is not worth waking a thread for.
-MIN_THREAD_PRODUCTS = 2**22
+# About 150 microseconds of float32 products: less is not worth waking a thread for.
+MIN_THREAD_PRODUCTS = 2**23
 TILE_ROWS = 12  # a multiple of every kernel's tile
 
 
@@ -54,25 +54,27 @@ class _Cascade:
         self._kinds = [(precision, False) for precision in precisions]
         if precisions[0] == "float32" and takes_bytes(layer):
             self._kinds.insert(0, ("float32", True))
-        self._programs: dict[int, core.Program] = {}
-        self.first = self._program(0)
+        self._fallbacks: dict[int, core.Program] = {}
+        plan, self._first = self._pack(0)
 
-        width = len(source.coef) if isinstance(source, Network) else 0
-        products = _count_products(layer, on_bytes=self._kinds[0][1]) + width * layer.n_nodes
+        products = _count_products(plan, self._kernel.panel_width(precisions[0]))
         self.thread_rows = max(TILE_ROWS, MIN_THREAD_PRODUCTS // products)
-        most = min(MAX_PIECE_VALUES // max(layer.n_features, width), MAX_PIECE_PRODUCTS // products)
+        width = max(plan.n_features, plan.n_outputs)
+        most = min(MAX_PIECE_VALUES // width, MAX_PIECE_PRODUCTS // products)
         self.piece_rows = max(1, most - most % TILE_ROWS if most > TILE_ROWS else most)
 
-    def fill(self, X: Array, out: Array, first_row: int) -> None:
-        if self.first(X, out):
-            self.retry(X, out, first_row)
+    def fill(self, X: Array, out: Array, first_row: int) -> Array:
+        """Compute `out` from a piece of the batch that begins at `first_row`, and return it."""
+        if self._first(X, out):
+            self._retry(X, out, first_row)
+        return out
 
-    def retry(self, X: Array, out: Array, first_row: int) -> None:
+    def _retry(self, X: Array, out: Array, first_row: int) -> None:
         """Compute the rows that the first program refused."""
         rows = np.flatnonzero(np.isnan(out[:, 0]))
         for level in range(1, len(self._kinds)):
             results = out if len(rows) == len(X) else np.empty_like(out[: len(rows)])
-            n_refused = self._program(level)(X if results is out else X[rows], results)
+            n_refused = self._fallback(level)(X if results is out else X[rows], results)
             if results is not out:
                 out[rows] = results
             if not n_refused:
@@ -80,22 +82,26 @@ class _Cascade:
             rows = rows[np.isnan(results[:, 0])]
         _refuse(X[rows[0]], first_row + rows[0], self._kinds[-1][0])
 
-    def _program(self, level: int) -> core.Program:
+    def _pack(self, level: int) -> tuple[Plan, core.Program]:
+        precision, on_bytes = self._kinds[level]
+        plan = pack(self._source, precision, on_bytes, self._kernel.panel_width(precision))
+        return plan, self._kernel.bind(plan, precision)
+
+    def _fallback(self, level: int) -> core.Program:
         # Threads that race here pack equal programs. A lock could be left held by a fork.
-        if level not in self._programs:
-            precision, on_bytes = self._kinds[level]
-            plan = pack(self._source, precision, on_bytes, self._kernel.panel_width(precision))
-            self._programs[level] = self._kernel.bind(plan, precision)
-        return self._programs[level]
+        if level not in self._fallbacks:
+            _, self._fallbacks[level] = self._pack(level)
+        return self._fallbacks[level]
 
 
-def _count_products(layer: Layer, on_bytes: bool) -> int:
-    """A row's work, in float32 products. Four of bytes take the time of one."""
-    first = layer.n_nodes * (1 if layer.weights is None else layer.n_inputs)
-    second = 0
-    if convolution := layer.convolution:
-        first, second = math.prod(convolution.image_shape[:2]) * convolution.filters.size, first
-    return first // (4 if on_bytes else 1) + second + layer.n_features
+def _count_products(plan: Plan, panel_width: int) -> int:
+    """A row's work, in products of reals. A quad of bytes takes the time of one."""
+    in_filters, in_nodes = (
+        0 if affine.used is None else panel_width * int(np.bitwise_count(affine.used).sum())
+        for affine in (plan.filters, plan.nodes)
+    )
+    in_readout = plan.nodes.n_nodes * (1 + plan.n_outputs)
+    return plan.n_features + plan.height * plan.width * in_filters + in_nodes + in_readout
 
 
 def _refuse(values: Array, row: int, precision: str) -> NoReturn:
@@ -173,10 +179,7 @@ class Engine:
         return results
 
     def _outputs(self, X: Array, first_row: int) -> Array:
-        outputs = np.empty((len(X), self._n_outputs))
-        if self._cascade.first(X, outputs):
-            self._cascade.retry(X, outputs, first_row)
-        return outputs
+        return self._cascade.fill(X, np.empty((len(X), self._n_outputs)), first_row)
 
     def _cut(self, n_rows: int, n_threads: int) -> list[slice]:
         """Pieces of whole tiles, equally many for each thread."""

@@ -221,6 +221,15 @@ def test_packing_groups_nodes_that_share_their_zeros():
     assert np.bitwise_count(plan.nodes.used).ravel().tolist() == [4] * 8
 
 
+def test_only_small_offsets_move_into_the_bias():
+    scaling = Scaling(np.array([0.5, 1e6, 0.5]), np.full(3, 2.0), np.array([False, False, True]))
+    weights = np.array([[1, 2, 3], [-4, 5, 6]], np.float32)
+    layer = Layer(3, "identity", np.full(2, 0.1), np.ones(2), weights, scaling=scaling)
+    assert pack(layer, "float32", False, 32).offset.tolist() == [0, 1e6, 0.5]
+    X = np.array([[0, 1e6, 0], [1, 1e6 + 0.01, 1]])
+    assert_near(Projector(layer, "float32")(X), twin.hidden(layer, X), "float32")
+
+
 def test_projector_writes_only_its_slice():
     network, X = draw_case("local", "relu", 7)
     projector = Projector(network.layer, "float32")

@@ -6,7 +6,7 @@ static void to_bytes(const float *restrict h, const float *restrict low, const f
         float level = (h[i] - low[i]) / step[i];
         level = level > 0 ? level : 0;
         level = level < 255 ? level : 255;
-        out[i] = (uint8_t)(int32_t)(level + 0x1p23f - 0x1p23f);
+        out[i] = (uint8_t)(int32_t)((float)(level + 0x1p23f) - 0x1p23f); /* ties to even */
     }
 }
 

@@ -42,10 +42,11 @@ static int narrow_to_reals(const double *restrict z, ptrdiff_t n, real *restrict
     return 1;
 }
 
+/* Adding 2^52 rounds a double to a whole number. */
 static int narrow_to_bytes(const double *restrict z, ptrdiff_t n, uint8_t *restrict u) {
     int64_t n_good = 0;
     for (ptrdiff_t i = 0; i < n; i++)
-        n_good += (z[i] >= 0) & (z[i] <= 255) & (z[i] + 0x1p52 - 0x1p52 == z[i]);
+        n_good += (z[i] >= 0) & (z[i] <= 255) & ((double)(z[i] + 0x1p52) - 0x1p52 == z[i]);
     if (n_good < n) return 0;
     for (ptrdiff_t i = 0; i < n; i++) u[i] = (uint8_t)(int32_t)z[i];
     return 1;
