@@ -60,7 +60,10 @@ def few_rows(n_runs: int = 20) -> str:
         [f"1,000 MNIST rows, {n_runs} runs", "Mean accuracy", "Standard deviation"],
         [
             [label, f"{np.mean(scores):.2%}", f"{np.std(scores, ddof=1):.2%}"]
-            for label, scores in (("`SRELMClassifier()`", ours), ("`SVC(C=4, gamma=2**-5)`", theirs))
+            for label, scores in (
+                ("`SRELMClassifier()`", ours),
+                ("`SVC(C=4, gamma=2**-5)`", theirs),
+            )
         ],
     )
 

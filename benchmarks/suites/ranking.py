@@ -49,7 +49,10 @@ def curves(n_rows: int, n_nodes: int, depth: int, with_op: bool) -> dict[str, tu
 
 
 def run() -> str:
-    cases = [(60_000, 4_000, (100, 250, 1000, 4000), False), (10_000, 1_000, (50, 100, 250, 500), True)]
+    cases = [
+        (60_000, 4_000, (100, 250, 1000, 4000), False),
+        (10_000, 1_000, (50, 100, 250, 500), True),
+    ]
     figure, axes = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
     tables = []
     for ax, (n_rows, n_nodes, sizes, with_op) in zip(axes, cases, strict=True):

@@ -54,7 +54,9 @@ def measure(model: Any, X: Array, y: Array) -> tuple[float, float]:
 def compare(
     title: str, models: dict[str, Any], data: dict[str, Any], show: Callable[[float], str]
 ) -> str:
-    results = np.array([[measure(model, *pair) for model in models.values()] for pair in data.values()])
+    results = np.array(
+        [[measure(model, *pair) for model in models.values()] for pair in data.values()]
+    )
     scores, seconds = results[..., 0], results[..., 1]
     return table(
         [title, *models],

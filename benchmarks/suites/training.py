@@ -49,13 +49,20 @@ def against_peers() -> str:
         "scikit-elm": (peers.ScikitElm, "float32"),
     }
     results = {
-        name: in_new_process(partial(fit_in_memory, *case)) for name, case in (ours | theirs).items()
+        name: in_new_process(partial(fit_in_memory, *case))
+        for name, case in (ours | theirs).items()
     }
     fastest = min(results[name][0][0] for name in theirs)
     return table(
         ["MNIST, 4,000 dense nodes", "Fit, s", "Against the fastest peer", "Accuracy", "Extra MB"],
         [
-            [name, f"{s:.2f}", f"{fastest / s:.2f}x", f"{score:.2%}", f"{(peak - before) / 1e6:.0f}"]
+            [
+                name,
+                f"{s:.2f}",
+                f"{fastest / s:.2f}x",
+                f"{score:.2%}",
+                f"{(peak - before) / 1e6:.0f}",
+            ]
             for name, ((s, score, before), peak) in results.items()
         ],
     )
@@ -77,7 +84,13 @@ def out_of_core(folder: Path) -> str:
     return table(
         ["Memory-mapped rows, SRELM", "Fit, s", "Ratio", "Peak MB apart from the file", "Ratio"],
         [
-            [f"{n:,}", f"{s:.1f}", f"{s / first_seconds:.1f}x", f"{mb:.0f}", f"{mb / first_mb:.2f}x"]
+            [
+                f"{n:,}",
+                f"{s:.1f}",
+                f"{s / first_seconds:.1f}x",
+                f"{mb:.0f}",
+                f"{mb / first_mb:.2f}x",
+            ]
             for n, s, mb in results
         ],
     )
@@ -145,4 +158,6 @@ def agreement(folder: Path) -> str:
 def run() -> str:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        return "\n\n".join([against_peers(), out_of_core(folder), on_dask(folder), agreement(folder)])
+        return "\n\n".join(
+            [against_peers(), out_of_core(folder), on_dask(folder), agreement(folder)]
+        )

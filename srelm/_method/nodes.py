@@ -23,6 +23,7 @@ class Recipe:
     emphasis: Array | None = None  # (n_inputs,) how much each input counts
     image_shape: tuple[int, int, int] | None = None  # of the inputs, for "local"
     rounded: bool = False  # whether the weights become small integers
+    noise_ratio: float = 0.03  # a guess at alpha, over the mean squared length of a row of H
 
     def front(self, n_features: int) -> Layer:
         """The layer whose outputs are the nodes' inputs: scaled columns, or pooled features."""

@@ -23,7 +23,6 @@ WIDTH_STEP = 1.6
 class Trial:
     recipe: Recipe
     error: float
-    noise_ratio: float
     layer: Layer
     coef: Array  # (n_nodes, n_outputs)
 
@@ -40,14 +39,16 @@ class Pilot:
         self._shares = weights / weights.sum()
         self._Y = self._centred(task.targets(self._sample.y))
 
-    def choose(self, scalings: Sequence[Recipe], activations: Sequence[str], stress: bool) -> Trial:
+    def choose(
+        self, scalings: Sequence[Recipe], activations: Sequence[str], emphasise: bool
+    ) -> Recipe:
         """Settle the scaling, then the activation and its width, then each column's emphasis."""
         trials = [self._try(replace(recipe, activation=activations[0])) for recipe in scalings]
         best = min(trials, key=lambda trial: trial.error)
         others = [self._try(replace(best.recipe, activation=name)) for name in activations[1:]]
         best = min(map(self._tune_width, [best, *others]), key=lambda trial: trial.error)
-        if not stress:
-            return best
+        if not emphasise:
+            return best.recipe
         # The emphasis is fitted on the rows that judge it, so it has to win by a margin.
         margin = 0.01 + best.layer.n_inputs / len(self._sample) / 2
         plain = best
@@ -56,7 +57,7 @@ class Pilot:
             if not trial.error < best.error * (1 - margin):
                 break
             best = trial
-        return best if best is plain else self._tune_width(best)
+        return (best if best is plain else self._tune_width(best)).recipe
 
     def _tune_width(self, first: Trial) -> Trial:
         if first.recipe.activation == "relu":  # It looks the same at every scale.
@@ -89,7 +90,9 @@ class Pilot:
         ]
         best = int(np.argmin(errors))
         coef = axes @ (loads * inverses[best][:, None])
-        return Trial(recipe, errors[best], NOISE_RATIOS[best], layer, coef)
+        return Trial(
+            replace(recipe, noise_ratio=float(NOISE_RATIOS[best])), errors[best], layer, coef
+        )
 
     def _slopes(self, trial: Trial) -> Array:
         """How steeply the trial's outputs change with each input, as a root mean square."""

@@ -4,23 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from srelm._method.filters import Geometry, draw_filters
 from srelm._method.memory import check_memory
 from srelm._method.nodes import Recipe, draw_layer
-from srelm._method.pilot import Pilot
+from srelm._method.recipes import MANY_COLUMNS, NODES_PER_FEATURE, RecipeChooser
 from srelm._method.scaling import Columns
 from srelm._method.settings import Settings
-from srelm._model.network import Array, Layer, Scaling
+from srelm._model.network import Layer, Scaling
 from srelm._runtime import Runtime
 from srelm._serving.engine import byte_gram_available
-from srelm._statistics.accumulate import hidden_outputs
 from srelm._statistics.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows
 from srelm._statistics.task import Task
 
 MAX_POOL = 12_000  # that is chosen unasked
 MAX_WEIGHTS = 50_000_000  # in a pool that is chosen unasked
-MIN_PIXELS = 192  # Fewer columns of bytes than this are not taken for flattened images.
-USUAL_NOISE_RATIO = 0.03
 
 
 @dataclass(frozen=True)
@@ -57,31 +53,23 @@ def make_pool(
     n_features = sample.X.shape[1]
     task = _settle_task(task, sample, settings.balanced)
     # Every large fit is planned alike, so that it does not matter how its rows arrive.
-    size = min(n_rows or np.inf, SAMPLE_SIZE + 1)
+    size = min(n_rows or SAMPLE_SIZE + 1, SAMPLE_SIZE + 1)
     shape = settings.image_shape
     hidden = settings.hidden or ("conv" if shape and min(shape[:2]) >= 8 else "gaussian")
-    n_hidden = settings.fixed_pool(n_features) or settings.n_hidden
-    n_nodes = n_hidden or _pool_size(settings, hidden, int(size), n_features)
-    if hidden == "identity":
-        check_memory(n_nodes, 1, n_rows, "With hidden='identity', use fewer columns.")
-    else:
-        check_memory(n_nodes, n_nodes // 4 if hidden == "conv" else n_features, n_rows, _LOWER)
+    n_asked = settings.fixed_pool(n_features) or settings.n_hidden
+    n_nodes = n_asked or _pool_size(settings, hidden, size, n_features)
+    n_inputs = {"identity": 1, "conv": n_nodes // NODES_PER_FEATURE}.get(hidden, n_features)
+    remedy = "Use fewer columns." if hidden == "identity" else "Lower n_hidden."
+    check_memory(n_nodes, n_inputs, n_rows, remedy)
 
-    recipe, noise_ratio = Recipe("identity", "identity"), USUAL_NOISE_RATIO
     if settings.layer:
-        layer, hidden = settings.layer, "given"
+        layer, hidden, recipe = settings.layer, "given", Recipe("given", settings.layer.activation)
     else:
         rng = np.random.default_rng(settings.seed)
         with runtime.progress("Drawing nodes", "nodes", n_nodes):
-            if hidden == "conv":
-                deep = size > MAX_ROWS_FOR_FOLDS or settings.activation is not None
-                recipe = _conv_recipe(settings, sample, n_nodes, deep, rng)
-            else:
-                recipe = _plain_recipe(settings, hidden, Columns(sample))
-            if settings.supervised and recipe.kind not in ("uniform", "identity"):
-                pilot = Pilot(sample, task, n_nodes, settings.seed, runtime.n_threads)
-                recipe, noise_ratio = _tune(recipe, settings, sample, pilot)
-            if not n_hidden and (recipe.kind, recipe.activation) == ("gaussian", "rbf"):
+            chooser = RecipeChooser(settings, task, sample, n_nodes, runtime.n_threads)
+            recipe = chooser.choose(hidden, size > MAX_ROWS_FOR_FOLDS, rng)
+            if not n_asked and (recipe.kind, recipe.activation) == ("gaussian", "rbf"):
                 n_nodes = min(n_nodes, max(len(sample), settings.n_keep or 1))  # One to a row.
             layer = draw_layer(recipe, sample, n_nodes, rng, runtime.n_threads)
 
@@ -94,7 +82,7 @@ def make_pool(
         precision=settings.precision or _precision(layer, task, sample, size > SAMPLE_SIZE),
         fit_intercept=settings.fit_intercept,
         alphas=settings.alphas,
-        noise_ratio=float(noise_ratio),
+        noise_ratio=recipe.noise_ratio,
         ranking=settings.ranking,
         n_keep=settings.n_keep,
         scoring=settings.scoring or "squared_error",
@@ -102,9 +90,6 @@ def make_pool(
         relative_tol=0.005 if settings.tol is None else 0.0,
     )
     return Pool(plan, layer, task)
-
-
-_LOWER = "Lower n_hidden."
 
 
 def _settle_task(task: Task, sample: Rows, balanced: bool) -> Task:
@@ -135,69 +120,6 @@ def _pool_size(settings: Settings, hidden: str, n_rows: int, n_features: int) ->
     return max(n_nodes, 2 * (settings.n_keep or 0))
 
 
-def _plain_recipe(settings: Settings, kind: str, columns: Columns) -> Recipe:
-    """The recipe before any trial. Images get one scale for all pixels, or as bytes none."""
-    shape = settings.image_shape
-    if kind in ("uniform", "identity"):
-        activation = "identity" if kind == "identity" else settings.activation or "sigmoid"
-        centred = kind == "uniform" or settings.fit_intercept
-        scaling = None
-        if settings.scale:
-            scaling = columns.peak() if shape else columns.standard(centred)
-        return Recipe(kind, activation, scaling=scaling)
-    activation = settings.activation or "relu"
-    if shape and columns.are_bytes and activation != "rbf":
-        return Recipe(kind, activation, image_shape=shape, rounded=True)
-    scaling = columns.standard() if settings.scale and not shape else columns.common(bool(shape))
-    return Recipe(kind, activation, scaling=scaling, image_shape=shape)
-
-
-def _conv_recipe(
-    settings: Settings, sample: Rows, n_nodes: int, deep: bool, rng: np.random.Generator
-) -> Recipe:
-    """Pooled features as the nodes themselves or, if `deep`, under a layer of random nodes."""
-    assert settings.image_shape
-    geometry, columns = Geometry.of(settings.image_shape), Columns(sample)
-    recipe = Recipe("identity", "identity")
-    if not columns.are_bytes:
-        recipe = replace(recipe, scaling=columns.common(one_offset=True))
-    images = sample.X[rng.permutation(len(sample))[: max(1, 2**21 // sample.X.shape[1])]]
-    pixels = hidden_outputs(recipe.front(images.shape[1]), images, "float32", n_threads=1)
-    n_filters = -(-n_nodes // geometry.n_windows)
-    if deep:
-        n_filters = max(8, n_filters // 4)
-        recipe = replace(recipe, kind="gaussian", activation=settings.activation or "relu")
-    convolution = draw_filters(geometry, pixels, n_filters, columns.are_bytes, rng)
-    return replace(recipe, convolution=convolution)
-
-
-def _tune(recipe: Recipe, settings: Settings, sample: Rows, pilot: Pilot) -> tuple[Recipe, float]:
-    """Let trials settle what no rule can."""
-    if recipe.image_shape or recipe.convolution:
-        if recipe.activation == "relu":
-            return recipe, USUAL_NOISE_RATIO
-        best = pilot.choose([recipe], [recipe.activation], stress=False)
-        return best.recipe, best.noise_ratio
-
-    columns, candidates = Columns(sample), [recipe]
-    if settings.scale:
-        candidates.append(replace(recipe, scaling=columns.common()))
-        if squashed := columns.squashed():
-            candidates.append(_evened(replace(recipe, scaling=squashed), sample))
-    pixels = sample.X.shape[1] >= MIN_PIXELS and columns.are_bytes
-    activations = [settings.activation] if settings.activation else ["rbf", "relu"]
-    best = pilot.choose(candidates, activations, stress=settings.scale and not pixels)
-    return best.recipe, best.noise_ratio
-
-
-def _evened(recipe: Recipe, sample: Rows) -> Recipe:
-    """Give squashed columns, whose spread is not known beforehand, the same say as the rest."""
-    assert recipe.scaling
-    inputs = hidden_outputs(recipe.front(sample.X.shape[1]), sample.X, "float32", n_threads=1)
-    even: Array = Columns(replace(sample, X=inputs)).standard().scale
-    return replace(recipe, emphasis=np.where(recipe.scaling.squashed, even, 1))
-
-
 def _describe(scaling: Scaling | None) -> str:
     if scaling is None:
         return "none"
@@ -214,7 +136,7 @@ def _precision(layer: Layer, task: Task, sample: Rows, large: bool) -> str:
     # Bytes need outputs in a known range, as images or a saturating activation give; and inputs
     # so many that no node is nearly a sum of others, or the rounding would drown its share.
     images = layer.convolution or (layer.weights is not None and layer.weights.dtype == np.int8)
-    saturating = layer.activation in ("sigmoid", "tanh") and layer.n_inputs >= MIN_PIXELS
+    saturating = layer.activation in ("sigmoid", "tanh") and layer.n_inputs >= MANY_COLUMNS
     unweighted = bool((task.weigh(sample.y, sample.weights) == 1).all())
     bytes_suit = (images or saturating) and unweighted and layer.activation != "rbf"
     return "uint8" if bytes_suit and byte_gram_available() else "float32"

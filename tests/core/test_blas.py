@@ -63,7 +63,13 @@ def test_an_indefinite_matrix_is_reported():
 
 @pytest.mark.parametrize(
     "A",
-    [np.ones((4, 8))[:, ::2], np.ones((4, 4))[::-1], np.ones((4, 4)).T, np.ones((4, 0)), np.ones((3, 4))],
+    [
+        np.ones((4, 8))[:, ::2],
+        np.ones((4, 4))[::-1],
+        np.ones((4, 4)).T,
+        np.ones((4, 0)),
+        np.ones((3, 4)),
+    ],
     ids=["strided", "reversed", "column-major", "empty", "mismatched"],
 )
 def test_matrices_that_blas_would_misread_are_refused(A):

@@ -38,7 +38,9 @@ def test_eq_13(rng, dtype):
 def test_scores(rng, measure):
     n, n_nodes, n_outputs = sizes(rng)
     # Small integers, so that outputs tie.
-    start, Q, z = (rng.integers(-2, 3, s) * 1.0 for s in (n_outputs, (n, n_nodes), (n_nodes, n_outputs)))
+    start, Q, z = (
+        rng.integers(-2, 3, s) * 1.0 for s in (n_outputs, (n, n_nodes), (n_nodes, n_outputs))
+    )
     Y, weights = rng.choice([-1.0, 1.0], (n, n_outputs)), rng.random(n)
     models = [start + Q[:, :k] @ z[:k] for k in range(1, n_nodes + 1)]
     expected = [weights @ TWINS[measure](F, Y) for F in models]

@@ -33,7 +33,10 @@ def model():
 @pytest.mark.parametrize(
     ("params", "cause"),
     [
-        *[({"alpha": a}, "alpha must be") for a in (0, -1, np.nan, np.inf, [], [1, 0], "big", None)],
+        *[
+            ({"alpha": a}, "alpha must be")
+            for a in (0, -1, np.nan, np.inf, [], [1, 0], "big", None)
+        ],
         *[({"n_hidden": n}, "n_hidden must be") for n in (0, 2.5, True, None)],
         ({"hidden": "dense"}, "hidden must be one of"),
         ({"hidden": "conv"}, "give image_shape"),

@@ -38,7 +38,10 @@ def expected():
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     options["scheduler_kwargs"] = {"dashboard": False}
-    with distributed.LocalCluster(n_workers=2, **options) as cluster, cluster.get_client() as client:
+    with (
+        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        cluster.get_client() as client,
+    ):
         yield client
 
 

@@ -27,7 +27,9 @@ def held_out_score(model, X, y):
 @pytest.mark.parametrize("hidden", ["uniform", "gaussian", "pairs", "local", "conv"])
 def test_every_kind_of_node_learns_digits(hidden, activation):
     model = RELMClassifier(150, hidden=hidden, activation=activation, image_shape=(8, 8))
-    assert held_out_score(model, X_DIGITS[:600], Y_DIGITS[:600]) > (0.75 if hidden == 'uniform' else 0.85)
+    assert held_out_score(model, X_DIGITS[:600], Y_DIGITS[:600]) > (
+        0.75 if hidden == "uniform" else 0.85
+    )
     assert (model.plan_["hidden"], model.plan_["activation"]) == (hidden, activation)
     rounded = hidden in ("gaussian", "pairs", "local") and activation != "rbf"
     assert (model.hidden_layer_.layer_.weights.dtype == np.int8) == rounded
@@ -44,7 +46,12 @@ def test_images_of_any_shape_and_range(shape, hidden):
 
 @pytest.mark.parametrize(
     "labels",
-    [np.array(["b", "007", "NA"]), np.array([-5, 9, 2**60]), np.array([2.0, 0, 1]), np.array(["x", "y", ""], object)],
+    [
+        np.array(["b", "007", "NA"]),
+        np.array([-5, 9, 2**60]),
+        np.array([2.0, 0, 1]),
+        np.array(["x", "y", ""], object),
+    ],
 )
 def test_labels_come_back_as_given(labels):
     model = SRELMClassifier(60, random_state=0).fit(X_WINE, labels[Y_WINE])
@@ -91,7 +98,9 @@ def test_columns_that_say_nothing_give_the_commonest_class():
 
 def test_repeated_rows_are_learnt():
     X = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (30, 1))
-    assert SRELMClassifier(random_state=0).fit(X, X[:, 0] ^ X[:, 1]).score(X, X[:, 0] ^ X[:, 1]) == 1
+    assert (
+        SRELMClassifier(random_state=0).fit(X, X[:, 0] ^ X[:, 1]).score(X, X[:, 0] ^ X[:, 1]) == 1
+    )
 
 
 def test_irrelevant_columns_are_played_down():

@@ -71,7 +71,9 @@ def test_a_batch_may_be_refilled_by_its_owner():
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_updates_after_fit(n_first, fit_intercept):
     model = fixed(fit_intercept=fit_intercept).fit(X[:n_first], Y[:n_first])
-    model.partial_fit(sparse.csr_array(X[n_first:900]), Y[n_first:900]).partial_fit(X[900:], Y[900:])
+    model.partial_fit(sparse.csr_array(X[n_first:900]), Y[n_first:900]).partial_fit(
+        X[900:], Y[900:]
+    )
     assert_same(model, fixed(fit_intercept=fit_intercept).fit(X, Y))
 
 
@@ -137,7 +139,9 @@ def test_a_saved_model_resumes(start, n_first, form, tmp_path):
     getattr(model, start)(form(X[:n_first]), Y[:n_first]).partial_fit(form(X[:50]), Y[:50])
     model.save(tmp_path / "m.srelm", statistics=True)
     resumed = srelm.load(tmp_path / "m.srelm")
-    assert_same(resumed.partial_fit(X[n_first:], Y[n_first:]), model.partial_fit(X[n_first:], Y[n_first:]))
+    assert_same(
+        resumed.partial_fit(X[n_first:], Y[n_first:]), model.partial_fit(X[n_first:], Y[n_first:])
+    )
 
 
 def test_statistics_are_left_out_unless_asked_for(tmp_path, monkeypatch):
@@ -148,7 +152,8 @@ def test_statistics_are_left_out_unless_asked_for(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="keep_statistics=True"):
         fixed().fit(X[:99], Y[:99]).partial_fit(X, Y)
     assert_same(
-        fixed(keep_statistics=True).fit(X[:99], Y[:99]).partial_fit(X[99:], Y[99:]), fixed().fit(X, Y)
+        fixed(keep_statistics=True).fit(X[:99], Y[:99]).partial_fit(X[99:], Y[99:]),
+        fixed().fit(X, Y),
     )
 
 

@@ -67,7 +67,9 @@ def test_forward_ranking_is_greedy_on_the_refitted_objective(problem, monkeypatc
     monkeypatch.setattr(ranking, "PANEL", 3)
     chosen, n = [], problem.ridge.n_nodes
     for _ in range(n):
-        chosen.append(min(set(range(n)) - set(chosen), key=lambda j: problem.objective([*chosen, j])))
+        chosen.append(
+            min(set(range(n)) - set(chosen), key=lambda j: problem.objective([*chosen, j]))
+        )
     assert_array_equal(ranking.forward(problem.ridge, ALPHA, n).order, chosen)
     shallow = ranking.forward(problem.ridge, ALPHA, 4).order
     assert_array_equal(shallow[:5], chosen[:5])

@@ -16,7 +16,9 @@ TASK = Task("classification", 3)
 def make_rows(n, weighted=False):
     rng = np.random.default_rng(n)
     weights = rng.integers(0, 3, n) * 1e-60 if weighted else np.ones(n)
-    return Rows(rng.integers(0, 256, (n, 11), np.uint8), rng.integers(0, 3, n), weights, np.arange(n))
+    return Rows(
+        rng.integers(0, 256, (n, 11), np.uint8), rng.integers(0, 3, n), weights, np.arange(n)
+    )
 
 
 def make_accumulator(rows, precision, activation="relu"):
@@ -27,8 +29,12 @@ def make_accumulator(rows, precision, activation="relu"):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
-@pytest.mark.parametrize(("precision", "error"), [("float64", 1e-12), ("float32", 1e-5), ("uint8", 3e-3)])
-def test_statistics_are_the_sums_that_they_claim(precision, error, activation, weighted, monkeypatch):
+@pytest.mark.parametrize(
+    ("precision", "error"), [("float64", 1e-12), ("float32", 1e-5), ("uint8", 3e-3)]
+)
+def test_statistics_are_the_sums_that_they_claim(
+    precision, error, activation, weighted, monkeypatch
+):
     monkeypatch.setattr(accumulate, "CHUNK_ROWS", 250)
     rows = make_rows(701, weighted)
     accumulator = make_accumulator(rows, precision, activation)
