@@ -102,8 +102,8 @@ def _aligned(data: Any, name: str, lengths: list[int]) -> list[Any]:
     if not is_lazy(data):
         data = array.from_array(np.asarray(data))
     elif not hasattr(data, "chunks"):
-        data = data.to_dask_array(lengths=True)
-    elif np.isnan(data.shape[0]):
+        data = data.map_partitions(np.asarray)
+    if np.isnan(data.shape[0]):
         data = data.copy().compute_chunk_sizes()
     if len(data) != sum(lengths):
         raise ValueError(f"X has {sum(lengths)} rows, but {name} has {len(data)}.")

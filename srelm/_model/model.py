@@ -50,7 +50,8 @@ class Model:
         n_outputs = len(self.network.intercept)
         if self.task not in TASKS:
             raise ValueError(f"task must be one of {TASKS}, not {self.task!r}.")
-        if self.task == "classification" and np.shape(self.classes) != (max(2, n_outputs),):
+        n_classes = None if self.classes is None else self.classes.shape
+        if self.task == "classification" and n_classes != (max(2, n_outputs),):
             raise ValueError(f"The classes do not match the network's {n_outputs} outputs.")
         if self.task != "regression" and not (
             self.sharpness is not None
