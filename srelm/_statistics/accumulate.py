@@ -1,7 +1,8 @@
 """From rows to statistics, a chunk at a time: H is never held whole."""
 
-from functools import cached_property
-from typing import Any
+from copy import copy
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -25,15 +26,22 @@ _TOO_LARGE = (
 )
 
 
-def float_type(precision: str) -> str:
-    """The type in which H is computed for products of this precision."""
-    return "float64" if precision == "float64" else "float32"
+_projectors: WeakKeyDictionary[Layer, dict[str, Projector]] = WeakKeyDictionary()
+
+
+def _projector(layer: Layer, precision: str) -> Projector:
+    """The projector for products of this precision, packed once for as long as the layer lives."""
+    dtype = "float64" if precision == "float64" else "float32"
+    packed = _projectors.setdefault(layer, {})
+    if dtype not in packed:
+        packed[dtype] = Projector(copy(layer), dtype)  # The layer itself would keep its key alive.
+    return packed[dtype]
 
 
 def hidden_outputs(layer: Layer, X: Matrix, precision: str, n_threads: int) -> Array:
     """H, for rows that are few enough to hold it."""
-    projector = Projector(layer, float_type(precision))
-    H = np.empty((X.shape[0], layer.n_nodes), float_type(precision))
+    projector = _projector(layer, precision)
+    H = np.empty((X.shape[0], layer.n_nodes), projector.precision)
     for_each(lambda rows: projector(X[rows], H[rows]), spans(len(H), BLOCK_ROWS), n_threads)
     return H
 
@@ -53,18 +61,13 @@ def choose_units(layer: Layer, task: Task, sample: Rows, precision: str, n_threa
     return Units(precision, origin.astype(float), step.astype(float), target_origin)
 
 
+@dataclass(frozen=True, eq=False)
 class Accumulator:
     """Makes the statistics of any rows, for one layer, task and units."""
 
-    def __init__(self, layer: Layer, task: Task, units: Units) -> None:
-        self.layer, self.task, self.units = layer, task, units
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.layer, self.task, self.units)
-
-    @cached_property
-    def _projector(self) -> Projector:
-        return Projector(self.layer, float_type(self.units.precision))
+    layer: Layer
+    task: Task
+    units: Units
 
     def __call__(self, rows: Rows, runtime: Runtime) -> Statistics:
         n_nodes, width = self.layer.n_nodes, 1 + self.task.n_columns
@@ -108,8 +111,8 @@ class Accumulator:
 
     def _project(self, X: Matrix, weights: Array, U: Array, n_threads: int) -> Array:
         """Fill U, and return the weighted sum of |H|."""
-        projector, dtype = self._projector, float_type(self.units.precision)
-        origin, step = self.units.origin.astype(dtype), self.units.step.astype(dtype)
+        projector = _projector(self.layer, self.units.precision)
+        origin, step = np.array([self.units.origin, self.units.step], projector.precision)
         blocks = spans(len(U), BLOCK_ROWS)
         sums = np.empty((len(blocks), U.shape[1]))
 

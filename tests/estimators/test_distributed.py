@@ -15,8 +15,10 @@ dd = pytest.importorskip("dask.dataframe")
 pd = pytest.importorskip("pandas")
 distributed = pytest.importorskip("distributed")
 
-# Dask leaves sockets to the collector when a worker dies, and has deprecations of its own.
+# The data here travels in the graph. Dask leaves sockets to the collector when a worker dies, and
+# has deprecations of its own.
 pytestmark = pytest.mark.filterwarnings(
+    "ignore:Sending large graph",
     "ignore::ResourceWarning",
     "ignore::pytest.PytestUnraisableExceptionWarning",
     "ignore::DeprecationWarning:(dask|distributed|tornado)",
