@@ -7,18 +7,7 @@ enum { LANES = 32 / sizeof(real), PANEL_VECS = 2, TILE_ROWS = 6, SHORT_ROWS = 2 
 
 typedef BY_PRECISION(__m256, __m256d) vec;
 #define OP(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
-
-INLINE vec vec_load(const real *p) { return OP(loadu)(p); }
-INLINE void vec_store(real *p, vec a) { OP(storeu)(p, a); }
-INLINE vec vec_splat(real x) { return OP(set1)(x); }
-INLINE vec vec_add(vec a, vec b) { return OP(add)(a, b); }
-INLINE vec vec_sub(vec a, vec b) { return OP(sub)(a, b); }
-INLINE vec vec_mul(vec a, vec b) { return OP(mul)(a, b); }
-INLINE vec vec_div(vec a, vec b) { return OP(div)(a, b); }
-INLINE vec vec_sqrt(vec a) { return OP(sqrt)(a); }
-INLINE vec vec_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
-INLINE vec vec_min(vec a, vec b) { return OP(min)(a, b); }
-INLINE vec vec_max(vec a, vec b) { return OP(max)(a, b); }
+#include "x86.h"
 
 #if SRELM_BITS == 64
 INLINE real vec_sum(vec a) {

@@ -8,18 +8,8 @@ enum { LANES = 64 / sizeof(real), PANEL_VECS = 2, TILE_ROWS = 12, SHORT_ROWS = 4
 
 typedef BY_PRECISION(__m512, __m512d) vec;
 #define OP(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
+#include "x86.h"
 
-INLINE vec vec_load(const real *p) { return OP(loadu)(p); }
-INLINE void vec_store(real *p, vec a) { OP(storeu)(p, a); }
-INLINE vec vec_splat(real x) { return OP(set1)(x); }
-INLINE vec vec_add(vec a, vec b) { return OP(add)(a, b); }
-INLINE vec vec_sub(vec a, vec b) { return OP(sub)(a, b); }
-INLINE vec vec_mul(vec a, vec b) { return OP(mul)(a, b); }
-INLINE vec vec_div(vec a, vec b) { return OP(div)(a, b); }
-INLINE vec vec_sqrt(vec a) { return OP(sqrt)(a); }
-INLINE vec vec_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
-INLINE vec vec_min(vec a, vec b) { return OP(min)(a, b); }
-INLINE vec vec_max(vec a, vec b) { return OP(max)(a, b); }
 INLINE real vec_sum(vec a) { return OP(reduce_add)(a); }
 
 INLINE vec vec_shift_to_exponent(vec a) {

@@ -34,7 +34,8 @@ INLINE vec negate(vec a) { return vec_sub(constant(0), a); }
 /* The sum over i of x^i / (first + i * step)!, up to the term with last!. */
 INLINE vec taylor(vec x, const int first, const int step, const int last) {
     vec sum = constant(INVERSE_FACTORIALS[last]);
-    UNROLL (i, (last - first) / step)
+    const int degree = (last - first) / step;
+    UNROLL (i, degree)
         sum = vec_fma(sum, x, constant(INVERSE_FACTORIALS[last - (i + 1) * step]));
     return sum;
 }
