@@ -35,6 +35,10 @@ class Pilot:
         rows = np.argsort(sample.keys())[: max(2, int(MAX_ROWS * shrink))]
         self._sample, self._seed, self._n_threads = sample[np.sort(rows)], seed, n_threads
         self._n_nodes = min(n_nodes, max(2, int(MAX_NODES * shrink)))
+        # A model with more nodes than the trials' does best with narrower ones.
+        self._narrowing = float(np.clip(min(n_nodes, len(sample)) / self._n_nodes, 1, 8)) ** (
+            -1 / 6
+        )
         weights = task.weigh(self._sample.y, self._sample.weights)
         self._shares = weights / weights.sum()
         self._Y = self._centred(task.targets(self._sample.y))
@@ -47,8 +51,11 @@ class Pilot:
         best = min(trials, key=lambda trial: trial.error)
         others = [self._try(replace(best.recipe, activation=name)) for name in activations[1:]]
         best = min(map(self._tune_width, [best, *others]), key=lambda trial: trial.error)
-        if not emphasise:
-            return best.recipe
+        recipe = (self._emphasise(best) if emphasise else best).recipe
+        narrowing = self._narrowing if recipe.activation == "rbf" else 1
+        return replace(recipe, width=recipe.width * narrowing)
+
+    def _emphasise(self, best: Trial) -> Trial:
         # The emphasis is fitted on the rows that judge it, so it has to win by a margin.
         margin = 0.01 + best.layer.n_inputs / len(self._sample) / 2
         plain = best
@@ -57,7 +64,7 @@ class Pilot:
             if not trial.error < best.error * (1 - margin):
                 break
             best = trial
-        return (best if best is plain else self._tune_width(best)).recipe
+        return best if best is plain else self._tune_width(best)
 
     def _tune_width(self, first: Trial) -> Trial:
         if first.recipe.activation == "relu":  # It looks the same at every scale.
