@@ -7,6 +7,7 @@ far below order 16,000, from which its threaded `dsyrk` and `dposv` crash the pr
 Symmetric matrices are lower triangles; what lies above the diagonal is scratch.
 """
 
+import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
@@ -57,13 +58,14 @@ def tiles(order: int) -> list[slice]:
 
 def multiply(A: Array, B: Array, n_threads: int, transpose_b: bool = False) -> Array:
     """A B, or A B'."""
-    product = np.empty((len(A), B.shape[not transpose_b]), A.dtype)
-    for_each(
-        lambda rows: blas.gemm(A[rows], B, product[rows], transpose_b=transpose_b),
-        tiles(len(A)),
-        n_threads,
-    )
-    return product
+    result = np.empty((len(A), B.shape[not transpose_b]), A.dtype)
+
+    def fill(tile: tuple[slice, slice]) -> None:
+        right = B[tile[1]] if transpose_b else B[:, tile[1]]
+        blas.gemm(A[tile[0]], right, result[tile], transpose_b=transpose_b)
+
+    for_each(fill, itertools.product(*map(tiles, result.shape)), n_threads)
+    return result
 
 
 def add_gram(

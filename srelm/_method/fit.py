@@ -50,13 +50,11 @@ def fit_wide(pool: Pool, rows: Rows, validation: Rows | None, runtime: Runtime) 
     ridge = RowRidge(H, Y, weights, pool.plan.fit_intercept, runtime.n_threads)
     if validation is not None:
         return _fit(pool, ridge, [_fold(pool, ridge, validation, "float64")], runtime)
-    folds = []
-    for held in split(rows, pool.task):
-        others = weights.copy()
-        others[held] = 0
-        if others.any() and weights[held].any():
-            part = RowRidge(H, Y, others, pool.plan.fit_intercept, runtime.n_threads)
-            folds.append(Fold(part, H[held], Y[held], weights[held]))
+    folds = [
+        Fold(ridge.without(held), H[held], Y[held], weights[held])
+        for held in split(rows, pool.task)
+        if 0 < np.count_nonzero(weights[held]) < ridge.n_rows
+    ]
     return _fit(pool, ridge, folds, runtime)
 
 

@@ -17,7 +17,7 @@ def bytes_needed(n_nodes: int, n_inputs: int, n_rows: int | None) -> int:
     n_folds = N_FOLDS if n_rows and n_rows <= MAX_ROWS_FOR_FOLDS else 1
     if n_rows and n_rows < n_nodes:
         gram = min(n_nodes, max(n_rows, MAX_WIDE_GRAM))
-        doubles = 2 * n_rows * (n_nodes + gram) + max(gram**2, (n_folds + 1) * n_rows**2)
+        doubles = 2 * n_rows * (n_nodes + gram) + gram**2 + (n_folds + 1) * n_rows**2
     else:
         doubles = (n_folds + 2) * n_nodes**2 + max(MAX_HELD_OUT, CHUNK_ROWS) * n_nodes
     return 8 * doubles + 16 * n_nodes * n_inputs

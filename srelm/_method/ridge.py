@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srelm import _linalg
+from srelm._core import blas
 from srelm._core.gather import gather_rows
 from srelm._core.sensitivity import magnitudes, sensitivities
 from srelm._model.network import Array
@@ -156,15 +157,14 @@ class GramRidge(Ridge):
 
 
 class RowRidge(Ridge):
-    """The problem as H and Y themselves: primal or dual, whichever is smaller.
-
-    Folds share one H, and leave rows out by giving them no weight.
-    """
+    """The problem as H and Y themselves: primal or dual, whichever is smaller."""
 
     def __init__(
         self, H: Array, Y: Array, weights: Array, fit_intercept: bool, n_threads: int
     ) -> None:
         self.n_threads, self._H, self._rows = n_threads, H, np.flatnonzero(weights)
+        self._Y, self._weights, self._fit_intercept = Y, weights, fit_intercept
+        self._whole: RowRidge | None = None
         self.n_rows = len(self._rows)
         shares = weights / weights.sum()
         self.mean_h = shares @ H if fit_intercept else np.zeros(H.shape[1])
@@ -182,6 +182,14 @@ class RowRidge(Ridge):
         for_each(summarise, spans(H.shape[1], 512), n_threads)
         check_overflow(self.diagonal, self.cross)
         self.floor = _floor(self.diagonal, "float64")
+
+    def without(self, held: Array) -> "RowRidge":
+        """The problem of the other rows, which shares this one's H and the work of its H H'."""
+        weights = self._weights.copy()
+        weights[held] = 0
+        part = RowRidge(self._H, self._Y, weights, self._fit_intercept, self.n_threads)
+        part._whole = self
+        return part
 
     @property
     def max_gram(self) -> int:
@@ -205,9 +213,7 @@ class RowRidge(Ridge):
         if len(nodes) <= self.n_rows:
             return self._primal(self.gram(nodes).copy, nodes, method)
 
-        kernel = np.zeros((self.n_rows, self.n_rows))
-        for span in spans(len(nodes), 2048):
-            _linalg.add_gram(kernel, self._columns(nodes[span]), self.n_threads, of_rows=True)
+        kernel = self._pool_kernel if len(nodes) == self.n_nodes else self._kernel(nodes)
 
         def solve_dual(alpha: float) -> Readout:
             duals, alpha = self._solve(kernel.copy, self._targets, alpha, method)
@@ -218,6 +224,27 @@ class RowRidge(Ridge):
             return self._readout(coef, alpha, nodes)
 
         return solve_dual
+
+    def _kernel(self, nodes: Array) -> Array:
+        """H H' of these nodes."""
+        kernel = np.zeros((self.n_rows, self.n_rows))
+        for span in spans(len(nodes), 2048):
+            _linalg.add_gram(kernel, self._columns(nodes[span]), self.n_threads, of_rows=True)
+        _linalg.mirror(kernel, self.n_threads)
+        return kernel
+
+    @cached_property
+    def _pool_kernel(self) -> Array:
+        if self._whole is None:
+            return self._kernel(np.arange(self.n_nodes))
+        rows = np.searchsorted(self._whole._rows, self._rows)
+        kernel = self._whole._pool_kernel[np.ix_(rows, rows)]
+        if self._fit_intercept:  # To centre anew is to project out the weights' roots.
+            unit = self._roots / np.linalg.norm(self._roots)
+            pull = kernel @ unit
+            pull -= unit * (unit.T @ pull) / 2
+            blas.gemm(np.hstack([unit, pull]), np.hstack([pull, unit]), kernel, -1, 1, False, True)
+        return kernel
 
 
 def _floor(diagonal: Array, precision: str) -> float:

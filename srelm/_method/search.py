@@ -82,7 +82,9 @@ class Search:
             with self.runtime.progress("Ranking", "alphas", 1):
                 orders, curve = self.curve(alpha)
             size = self._size(curve)
+        # The rest of the surface is only for looking at, so the dear dual systems are left out.
         sizes = halvings(self.depth)
+        sizes = sizes[(sizes <= ridge.n_rows) | (sizes == self.depth)]
         surface = np.column_stack([self.surface(orders, alphas, sizes[:-1]), largest])
         if not self.plan.ranking:
             curve = np.full(self.depth, np.nan)

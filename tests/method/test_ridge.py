@@ -63,6 +63,18 @@ def test_solve(problem):
         assert_allclose(readout.intercept, expected.intercept_, atol=1e-10)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_fold_of_the_dual_reuses_the_whole(intercept):
+    problem, held, nodes = (
+        Problem("rows", 20, 30, intercept),
+        np.array([0, 7, 8, 19]),
+        np.arange(30),
+    )
+    readout = problem.ridge.without(held).solve(ALPHA, nodes)
+    problem.weights = np.where(np.isin(np.arange(20), held), 0, problem.weights)
+    assert_allclose(readout.coef, problem.refit(nodes).coef_, atol=1e-10)
+
+
 def test_forward_ranking_is_greedy_on_the_refitted_objective(problem, monkeypatch):
     monkeypatch.setattr(ranking, "PANEL", 3)
     chosen, n = [], problem.ridge.n_nodes
