@@ -74,10 +74,10 @@ def test_awkward_columns_cost_little():
     rng, n = np.random.default_rng(0), len(X_WINE)
     rare = np.zeros(n)
     rare[[0, 1]] = 1e-9, 1e-8
-    X = np.column_stack(
-        [X_WINE[:, :4] + 1e12, X_WINE[:, 4:8] * 1e-40, np.exp(X_WINE[:, 8:11] * 3), X_WINE[:, 11:] * 1e40,
-         X_WINE[:, 12], X_WINE[:, 12], np.full(n, 0.1), np.zeros(n), rare, rng.pareto(0.5, n)]
-    )  # fmt: skip
+    offset, tiny, huge = X_WINE[:, :4] + 1e12, X_WINE[:, 4:8] * 1e-40, X_WINE[:, 11:] * 1e40
+    skewed = np.column_stack([np.exp(X_WINE[:, 8:11] * 3), rng.pareto(0.5, n)])
+    constant, duplicate = np.full((n, 2), [0, 0.1]), X_WINE[:, [12, 12]]
+    X = np.column_stack([offset, tiny, huge, skewed, constant, duplicate, rare])
     assert held_out_score(SRELMClassifier(), X, Y_WINE) > 0.93
 
 
@@ -158,7 +158,7 @@ def test_identity_names_the_kept_columns_of_very_wide_rows(monkeypatch):
 
 
 def test_sparse_rows_are_never_dense_all_at_once():
-    X = sparse.random_array((12_000, 2_000), density=0.002, format="csr", rng=0)
+    X = sparse.random_array((12_000, 2_000), density=0.002, format="csr", random_state=0)
     model = RELMClassifier(20, hidden="uniform", alpha=1, random_state=0)
     tracemalloc.start()
     model.fit(X, np.arange(12_000) % 2).predict(X)
