@@ -18,6 +18,7 @@ from srelm.io import load_dataset
 
 PEERS = ("scikit-learn", "pandas", "pillow", "duckdb")
 COMMAND = (sys.executable, "-m", "srelm")
+N_SCANS = 5_000
 N_SPLITS = 5
 ROW_COUNTS = (100_000, 1_000_000)
 
@@ -48,15 +49,18 @@ def scanned_digits(folder: Path) -> str:
     model, rng = folder / "mnist.srelm", np.random.default_rng(0)
     srelm("train", "mnist", "-o", model)
     test = load_dataset("mnist", "test")
-    for number, (row, label) in enumerate(zip(test.X, test.y, strict=True)):
+    chosen = rng.choice(len(test.X), N_SCANS, replace=False)
+    images, labels = test.X[chosen].reshape(-1, 28, 28), test.y[chosen]
+    np.savez(folder / "originals.npz", X=images, y=labels)
+    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
         path = folder / "scans" / str(label) / f"{number}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
-        as_scan(row.reshape(28, 28), rng).save(path, quality=75)
+        as_scan(image, rng).save(path, quality=75)
     rows = [
-        ("The originals", f"{accuracy(model, 'mnist'):.2f}"),
+        ("The originals", f"{accuracy(model, folder / 'originals.npz'):.2f}"),
         ("Redrawn as JPEGs, with `--digit`", f"{accuracy(model, folder / 'scans', '--digit'):.2f}"),
     ]
-    return table(("MNIST's 10,000 test digits", "Accuracy, %"), rows)
+    return table((f"{N_SCANS:,} of MNIST's test digits", "Accuracy, %"), rows)
 
 
 def credit_table(folder: Path) -> str:
