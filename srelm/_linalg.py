@@ -64,7 +64,7 @@ def multiply(A: Array, B: Array, n_threads: int, transpose_b: bool = False) -> A
         right = B[tile[1]] if transpose_b else B[:, tile[1]]
         blas.gemm(A[tile[0]], right, result[tile], transpose_b=transpose_b)
 
-    for_each(fill, itertools.product(*map(tiles, result.shape)), n_threads)
+    for_each(fill, itertools.product(tiles(len(A)), tiles(result.shape[1])), n_threads)
     return result
 
 

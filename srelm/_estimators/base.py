@@ -16,6 +16,7 @@ from srelm._estimators.transformer import HiddenLayer
 from srelm._estimators.validation import (
     Targets,
     check_features,
+    check_unchanged,
     read_runtime,
     read_settings,
     transaction,
@@ -67,7 +68,8 @@ class BaseELM(BaseEstimator):
 
     @property
     def hidden_layer_(self) -> HiddenLayer:
-        return HiddenLayer._holding(self._model.network.layer, self._model.feature_names)
+        layer = HiddenLayer._holding(self._model.network.layer, self._model.feature_names)
+        return layer.set_params(image_shape=self.image_shape, n_jobs=self.n_jobs)
 
     @property
     def _model(self) -> Model:
@@ -107,7 +109,10 @@ class BaseELM(BaseEstimator):
                 if settings.balanced:
                     weights = task.balanced_weights(source.y, source.weights)
                     task = replace(task, class_weights=weights)
-            validation = None if X_val is None else self._known_rows(targets, "y_val", X_val, y_val)
+            validation = None
+            if X_val is not None:
+                X_val = check_features(self, X_val, reset=False)
+                validation = self._known_rows(targets, "y_val", X_val, y_val)
             fit, learner = learn(settings, task, source, validation, keep, runtime)
             self._state = State(targets, self._feature_names(), runtime, learner, fit)
         return self
@@ -132,6 +137,7 @@ class BaseELM(BaseEstimator):
             if state is None or state.learner is None:
                 raise ValueError("The batches hold no rows.")
             _require_classes(state.targets)
+            state.targets.task(self._class_weight(), complete=True)  # Now its keys can be checked.
             _require_weight(not state.learner.is_empty)
             fit, learner = state.learner.finish(None, keep, state.runtime)
             self._state = replace(state, learner=learner, solved=fit)
@@ -148,10 +154,11 @@ class BaseELM(BaseEstimator):
         """Take out rows that were learnt, given exactly as they were then.
 
         For the same nodes and alpha, the result is that of never having had them. The nodes,
-        which may have been drawn from those rows, stay.
+        which may have been drawn from those rows, stay, and so does a class with no rows left.
         """
         state = self._checked_state()
-        rows = self._known_rows(state.targets, "y", X, y, sample_weight)
+        check_unchanged(self, _updatable(state), state.targets)
+        rows = self._known_rows(state.targets, "y", self._features(state, X), y, sample_weight)
         learner = _updatable(state).remove(rows, read_runtime(self))
         self._state = replace(state, learner=learner, solved=None)
         return self
@@ -194,6 +201,7 @@ class BaseELM(BaseEstimator):
             learner = Learner(settings, targets.task(self._class_weight(), complete=False))
             state = State(targets, self._feature_names(), runtime, learner)
         learner, targets = _updatable(state), state.targets.merge(targets)
+        check_unchanged(self, learner, state.targets)
         if targets is not state.targets:
             places = np.searchsorted(np.asarray(targets.classes), np.asarray(state.targets.classes))
             task = targets.task(self._class_weight(), complete=False)
@@ -222,7 +230,7 @@ class BaseELM(BaseEstimator):
     ) -> Rows:
         found, y = Targets.of(y, is_regressor(self))
         targets.require(found, name)
-        return targets.rows(check_features(self, X, reset=False), y, sample_weight)
+        return targets.rows(X, y, sample_weight)
 
     def _class_weight(self) -> Any:
         return getattr(self, "class_weight", None)

@@ -42,7 +42,8 @@ tol : float or "auto", default="auto"
     Keep the fewest nodes that score within `tol` of the best. "auto" is 0.5% of the best error.""",
     "class_weight": """\
 class_weight : dict or "balanced", optional
-    For a multilabel y, "balanced" or a list of one dict for each label.""",
+    For a multilabel y, "balanced" or a list of one dict for each label; a row then weighs the
+    mean of its labels' weights.""",
     "attributes": """\
 alpha_ : float
 n_hidden_ : int

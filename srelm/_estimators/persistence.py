@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from srelm._estimators.state import State
 from srelm._estimators.transformer import HiddenLayer
 from srelm._estimators.validation import Targets, read_runtime
+from srelm._method.calibration import Calibration
 from srelm._method.fit import Fit, Report
 from srelm._method.learner import Learner
 from srelm._method.plan import Plan, Pool
@@ -25,6 +26,7 @@ from srelm._statistics.task import Task
 
 # These names, and those of the records' fields, are part of the file format.
 RECORDS: dict[str, Any] = {
+    "calibration": Calibration,
     "convolution": Convolution,
     "fit": Fit,
     "layer": Layer,
@@ -54,11 +56,14 @@ def save(
     params = estimator.get_params(deep=False)
     if isinstance(params["random_state"], np.random.RandomState):
         params["random_state"] = None
+    if np.ndim(params["alpha"]) and not isinstance(params["alpha"], list | tuple | range):
+        params["alpha"] = np.asarray(params["alpha"])
     public = next(cls for cls in type(estimator).__mro__ if cls.__module__.startswith("srelm."))
     training = {
         **state.model.training,
         "estimator": public.__name__,
         "params": {name: _pack(value) for name, value in params.items()},
+        "calibration": _pack(state.fit.calibration),
         "report": _pack(state.fit.report),
         "learner": _pack(learner and learner.compacted()),
     }
@@ -85,7 +90,7 @@ def restore(cls: type[BaseEstimator], model: Model) -> BaseEstimator:
         model.feature_names,
         read_runtime(estimator),
         _unpack(training["learner"]),
-        Fit(model.network, model.sharpness, _unpack(training["report"])),
+        Fit(model.network, _unpack(training["calibration"]), _unpack(training["report"])),
         model.intake,
     )
     return estimator

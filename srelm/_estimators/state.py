@@ -46,7 +46,7 @@ class State:
             fit.network,
             targets.kind,
             classes,
-            fit.sharpness,
+            fit.calibration.sharpness if fit.calibration else None,
             targets.flat,
             self.feature_names,
             self.intake,

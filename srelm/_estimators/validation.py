@@ -12,6 +12,7 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, validate_data
 
+from srelm._method.learner import Learner
 from srelm._method.settings import Settings
 from srelm._model.network import Array
 from srelm._runtime import Runtime
@@ -33,7 +34,8 @@ def transaction(estimator: BaseEstimator) -> Iterator[None]:
         raise
 
 
-def read_settings(estimator: BaseEstimator) -> Settings:
+def read_settings(estimator: BaseEstimator, seed: int | None = None) -> Settings:
+    """The parameters, checked, with a new seed unless one is given."""
     params = estimator.get_params(deep=False)
     if hasattr(params["hidden"], "fit"):
         if not hasattr(params["hidden"], "layer_"):
@@ -42,9 +44,22 @@ def read_settings(estimator: BaseEstimator) -> Settings:
                 "cross-validation, wrap it in sklearn.frozen.FrozenEstimator."
             )
         params["hidden"] = params["hidden"].layer_
-    return Settings.parse(
-        params, int(check_random_state(estimator.random_state).randint(2**31 - 1))
-    )
+    if seed is None:
+        seed = int(check_random_state(estimator.random_state).randint(2**31 - 1))
+    return Settings.parse(params, seed)
+
+
+def check_unchanged(estimator: BaseEstimator, learner: Learner, targets: "Targets") -> None:
+    """Refuse an update under parameters other than those that its statistics were made with."""
+    now, then = vars(read_settings(estimator, learner.settings.seed)), vars(learner.settings)
+    changed = any(now[name] != then[name] for name in now if name != "layer")
+    if not learner.settings.balanced:
+        weights = targets.task(getattr(estimator, "class_weight", None), False).class_weights
+        changed |= not np.array_equal(np.asarray(weights), np.asarray(learner.task.class_weights))
+    if changed:
+        raise ValueError(
+            "The parameters have changed since the model was begun. Set them back, or call fit."
+        )
 
 
 def read_runtime(estimator: BaseEstimator) -> Runtime:
@@ -54,6 +69,8 @@ def read_runtime(estimator: BaseEstimator) -> Runtime:
 def check_features(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
     """X as a matrix, in its own dtype and uncopied if it can be. Images are flattened."""
     shape = estimator.image_shape
+    if shape is not None and isinstance(X, list):
+        X = np.asarray(X)
     if shape is not None and getattr(X, "ndim", 2) > 2:
         if (*X.shape[1:], 1)[:3] != (*shape, 1)[:3]:
             raise ValueError(f"X holds images of shape {X.shape[1:]}, but image_shape is {shape}.")
@@ -61,6 +78,10 @@ def check_features(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
     if np.ma.is_masked(X):
         raise ValueError("X has masked values. Fill them first.")
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr")
+    given = getattr(estimator.hidden, "feature_names_in_", None) if reset else None
+    names = getattr(estimator, "feature_names_in_", None)
+    if given is not None and names is not None and list(given) != list(names):
+        raise ValueError("X's columns must be those of the layer given as hidden, in its order.")
     if X.dtype.kind not in "biuf":  # a list of objects, which scikit-learn lets through
         X = check_array(X, dtype=np.float64, input_name="X")
     return sparse.csr_array(X) if sparse.issparse(X) else X
@@ -90,10 +111,7 @@ class Targets:
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
         y = y.toarray() if sparse.issparse(y) else y
-        # NumPy would quietly turn a list's numbers into text.
-        if isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1:
-            raise ValueError(_MIXED_LABELS)
-        dtype = float if regression else None
+        y, dtype = (y, float) if regression else (_as_labels(y), None)
         y = check_array(y, dtype=dtype, order="C", ensure_2d=False, input_name="y")
         if regression:
             return cls("regression", y[0].size, flat=y.ndim == 1), y.reshape(len(y), -1)
@@ -159,6 +177,20 @@ class Targets:
 
     def _describe(self) -> str:
         return "one label a row" if self.kind == "classification" else f"{self.n_columns} columns"
+
+
+def _as_labels(y: Any) -> Array:
+    """Labels as an array, with none of the quiet changes of type that NumPy and pandas make."""
+    is_plain = isinstance(getattr(y, "dtype", None), np.dtype) and y.dtype.kind not in "OT"
+    if is_plain or not (hasattr(y, "tolist") or isinstance(y, list | tuple)):
+        return np.asarray(y)
+    values = y.tolist() if hasattr(y, "tolist") else y
+    if len({isinstance(label, str) for label in values}) > 1:
+        raise ValueError(_MIXED_LABELS)
+    labels = np.asarray(values)
+    if labels.dtype == object and not all(type(label) is type(values[0]) for label in values):
+        raise ValueError(_MIXED_LABELS)
+    return labels.astype(object) if labels.dtype.kind == "U" and values is not y else labels
 
 
 def _look_up(class_weight: Any, classes: list[Any], complete: bool) -> Array:

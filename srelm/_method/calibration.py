@@ -1,36 +1,72 @@
-"""Turn outputs into probabilities, by one positive factor fitted on held-out rows.
+"""Turn outputs into probabilities: the softmax of `sharpness * (outputs + offsets)`.
 
-A factor alone, with no offset, cannot change which class wins.
+The offsets go into the network's intercept, so the most probable class is always the one that is
+predicted. They undo the ridge's pull towards the common classes, and are zero unless that matters.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from srelm._model.network import Array
 from srelm._statistics.task import Task
 
+CLEAR_GAIN = 0.04  # the share of the log loss that offsets must save
 
-def fit_sharpness(outputs: Array, Y: Array, weights: Array, task: Task) -> Array:
-    """The factor for each output, as `Model.sharpness` describes it."""
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    sharpness: Array  # (n_outputs,) as `Model.sharpness` describes it
+    offsets: Array  # (n_outputs,)
+
+    def with_classes(self, places: Array, n_classes: int) -> "Calibration":
+        """The same for these places among more classes."""
+        sharpness, offsets = self.sharpness[0], self.offsets
+        if len(offsets) == 1:  # The sigmoid of f is the softmax of (-f, f), at half the factor.
+            sharpness, offsets = sharpness / 2, offsets * [-1, 1]
+        widened = np.zeros(n_classes)
+        widened[places] = offsets
+        return Calibration(np.full(n_classes, sharpness), widened)
+
+
+def calibrate(outputs: Array, Y: Array, weights: Array, task: Task, shift: bool) -> Calibration:
+    """Fit to held-out outputs and their targets; offsets too, if they may `shift` the outputs."""
     if task.kind == "classification" and task.n_columns > 2:
-        return np.full(task.n_columns, _fit_softmax(outputs, Y > 0, weights))
+        sharpness, offsets = _fit_softmax(outputs, Y > 0, weights, shift)
+        return Calibration(np.full(task.n_columns, sharpness), offsets)
     # A sigmoid of f is the softmax of (0, f).
-    return np.array(
-        [
-            _fit_softmax(np.column_stack([0 * f, f]), np.column_stack([y < 0, y > 0]), weights)
-            for f, y in zip(outputs.T, Y.T, strict=True)
-        ]
-    )
+    fits = [
+        _fit_softmax(np.column_stack([0 * f, f]), np.column_stack([y < 0, y > 0]), weights, shift)
+        for f, y in zip(outputs.T, Y.T, strict=True)
+    ]
+    return Calibration(*np.array([(factor, pair[1] - pair[0]) for factor, pair in fits]).T.copy())
 
 
-def _fit_softmax(logits: Array, truth: Array, weights: Array) -> float:
+def _fit_softmax(outputs: Array, truth: Array, weights: Array, shift: bool) -> tuple[float, Array]:
+    n_rows, n_classes = truth.shape
+    shares = (weights / weights.sum())[:, None]
     # As if one more row had any label at all: without errors, the factor would grow for ever.
-    doubt = 1 / (len(truth) + 1)
-    mass = (truth * (1 - doubt) + doubt / truth.shape[1]) * (weights / weights.sum())[:, None]
+    mass = (truth * n_rows + 1 / n_classes) / (n_rows + 1) * shares
 
-    def log_loss(log_factor: float) -> float:
-        return -np.vdot(mass, log_softmax(np.exp(log_factor) * logits, axis=1))
+    def log_loss(values: Array) -> tuple[float, Array]:
+        """Of the factor's logarithm and a bias for each class; with its gradient."""
+        scaled = np.exp(values[0]) * outputs
+        logs = log_softmax(scaled + values[1:], axis=1)
+        excess = np.exp(logs) * shares - mass
+        return -np.vdot(mass, logs), np.r_[np.vdot(excess, scaled), excess.sum(axis=0)]
 
-    found = minimize_scalar(log_loss, bounds=(-5, 15), method="bounded", options={"xatol": 1e-3})
-    return float(np.exp(found.x))
+    def fit(start: Array, reach: float) -> tuple[float, Array]:
+        bounds = [(-5, 15), *[(-reach, reach)] * n_classes]
+        found = minimize(log_loss, start, jac=True, bounds=bounds, tol=1e-10)
+        return found.fun, found.x
+
+    loss, values = fit(np.r_[1.0, np.zeros(n_classes)], reach=0)
+    if shift:
+        shifted_loss, shifted = fit(values, reach=50)
+        # Free biases gain about half a nat each on any rows, so they must gain several.
+        if loss - shifted_loss > max(CLEAR_GAIN * loss, 2 * n_classes / n_rows):
+            values = shifted
+    factor = float(np.exp(values[0]))
+    return factor, values[1:] / factor

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import LinAlgWarning
 
 from srelm._core.sensitivity import sensitivities as eq13
-from srelm._method.calibration import fit_sharpness
+from srelm._method.calibration import Calibration, calibrate
 from srelm._method.folds import Fold, split
 from srelm._method.plan import Plan, Pool
 from srelm._method.ranking import rank
@@ -39,7 +39,7 @@ class Report:
 @dataclass(frozen=True, eq=False)
 class Fit:
     network: Network
-    sharpness: Array | None
+    calibration: Calibration | None  # The network's intercept includes its offsets.
     report: Report
 
 
@@ -77,7 +77,14 @@ def fit_statistics(
     return _fit(pool, ridge, folds, runtime)
 
 
-def solve_network(ridge: Ridge, alpha: float, nodes: Array, layer: Layer, task: Task) -> Network:
+def solve_network(
+    ridge: Ridge,
+    alpha: float,
+    nodes: Array,
+    layer: Layer,
+    task: Task,
+    calibration: Calibration | None,
+) -> Network:
     """The network of these nodes of `layer`."""
     coef, intercept, used = ridge.solve(alpha, nodes)
     if used > alpha:
@@ -95,6 +102,8 @@ def solve_network(ridge: Ridge, alpha: float, nodes: Array, layer: Layer, task: 
     exact = linear or rounding > SERVING_TOLERANCE[task.kind] * task.spread
     if task.units is not None:
         coef, intercept = coef * task.units[:, None], intercept * task.units
+    if calibration:
+        intercept = intercept + calibration.offsets
     coef = np.ascontiguousarray(coef)
     return Network(layer.take(nodes), coef, intercept, "float64" if exact else "float32")
 
@@ -107,12 +116,7 @@ def _fold(pool: Pool, ridge: Ridge, rows: Rows, precision: str) -> Fold:
 def _fit(pool: Pool, ridge: Ridge, folds: list[Fold], runtime: Runtime) -> Fit:
     plan, task = pool.plan, pool.task
     choice = Search(folds, plan, task, runtime).run() if folds else _guess(ridge, plan)
-    sharpness = None if task.kind == "regression" else np.ones(len(ridge.mean_y))
-    if folds and task.kind != "regression":
-        Y, weights = (
-            np.concatenate(parts) for parts in zip(*((f.Y, f.weights) for f in folds), strict=True)
-        )
-        sharpness = fit_sharpness(np.concatenate(choice.outputs), Y, weights, task)
+    calibration = None if task.kind == "regression" else _calibrate(pool, ridge, folds, choice)
     ranked_on_all_rows = bool(folds) and folds[0].ridge is ridge
     folds.clear()  # Their memory is needed below.
 
@@ -124,9 +128,20 @@ def _fit(pool: Pool, ridge: Ridge, folds: list[Fold], runtime: Runtime) -> Fit:
                 order = choice.orders[0]
             else:
                 order = rank(ridge, plan.ranking, choice.alpha, choice.size).order
-        network = solve_network(ridge, choice.alpha, order[: choice.size], pool.layer, task)
+        nodes = order[: choice.size]
+        network = solve_network(ridge, choice.alpha, nodes, pool.layer, task, calibration)
     report = Report(plan, choice.alpha, ridge.n_rows, choice.scores, order, sensitivities)
-    return Fit(network, sharpness, report)
+    return Fit(network, calibration, report)
+
+
+def _calibrate(pool: Pool, ridge: Ridge, folds: list[Fold], choice: Choice) -> Calibration:
+    if not folds:
+        return Calibration(np.ones_like(ridge.mean_y), np.zeros_like(ridge.mean_y))
+    Y = np.concatenate([fold.Y for fold in folds])
+    weights = np.concatenate([fold.weights for fold in folds])
+    # Whoever gives alpha gets the ridge solution as it is.
+    shift = pool.plan.fit_intercept and not pool.plan.alphas
+    return calibrate(np.concatenate(choice.outputs), Y, weights, pool.task, shift)
 
 
 def _guess(ridge: Ridge, plan: Plan) -> Choice:

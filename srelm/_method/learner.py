@@ -1,5 +1,6 @@
 """The one way from rows to a fit, whether they come at once, in batches or from a cluster."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
@@ -82,11 +83,17 @@ class Learner:
             learner = self._absorb(runtime)
             assert learner.sums
             accumulate = Accumulator(self.pool.layer, self.task, learner.sums.units)
-            sums = learner.sums - accumulate(rows, runtime)
+            gone = accumulate(rows, runtime)
+        sums = learner.sums - gone
         # No weight, of all rows or of a class, can fall below zero if the rows were there.
         weights = sums.totals[: 1 if self.task.kind == "regression" else None]
         if sums.n_rows < 1 or weights[0] <= 0 or weights.min() < -1e-9 * learner.sums.totals[0]:
             raise ValueError(_CANNOT_FORGET)
+        if gone.drowns(sums):
+            raise ValueError(
+                "These rows so outweigh the others that their rounding errors would swamp what is "
+                "left. Fit again without them."
+            )
         held_out = None if learner.held_out is None else learner.held_out.without(rows)
         return replace(learner, sums=sums, held_out=held_out)
 
@@ -95,14 +102,23 @@ class Learner:
         pending = tuple(replace(rows, y=places[rows.y]) for rows in self.pending)
         if self.pool is None:
             return replace(self, task=task, pending=pending)
-        if self.settings.balanced:  # Those weights are frozen, and a new class weighs one.
+        if self.settings.balanced:
+            warnings.warn(
+                "A class has first appeared after the 'balanced' weights were fixed, so it weighs "
+                "one. Shuffle the rows, or give class_weight as a dict.",
+                stacklevel=2,
+            )
             weights = np.ones(task.n_columns)
             weights[places] = self.task.class_weights
             task = replace(task, class_weights=weights)
         assert self.sums
-        held_out = self.held_out
+        held_out, settled = self.held_out, self.settled
+        if settled and settled.calibration:
+            calibration = settled.calibration.with_classes(places, task.n_columns)
+            settled = replace(settled, calibration=calibration)
         return replace(
             self,
+            settled=settled,
             task=task,
             pending=pending,
             pool=replace(self.pool, task=task),
@@ -244,9 +260,5 @@ def _keeps(fit: Fit, keep_statistics: bool | None) -> bool:
 def _update_readout(fit: Fit, pool: Pool, sums: Statistics, runtime: Runtime) -> Fit:
     ridge = GramRidge(sums, pool.task, pool.plan.fit_intercept, runtime.n_threads)
     nodes = np.arange(ridge.n_nodes)
-    network = solve_network(ridge, fit.report.alpha, nodes, pool.layer, pool.task)
-    sharpness, n_outputs = fit.sharpness, len(network.intercept)
-    if sharpness is not None and len(sharpness) != n_outputs:
-        # The sigmoid of two classes is a softmax of -f and f, at half the factor.
-        sharpness = np.full(n_outputs, sharpness[0] / (2 if len(sharpness) == 1 else 1))
-    return Fit(network, sharpness, replace(fit.report, n_rows=sums.n_rows))
+    network = solve_network(ridge, fit.report.alpha, nodes, pool.layer, pool.task, fit.calibration)
+    return Fit(network, fit.calibration, replace(fit.report, n_rows=sums.n_rows))

@@ -39,6 +39,7 @@ class Pilot:
         self._narrowing = float(np.clip(min(n_nodes, len(sample)) / self._n_nodes, 1, 8)) ** (
             -1 / 6
         )
+        self._is_regression = task.kind == "regression"
         weights = task.weigh(self._sample.y, self._sample.weights)
         self._shares = weights / weights.sum()
         self._Y = self._centred(task.targets(self._sample.y))
@@ -46,14 +47,21 @@ class Pilot:
     def choose(
         self, scalings: Sequence[Recipe], activations: Sequence[str], emphasise: bool
     ) -> Recipe:
-        """Settle the scaling, then the activation and its width, then each column's emphasis."""
+        """Settle the scaling, then each activation's width and emphasis, and take the best."""
         trials = [self._try(replace(recipe, activation=activations[0])) for recipe in scalings]
         best = min(trials, key=lambda trial: trial.error)
         others = [self._try(replace(best.recipe, activation=name)) for name in activations[1:]]
-        best = min(map(self._tune_width, [best, *others]), key=lambda trial: trial.error)
-        recipe = (self._emphasise(best) if emphasise else best).recipe
+        trials = [self._tune_width(trial) for trial in (best, *others)]
+        if emphasise:
+            trials = [self._emphasise(trial) for trial in trials]
+        recipe = min(trials, key=self._handicapped).recipe
         narrowing = self._narrowing if recipe.activation == "rbf" else 1
         return replace(recipe, width=recipe.width * narrowing)
+
+    def _handicapped(self, trial: Trial) -> float:
+        """Beyond the data ReLU nodes carry a trend on and others lose it, which no trial shows."""
+        loses_trends = self._is_regression and trial.recipe.activation != "relu"
+        return trial.error * (1.04 if loses_trends else 1)
 
     def _emphasise(self, best: Trial) -> Trial:
         # The emphasis is fitted on the rows that judge it, so it has to win by a margin.

@@ -65,10 +65,10 @@ def make_pool(
     if settings.layer:
         layer, hidden, recipe = settings.layer, "given", Recipe("given", settings.layer.activation)
     else:
-        rng = np.random.default_rng(settings.seed)
+        rng, large = np.random.default_rng(settings.seed), size > MAX_ROWS_FOR_FOLDS
         with runtime.progress("Drawing nodes", "nodes", n_nodes):
-            chooser = RecipeChooser(settings, task, sample, n_nodes, runtime.n_threads)
-            recipe = chooser.choose(hidden, size > MAX_ROWS_FOR_FOLDS, rng)
+            chooser = RecipeChooser(settings, task, sample, large, n_nodes, runtime.n_threads)
+            recipe = chooser.choose(hidden, rng)
             if not n_asked and (recipe.kind, recipe.activation) == ("gaussian", "rbf"):
                 n_nodes = min(n_nodes, max(len(sample), settings.n_keep or 1))  # One to a row.
             layer = draw_layer(recipe, sample, n_nodes, rng, runtime.n_threads)

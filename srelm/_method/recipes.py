@@ -21,18 +21,26 @@ NODES_PER_FEATURE = 4  # of a random layer on top of a convolution
 
 class RecipeChooser:
     def __init__(
-        self, settings: Settings, task: Task, sample: Rows, n_nodes: int, n_threads: int
+        self,
+        settings: Settings,
+        task: Task,
+        sample: Rows,
+        large: bool,
+        n_nodes: int,
+        n_threads: int,
     ) -> None:
         self._settings, self._task, self._sample = settings, task, sample
         self._n_nodes, self._n_threads = n_nodes, n_threads
-        self._columns = Columns(sample)
+        self._large = large
+        # A linear model loses nothing by keeping a constant column, which updates may yet vary.
+        self._columns = Columns(sample, is_partial=large or settings.hidden == "identity")
 
-    def choose(self, hidden: str, large: bool, rng: np.random.Generator) -> Recipe:
+    def choose(self, hidden: str, rng: np.random.Generator) -> Recipe:
         if hidden in ("uniform", "identity"):
             return self._unadapted(hidden)
         if not self._settings.image_shape:
             return self._for_table(hidden)
-        recipe = self._convolved(large, rng) if hidden == "conv" else self._for_pixels(hidden)
+        recipe = self._convolved(rng) if hidden == "conv" else self._for_pixels(hidden)
         if recipe.activation in ("relu", "identity") or not self._settings.supervised:
             return recipe  # It has no width to try.
         return self._pilot.choose([recipe], [recipe.activation], emphasise=False)
@@ -55,7 +63,7 @@ class RecipeChooser:
         shape = self._settings.image_shape
         return Recipe(kind, activation, scaling=scaling, image_shape=shape, rounded=rounded)
 
-    def _convolved(self, large: bool, rng: np.random.Generator) -> Recipe:
+    def _convolved(self, rng: np.random.Generator) -> Recipe:
         """Pooled features as the nodes themselves or, given rows enough, under random nodes."""
         assert self._settings.image_shape
         geometry, rounded = Geometry.of(self._settings.image_shape), self._columns.are_bytes
@@ -64,7 +72,7 @@ class RecipeChooser:
         n_images = max(1, 2**21 // self._sample.X.shape[1])
         pixels = self._inputs(recipe, self._sample.X[rng.permutation(len(self._sample))[:n_images]])
         n_filters = -(-self._n_nodes // geometry.n_windows)
-        if large or self._settings.activation:
+        if self._large or self._settings.activation:
             n_filters = max(8, n_filters // NODES_PER_FEATURE)
             activation = self._settings.activation or "relu"
             recipe = replace(recipe, kind="gaussian", activation=activation)

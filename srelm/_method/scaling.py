@@ -15,10 +15,10 @@ MAX_SQUASHED_COLUMNS = 2_000
 
 
 class Columns:
-    """What a sample shows of each column."""
+    """What a sample shows of each column. If it `is_partial`, other rows may show more."""
 
-    def __init__(self, sample: Rows) -> None:
-        self._sample = sample
+    def __init__(self, sample: Rows, is_partial: bool = False) -> None:
+        self._sample, self._is_partial = sample, is_partial
         self._n_features = sample.X.shape[1]
 
     def _blocks(self) -> Iterator[Array]:
@@ -56,12 +56,14 @@ class Columns:
         return _scaling(np.zeros(self._n_features), np.full(self._n_features, largest))
 
     def standard(self, centred: bool = True) -> Scaling:
-        """A scale for each column. Constant columns, of which nothing is known, are ignored."""
+        """A scale for each column."""
         mean, deviation, extent = self._summary
         size = np.maximum(deviation, extent / MAX_RANGE)
-        if not centred:
-            return _scaling(np.zeros_like(mean), np.where(size > 0, size, np.abs(mean)))
-        return _scaling(mean, size)
+        # A column that is constant in all the data is ignored, unless it can serve as an intercept.
+        if self._is_partial or not centred:
+            usual = np.median(size[size > 0]) if size.any() else 1
+            size = np.where(size > 0, size, np.maximum(np.abs(mean), usual))
+        return _scaling(mean if centred else np.zeros_like(mean), size)
 
     def common(self, one_offset: bool = False) -> Scaling:
         """One scale for all columns, which suits pixels and embeddings."""

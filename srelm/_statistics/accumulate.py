@@ -82,15 +82,15 @@ class Accumulator:
         buffer = np.empty((min(len(rows), CHUNK_ROWS), n_nodes), self.units.precision)
         with runtime.progress("Statistics", "rows", len(rows)) as bar:
             for span in spans(len(rows), CHUNK_ROWS):
-                chunk = rows[span]
+                chunk = rows[span].weighty()
                 self._add(sums, chunk, buffer[: len(chunk)], runtime.n_threads)
-                bar.update(len(chunk))
+                bar.update(span.stop - span.start)
         check_overflow(sums.gram.diagonal(), sums.cross)
         return sums
 
     def _add(self, sums: Statistics, chunk: Rows, U: Array, n_threads: int) -> None:
         weights = self.task.weigh(chunk.y, chunk.weights)
-        heaviest = weights.max()  # Weights are multiplied relative to it, to fit float32's range.
+        heaviest = weights.max(initial=0)  # Weights are relative to it, to fit float32's range.
         if heaviest == 0:
             return
         sums.magnitudes[:] += self._project(chunk.X, weights, U, n_threads)

@@ -57,6 +57,12 @@ class Statistics:
             operation(self.magnitudes, other.magnitudes),
         )
 
+    def drowns(self, rest: Self) -> bool:
+        """Whether taking these off a total has cost `rest` more than half of its digits."""
+        eps = np.finfo(np.float32 if self.units.precision == "float32" else np.float64).eps
+        pairs = (self.gram.diagonal(), rest.gram.diagonal()), (self.cross, rest.cross)
+        return any(np.abs(gone).max() * eps**0.5 > np.abs(left).max() for gone, left in pairs)
+
     def take(self, nodes: Array, n_threads: int) -> Self:
         """The statistics of just these nodes."""
         mirror(self.gram, n_threads)

@@ -36,12 +36,12 @@ class Task:
         return np.ascontiguousarray(self.code(y)[:, self.outputs])
 
     def weigh(self, y: Array, weights: Array) -> Array:
-        """Each row's weight times that of its class, or of all its labels."""
+        """Each row's weight times that of its class, or the mean of its labels'."""
         if self.class_weights is None:
             return weights
         if self.kind == "classification":
             return weights * self.class_weights[y]
-        return weights * self.class_weights[np.arange(self.n_columns), y.astype(int)].prod(axis=1)
+        return weights * self.class_weights[np.arange(self.n_columns), y.astype(int)].mean(axis=1)
 
     def balanced_weights(self, y: Array, weights: Array) -> Array:
         """Class weights under which every class that occurs has the same total."""

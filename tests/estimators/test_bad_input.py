@@ -6,6 +6,7 @@ import sys
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_iris
@@ -77,6 +78,8 @@ def test_parameters(model, params, cause):
         (X, Y + 0.5, None, "continuous"),
         (X, np.where(Y, Y, np.nan), None, "NaN"),
         (X, np.array([None, *"ab" * 74, "a"]), None, "missing labels"),
+        (X, pd.Series(["a", None] * 75, dtype="string"), None, "missing labels"),
+        (X, pd.Series([1, None] * 75, dtype="Int64"), None, "missing labels"),
         (X, ["a", 1] * 75, None, "mixes"),
         (X, np.column_stack([Y, Y]), None, "0 and 1"),
         (X, Y, -np.ones(150), "not negative"),
@@ -103,6 +106,9 @@ def test_data(model, method, X_bad, y_bad, weights, cause):
         (lambda m: m.partial_fit(with_value(1e30), Y), "so large"),
         (lambda m: m.forget(X, Y), "cannot be forgotten"),
         (lambda m: m.forget(X[:60], 0 * Y[:60]), "cannot be forgotten"),
+        (lambda m: m.set_params(alpha=5).partial_fit(X, Y), "parameters have changed"),
+        (lambda m: m.set_params(class_weight={0: 2}).forget(X[:9], Y[:9]), "have changed"),
+        (lambda m: m.set_params(class_weight={"0": 2}).fit_batches([(X, Y)]), "not in y"),
         (lambda m: m.predict(X[:, :3]), "3 features"),
         (lambda m: m.predict(with_value(np.nan)), "NaN"),
     ],
@@ -110,6 +116,19 @@ def test_data(model, method, X_bad, y_bad, weights, cause):
 def test_calls(model, call, cause):
     with pytest.raises(ValueError, match=cause):
         call(model)
+
+
+def test_a_shared_layer_knows_its_columns():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    with pytest.raises(ValueError, match="in its order"):
+        RELMRegressor(hidden=HiddenLayer(5).fit(frame)).fit(frame[list("dcba")], Y)
+
+
+@pytest.mark.parametrize(("x", "y"), [(1e10, 1), (1, 1e20)])
+def test_an_outlier_that_has_swamped_the_sums_cannot_be_forgotten(x, y):
+    model = RELMRegressor(hidden="identity", alpha=1).fit(X, Y).partial_fit([[x, 1, 1, 1]], [y])
+    with pytest.raises(ValueError, match="Fit again"):
+        model.forget([[x, 1, 1, 1]], [y])
 
 
 def test_a_regression_has_no_accuracy():

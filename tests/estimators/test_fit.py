@@ -3,6 +3,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -134,6 +135,47 @@ def test_probabilities_are_calibrated(n_classes):
     confidence, right = probabilities.max(axis=1), predicted == y[3000:]
     for part in np.array_split(np.argsort(confidence), 3):
         assert confidence[part].mean() == pytest.approx(right[part].mean(), abs=0.05)
+
+
+@pytest.mark.parametrize("hidden", ["auto", "identity"])
+def test_a_rare_class_gets_its_true_probability(hidden):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((23_000, 3))
+    truth = 1 / (1 + np.exp(6 - 2.5 * X[:, 0]))
+    model = SRELMClassifier(200 if hidden == "auto" else 3, hidden=hidden, random_state=0)
+    model.fit(X[:3000], rng.random(3000) < truth[:3000])
+    likely = (truth > 0.3) & (truth < 0.8)
+    assert model.predict_proba(X[likely])[:, 1].mean() == pytest.approx(
+        truth[likely].mean(), abs=0.15
+    )
+
+
+def test_a_column_that_the_sample_never_saw_vary_still_counts():
+    X = np.random.default_rng(0).standard_normal((12_000, 2))
+    X[:11_000, 1] = 0
+    model = RELMRegressor(hidden="identity", alpha=1e-3).fit_batches([(X, X.sum(axis=1))])
+    assert model.score(X[11_000:], X[11_000:].sum(axis=1)) > 0.999
+
+
+def test_balancing_many_labels_keeps_all_rows_in_play():
+    X, Y = datasets.make_multilabel_classification(600, 40, n_classes=20, random_state=0)
+    plain, balanced = (
+        RELMClassifier(hidden="identity", class_weight=weights).fit(X[::2], Y[::2])
+        for weights in (None, "balanced")
+    )
+    errors = [np.mean(model.predict(X[1::2]) != Y[1::2]) for model in (plain, balanced)]
+    assert errors[1] < 1.2 * errors[0]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "labels"),
+    [("Int64", [2**60, 2**60 + 1, 5]), ("boolean", [True, False, True]), (object, [3, 1, 2]),
+     ("string", ["a", "1", "NA"]), ("category", [7, 8, 9])],
+)  # fmt: skip
+def test_labels_in_pandas_types_keep_their_values(dtype, labels):
+    y = pd.Series([labels[i] for i in Y_WINE], dtype=dtype)
+    classes = RELMClassifier(10).fit(X_WINE, y).classes_.tolist()
+    assert [(c, type(c)) for c in classes] == [(c, type(c)) for c in sorted(set(labels))]
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 5, 2: 0.5}])

@@ -98,6 +98,12 @@ def test_a_class_that_first_appears_later(start, n):
     assert_allclose(model.predict_proba(X[:9]).sum(axis=1), 1)
 
 
+def test_a_late_class_cannot_be_balanced():
+    model = fixed(class_weight="balanced").fit(X[Y < 2], Y[Y < 2])
+    with pytest.warns(UserWarning, match="weighs one"):
+        model.partial_fit(X[:50], Y[:50])
+
+
 def test_a_stream_can_predict_from_its_first_row_and_still_end_well():
     model = SRELMClassifier(random_state=0).partial_fit(X[:1], ["only"])
     assert_array_equal(model.predict(X[:2]), ["only", "only"])
