@@ -16,18 +16,18 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.harness import DOCS
+from srelm._threads import count_threads
 
 SUITES = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "suites")])]
 # These pin OpenBLAS to an older kernel, which would slow the peers.
 BLAS_OVERRIDES = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
 
 
-def describe_machine(peers: tuple[str, ...]) -> str:
+def describe_machine(peers: tuple[str, ...], n_cores: int) -> str:
     import cpuinfo
     import threadpoolctl
 
     from srelm._serving.engine import kernel_name
-    from srelm._threads import count_threads
 
     blas = {
         f"{pool['internal_api']} {pool['version']} ({pool.get('architecture')})"
@@ -38,14 +38,15 @@ def describe_machine(peers: tuple[str, ...]) -> str:
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", *peers))
     return (
         f"<sub>{cpu['brand_raw']} (family {cpu.get('family')}, model {cpu.get('model')}), "
-        f"{count_threads(None)} cores, kernel `{kernel_name()}`, {', '.join(sorted(blas))}; "
+        f"{n_cores} cores, kernel `{kernel_name()}`, {', '.join(sorted(blas))}; "
         f"Python {platform.python_version()}, {packages}.</sub>"
     )
 
 
 def run_suite(name: str) -> None:
     suite = import_module(f"benchmarks.suites.{name}")
-    text = f"{suite.run()}\n\n{describe_machine(suite.PEERS)}"
+    n_cores = count_threads(None)  # Once a Dask cluster has been started, it would be one.
+    text = f"{suite.run()}\n\n{describe_machine(suite.PEERS, n_cores)}"
     print(text)
     page = DOCS / "benchmarks.md"
     block = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)", re.DOTALL)

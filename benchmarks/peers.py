@@ -54,7 +54,9 @@ class ScikitElm:
     def fit(self, X: Array, y: Array) -> Self:
         import skelm
 
-        self.elm = skelm.ELMRegressor(1.0, 4000, n_neurons=self.n_nodes, random_state=0)
+        self.elm = skelm.ELMRegressor(
+            1.0, 4000, n_neurons=self.n_nodes, ufunc="relu", random_state=0
+        )
         with warnings.catch_warnings(action="ignore"):
             self.elm.fit(X, np.eye(y.max() + 1)[y])
         return self

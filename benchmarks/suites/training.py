@@ -104,15 +104,18 @@ def cluster(n_workers: int) -> Any:
     )
 
 
-def on_dask(folder: Path, copies: int = 8) -> str:
+def lazy_mnist(folder: Path, copies: int) -> Any:
+    """A Dask array whose blocks the workers read for themselves."""
     import dask
     import dask.array as da
 
-    train, seconds = load_dataset("mnist"), []
     load = dask.delayed(np.load, pure=False)
     blocks = [load(str(folder / "1.npy")) for _ in range(copies)]
-    X = da.concatenate([da.from_delayed(block, train.X.shape, np.uint8) for block in blocks])
-    y = np.tile(train.y, copies)
+    return da.concatenate([da.from_delayed(block, (60_000, 784), np.uint8) for block in blocks])
+
+
+def on_dask(folder: Path, copies: int = 10) -> str:
+    X, y, seconds = lazy_mnist(folder, copies), np.tile(load_dataset("mnist").y, copies), []
     for n_workers in (1, 2):
         with cluster(n_workers) as client:
             client.run(lambda: srelm.RELMClassifier.__name__)  # Imports are not part of the time.
@@ -124,8 +127,6 @@ def on_dask(folder: Path, copies: int = 8) -> str:
 
 
 def agreement(folder: Path) -> str:
-    import dask.array as da
-
     train, test = load_dataset("mnist"), load_dataset("mnist", "test")
     X, y = train.X[:30_000], train.y[:30_000]
     layer = HiddenLayer(**NODES | {"n_hidden": 1000}).fit(X, y)
@@ -139,7 +140,7 @@ def agreement(folder: Path) -> str:
             zip(np.split(X, 30), np.split(y, 30), strict=True)
         ),
         "Saved and resumed": resumed,
-        "Dask": lambda model: model.fit(da.from_array(X, chunks=(7_000, -1)), y),
+        "Dask": lambda model: model.fit(lazy_mnist(folder, 1)[: len(y)].rechunk({0: 7_000}), y),
     }
     rows = []
     with cluster(2):

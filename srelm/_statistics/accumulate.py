@@ -1,10 +1,12 @@
 """From rows to statistics, a chunk at a time: H is never held whole."""
 
+import threading
 from copy import copy
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from srelm._core import blas
 from srelm._core.sensitivity import magnitudes
@@ -61,6 +63,22 @@ def choose_units(layer: Layer, task: Task, sample: Rows, precision: str, n_threa
     return Units(precision, origin.astype(float), step.astype(float), target_origin)
 
 
+class _Scratch(threading.local):
+    """Memory that each thread uses again and again.
+
+    Under the allocator settings of Dask's workers, new arrays would cost half as much time again
+    in page faults.
+    """
+
+    _memory = np.empty(0, np.uint8)
+
+    def like(self, U: Array, dtype: DTypeLike) -> Array:
+        n_bytes = U.size * np.dtype(dtype).itemsize
+        if n_bytes > len(self._memory):
+            self._memory = np.empty(n_bytes, np.uint8)
+        return self._memory[:n_bytes].view(dtype).reshape(U.shape)
+
+
 @dataclass(frozen=True, eq=False)
 class Accumulator:
     """Makes the statistics of any rows, for one layer, task and units."""
@@ -80,20 +98,23 @@ class Accumulator:
             magnitudes=np.zeros(n_nodes),
         )
         buffer = np.empty((min(len(rows), CHUNK_ROWS), n_nodes), self.units.precision)
+        scratch = _Scratch()
         with runtime.progress("Statistics", "rows", len(rows)) as bar:
             for span in spans(len(rows), CHUNK_ROWS):
                 chunk = rows[span].weighty()
-                self._add(sums, chunk, buffer[: len(chunk)], runtime.n_threads)
+                self._add(sums, chunk, buffer[: len(chunk)], scratch, runtime.n_threads)
                 bar.update(span.stop - span.start)
         check_overflow(sums.gram.diagonal(), sums.cross)
         return sums
 
-    def _add(self, sums: Statistics, chunk: Rows, U: Array, n_threads: int) -> None:
+    def _add(
+        self, sums: Statistics, chunk: Rows, U: Array, scratch: _Scratch, n_threads: int
+    ) -> None:
         weights = self.task.weigh(chunk.y, chunk.weights)
         heaviest = weights.max(initial=0)  # Weights are relative to it, to fit float32's range.
         if heaviest == 0:
             return
-        sums.magnitudes[:] += self._project(chunk.X, weights, U, n_threads)
+        sums.magnitudes[:] += self._project(chunk.X, weights, U, scratch, n_threads)
 
         T = np.column_stack([np.ones(len(U)), self.task.code(chunk.y) - self.units.target_origin])
         sums.totals[:] += weights @ T
@@ -103,13 +124,15 @@ class Accumulator:
             roots = np.sqrt(weights / heaviest)[:, None]
             U *= roots.astype(U.dtype)
             T *= roots
-        _add_cross(sums.cross, T, U, heaviest, n_threads)
+        _add_cross(sums.cross, T, U, heaviest, scratch, n_threads)
         if U.dtype == np.uint8:
             add_byte_gram(U, sums.gram, n_threads)
         else:
             add_gram(sums.gram, U, n_threads, heaviest)
 
-    def _project(self, X: Matrix, weights: Array, U: Array, n_threads: int) -> Array:
+    def _project(
+        self, X: Matrix, weights: Array, U: Array, scratch: _Scratch, n_threads: int
+    ) -> Array:
         """Fill U, and return the weighted sum of |H|."""
         projector = _projector(self.layer, self.units.precision)
         origin, step = np.array([self.units.origin, self.units.step], projector.precision)
@@ -118,7 +141,8 @@ class Accumulator:
 
         def project_block(index: int) -> None:
             rows = blocks[index]
-            H = projector(X[rows], None if U.dtype == np.uint8 else U[rows])
+            H = scratch.like(U[rows], np.float32) if U.dtype == np.uint8 else U[rows]
+            projector(X[rows], H)
             sums[index] = magnitudes(H, weights[rows])
             if U.dtype == np.uint8:
                 to_bytes(H, origin, step, U[rows])
@@ -129,13 +153,18 @@ class Accumulator:
         return sums.sum(axis=0)
 
 
-def _add_cross(cross: Array, T: Array, U: Array, factor: float, n_threads: int) -> None:
+def _add_cross(
+    cross: Array, T: Array, U: Array, factor: float, scratch: _Scratch, n_threads: int
+) -> None:
     """Add `factor` times T'U."""
     T = T.astype(np.promote_types(U.dtype, np.float32), order="C")
 
     def add_strip(nodes: slice) -> None:
-        product = np.empty(cross[:, nodes].shape, T.dtype)
-        blas.gemm(T, U[:, nodes].astype(T.dtype, copy=False), product, transpose_a=True)
+        strip, product = U[:, nodes], np.empty(cross[:, nodes].shape, T.dtype)
+        if U.dtype != T.dtype:
+            strip = scratch.like(strip, T.dtype)
+            strip[:] = U[:, nodes]
+        blas.gemm(T, strip, product, transpose_a=True)
         cross[:, nodes] += product * np.float64(factor)
 
     for_each(add_strip, spans(U.shape[1], 128), n_threads)
