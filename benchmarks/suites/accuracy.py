@@ -12,7 +12,7 @@ from srelm._model.network import Array
 from srelm.io import Dataset, load_dataset
 
 PEERS = ("scikit-learn",)
-LARGE_CONV = {"n_hidden": 12_000, "hidden": "conv"}
+LARGE_CONV = {"n_hidden": 12_000, "hidden": "conv", "alpha": 150}  # chosen on training rows alone
 
 
 def calibration_error(probabilities: Array, y: Array, n_bins: int = 15) -> float:
@@ -70,7 +70,7 @@ def few_rows(n_runs: int = 20) -> str:
 
 def run() -> str:
     test = load_dataset("mnist", "test")
-    large = '`RELMClassifier(12_000, hidden="conv")`'
+    large = '`RELMClassifier(12_000, hidden="conv", alpha=150)`'
     rows = [
         our_row("mnist", "`SRELMClassifier()`, as in `srelm train`", SRELMClassifier()),
         our_row("mnist", large, RELMClassifier(**LARGE_CONV)),
