@@ -19,7 +19,7 @@ enum {
     LANES = sizeof(vec) / sizeof(real),
     PANEL_VECS = LANES > 1 ? 2 : 4, /* A tile is this many vectors of nodes wide, */
     TILE_ROWS = LANES > 1 ? 4 : 2,  /* and this many rows high, */
-    SHORT_ROWS = 2                  /* or this many, a divisor, at the end of a batch. */
+    SHORT_ROWS = 2                  /* or a multiple of this divisor at a batch's end. */
 };
 
 #define RETURN_LANES(type, value)                            \

@@ -6,7 +6,7 @@
 
 enum {
     PANEL = PANEL_VECS * LANES,
-    /* A lone row takes several panels at once, for enough independent sums to hide latency. */
+    /* A low tile takes several panels at once, for this many independent sums to hide latency. */
     WIDE_VECS = 8,
     WIDE = WIDE_VECS * LANES,
     STEP_BYTES = sizeof(real)
@@ -110,30 +110,34 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
 INLINE void affine_strip(const int on_bytes, const int n_rows, const srelm_affine *map,
                          const affine_rows *rows, ptrdiff_t first, ptrdiff_t last) {
     ptrdiff_t node = first;
-    if (n_rows == 1)
-        for (; node + WIDE <= last; node += WIDE)
-            affine_tile(on_bytes, 1, WIDE_VECS, map, rows, node, rows->h + (node - first));
+    const int n_vecs = WIDE_VECS / n_rows;
+    if (n_vecs > PANEL_VECS)
+        for (; node + n_vecs * LANES <= last; node += n_vecs * LANES)
+            affine_tile(on_bytes, n_rows, n_vecs, map, rows, node, rows->h + (node - first));
     for (; node < last; node += PANEL)
         affine_tile(on_bytes, n_rows, PANEL_VECS, map, rows, node, rows->h + (node - first));
 }
 
 /* The height of the next tile, when this many rows are left. */
 INLINE int tile_height(ptrdiff_t n_rows) {
-    return n_rows >= TILE_ROWS ? TILE_ROWS : n_rows >= SHORT_ROWS ? SHORT_ROWS : 1;
+    return n_rows < SHORT_ROWS ? 1 : (int)smaller(TILE_ROWS, n_rows - n_rows % SHORT_ROWS);
+}
+
+INLINE void affine_strip_of(const int on_bytes, int height, const srelm_affine *map,
+                            const affine_rows *rows, ptrdiff_t first, ptrdiff_t last) {
+    _Static_assert(TILE_ROWS <= 3 * SHORT_ROWS, "Every height of a tile needs a case.");
+    if (height == TILE_ROWS) affine_strip(on_bytes, TILE_ROWS, map, rows, first, last);
+    else if (TILE_ROWS > 2 * SHORT_ROWS && height == 2 * SHORT_ROWS)
+        affine_strip(on_bytes, 2 * SHORT_ROWS, map, rows, first, last);
+    else if (height == SHORT_ROWS) affine_strip(on_bytes, SHORT_ROWS, map, rows, first, last);
+    else affine_strip(on_bytes, 1, map, rows, first, last);
 }
 
 /* Nodes [first, last), which are whole panels, of a tile's height of rows. */
 OUTLINE void apply_affine(const srelm_affine *map, const affine_rows *rows, int height,
                           ptrdiff_t first, ptrdiff_t last) {
-    if (SRELM_BITS == 32 && map->on_bytes) {
-        if (height == TILE_ROWS) affine_strip(1, TILE_ROWS, map, rows, first, last);
-        else if (height == SHORT_ROWS) affine_strip(1, SHORT_ROWS, map, rows, first, last);
-        else affine_strip(1, 1, map, rows, first, last);
-    } else {
-        if (height == TILE_ROWS) affine_strip(0, TILE_ROWS, map, rows, first, last);
-        else if (height == SHORT_ROWS) affine_strip(0, SHORT_ROWS, map, rows, first, last);
-        else affine_strip(0, 1, map, rows, first, last);
-    }
+    if (SRELM_BITS == 32 && map->on_bytes) affine_strip_of(1, height, map, rows, first, last);
+    else affine_strip_of(0, height, map, rows, first, last);
 }
 
 /* Add a row's non-zero steps to `live`. The row is readable up to a whole vector. */
