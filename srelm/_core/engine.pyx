@@ -43,7 +43,7 @@ cdef extern from "kernels.h" nogil:
         ptrdiff_t n_rows, item_size, row_stride, column_stride
 
     ctypedef struct srelm_routines:
-        ptrdiff_t panel_width
+        ptrdiff_t panel_width, gram_depth
         ptrdiff_t (*run)(const srelm_plan *, const srelm_rows *, void *) noexcept nogil
         void (*to_bytes)(
             const float *, const float *, const float *, uint8_t *, ptrdiff_t
@@ -90,8 +90,9 @@ cdef class Kernel:
         return self.table.name.decode()
 
     @property
-    def has_gram(self):
-        return self.table.float32.gram_add != NULL
+    def gram_depth(self):
+        """The rows in each step of the Gram product of bytes, or 0 if the kernel has none."""
+        return self.table.float32.gram_depth
 
     cdef const srelm_routines *routines(self, precision) except NULL:
         return self.table.float64 if precision == "float64" else self.table.float32
@@ -141,17 +142,18 @@ cdef class Kernel:
             self.table.float32.gram_add(&packed[0], n_rows, gram.shape[0], band, &gram[0, 0])
 
     cdef check_gram(self, n_rows, n_nodes, band, packed_size):
-        if not self.has_gram:
+        if not self.gram_depth:
             raise ValueError(f"The {self.name} kernel has no Gram product of bytes.")
         if not 0 < n_rows <= GRAM_MAX_ROWS:
             raise ValueError(f"Q must have 1 to {GRAM_MAX_ROWS} rows, not {n_rows}.")
-        if not 0 <= band * GRAM_BAND < n_nodes or packed_size != gram_size(n_rows, n_nodes):
+        expected_size = gram_size(n_rows, n_nodes, self.gram_depth)
+        if not 0 <= band * GRAM_BAND < n_nodes or packed_size != expected_size:
             raise ValueError("The band or the packed bytes do not match Q.")
 
 
-def gram_size(n_rows, n_nodes):
+def gram_size(n_rows, n_nodes, depth):
     """The bytes that Q takes when packed."""
-    return (n_rows + -n_rows % 4) * (n_nodes + -n_nodes % GRAM_BAND)
+    return 4 * ((n_rows + depth - 1) // depth) * (n_nodes + -n_nodes % GRAM_BAND)
 
 
 cdef class Program:

@@ -20,6 +20,7 @@ MAX_PIECE_PRODUCTS = 2**34
 # About 150 microseconds of float32 products: less is not worth waking a thread for.
 MIN_THREAD_PRODUCTS = 2**23
 TILE_ROWS = 12  # a multiple of every kernel's tile
+GRAM_STEPS = 1024  # to a piece of a Gram product, so that a band stays in the L2 cache
 
 
 def kernel_name() -> str:
@@ -191,7 +192,7 @@ class Engine:
 
 def byte_gram_available() -> bool:
     """Whether the kernel in use has `add_byte_gram`, which it does where that beats BLAS."""
-    return _kernel().has_gram
+    return _kernel().gram_depth > 0
 
 
 def add_byte_gram(Q: Array, gram: Array, n_threads: int) -> None:
@@ -199,16 +200,20 @@ def add_byte_gram(Q: Array, gram: Array, n_threads: int) -> None:
 
     Parameters
     ----------
-    Q : C-contiguous uint8 array of shape (n_rows, n_nodes), with at most 16,384 rows
+    Q : C-contiguous uint8 array of shape (n_rows, n_nodes)
     gram : C-contiguous float64 array of shape (n_nodes, n_nodes)
     """
     kernel = _kernel()
     n_rows, n_nodes = Q.shape
     if gram.shape != (n_nodes, n_nodes):
         raise ValueError(f"gram has shape {gram.shape}, but Q has {n_nodes} columns.")
-    if n_rows == 0:
-        return
-    packed = aligned_zeros((core.gram_size(n_rows, n_nodes),), np.uint8)
+    for rows in spans(n_rows, GRAM_STEPS * kernel.gram_depth):
+        _add_gram_piece(kernel, Q[rows], gram, n_threads)
+
+
+def _add_gram_piece(kernel: core.Kernel, Q: Array, gram: Array, n_threads: int) -> None:
+    n_rows, n_nodes = Q.shape
+    packed = aligned_zeros((core.gram_size(n_rows, n_nodes, kernel.gram_depth),), np.uint8)
     bands = range(math.ceil(n_nodes / core.GRAM_BAND))
     for_each(lambda band: kernel.gram_pack(Q, band, packed), bands, n_threads)
     # The longest bands go first, so that the threads end together.

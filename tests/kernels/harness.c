@@ -72,8 +72,8 @@ static int64_t serve(ptrdiff_t request, const srelm_routines *routines) {
 int main(void) {
     const srelm_kernel *kernel;
     for (int i = 0; (kernel = srelm_supported_kernel(i)); i++)
-        printf("%s,%td,%td,%d ", kernel->name, kernel->float32->panel_width,
-               kernel->float64->panel_width, kernel->float32->gram_add != NULL);
+        printf("%s,%td,%td,%td ", kernel->name, kernel->float32->panel_width,
+               kernel->float64->panel_width, kernel->float32->gram_depth);
     printf("\n");
     for (;;) {
         fflush(stdout);

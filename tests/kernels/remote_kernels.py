@@ -33,9 +33,9 @@ class RemoteKernel:
 
     def __init__(self, process, index, description):
         self.process, self.index = process, index
-        self.name, single, double, has_gram = description.split(",")
+        self.name, single, double, gram_depth = description.split(",")
         self.panel_width = {"float32": int(single), "float64": int(double)}.get
-        self.has_gram = has_gram == "1"
+        self.gram_depth = int(gram_depth)
 
     def call(self, request, *arguments, precision="float32"):
         out = arguments[-1]

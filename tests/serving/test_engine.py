@@ -242,7 +242,7 @@ def test_projector_writes_only_its_slice():
             projector(X, out=wrong)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 17), (64, 96), (301, 211), (16384, 5)])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 17), (64, 96), (301, 211), (40_001, 5)])
 def test_the_gram_product_of_bytes_is_exact(shape):
     if not engine.byte_gram_available():
         pytest.skip("this kernel leaves it to BLAS")

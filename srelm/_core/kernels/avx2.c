@@ -47,8 +47,7 @@ INLINE ivec ivec_splat(int32_t x) { return _mm256_set1_epi32(x); }
 INLINE ivec ivec_sub(ivec a, ivec b) { return _mm256_sub_epi32(a, b); }
 INLINE vec ivec_to_vec(ivec a) { return _mm256_cvtepi32_ps(a); }
 
-/* vpmaddubsw saturates at int16. Weights within +-63 never reach that, but the full bytes of a Gram
- * product would, so this kernel has none. */
+/* vpmaddubsw saturates at int16. Weights within +-63 never reach that. */
 INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
     ivec pairs = _mm256_maddubs_epi16(x, w);
 #if defined(__GNUC__) && !defined(__clang__)
@@ -60,6 +59,16 @@ INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
 #else
     return _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
 #endif
+}
+
+/* The full bytes of a Gram product would saturate, so they are widened to pairs of int16. */
+#define HAS_GRAM
+enum { GRAM_DEPTH = 2, GRAM_ROWS = 4, GRAM_VECS = 3, GRAM_SHIFT = 0 };
+
+INLINE void ivec_store(int32_t *p, ivec a) { _mm256_storeu_si256((ivec *)p, a); }
+INLINE ivec gram_shift(ivec w) { return w; }
+INLINE ivec gram_dot(ivec sum, ivec x, ivec w) {
+    return _mm256_add_epi32(sum, _mm256_madd_epi16(x, w));
 }
 #endif
 

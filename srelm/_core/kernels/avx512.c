@@ -42,7 +42,7 @@ INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
 }
 
 #define HAS_GRAM
-enum { GRAM_ROWS = 8, GRAM_VECS = 3, GRAM_SHIFT = 128 };
+enum { GRAM_DEPTH = 4, GRAM_ROWS = 8, GRAM_VECS = 3, GRAM_SHIFT = 128 };
 
 INLINE void ivec_store(int32_t *p, ivec a) { _mm512_storeu_si512(p, a); }
 INLINE ivec gram_shift(ivec w) { return _mm512_xor_si512(w, _mm512_set1_epi8(-128)); }

@@ -83,12 +83,14 @@ typedef struct {
     void (*to_bytes)(const float *h, const float *low, const float *step, uint8_t *out,
                      ptrdiff_t n);
 
-    /* The exact product Q'Q of a uint8 [row][node] matrix, or NULL where BLAS is as fast.
+    /* The exact product Q'Q of a uint8 [row][node] matrix, `gram_depth` rows at a step. Where
+     * BLAS is as fast, that is zero and the functions are NULL.
      *
      * Both work on one band of SRELM_GRAM_BAND nodes. First pack every band into `packed`, which
-     * holds 4 * ceil(n_rows / 4) * SRELM_GRAM_BAND bytes for each. Then `gram_add` adds a band's
-     * rows of the lower triangle, and a little of the upper, to double `gram[node][node]`.
+     * holds 4 bytes for each of its nodes and steps. Then `gram_add` adds a band's rows of the
+     * lower triangle, and a little of the upper, to double `gram[node][node]`.
      */
+    ptrdiff_t gram_depth;
     void (*gram_pack)(const uint8_t *q, ptrdiff_t n_rows, ptrdiff_t n_nodes, ptrdiff_t band,
                       uint8_t *packed);
     void (*gram_add)(const uint8_t *packed, ptrdiff_t n_rows, ptrdiff_t n_nodes, ptrdiff_t band,

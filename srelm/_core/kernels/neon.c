@@ -65,7 +65,7 @@ INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
 
 #if defined(__ARM_FEATURE_DOTPROD)
 #define HAS_GRAM
-enum { GRAM_ROWS = 4, GRAM_VECS = 6, GRAM_SHIFT = 0 };
+enum { GRAM_DEPTH = 4, GRAM_ROWS = 4, GRAM_VECS = 6, GRAM_SHIFT = 0 };
 
 INLINE void ivec_store(int32_t *p, ivec a) { vst1q_s32(p, a); }
 INLINE ivec gram_shift(ivec w) { return w; }

@@ -13,34 +13,37 @@ static void to_bytes(const float *restrict h, const float *restrict low, const f
 #if defined(HAS_GRAM)
 /* The instruction set provides tiles of GRAM_ROWS by GRAM_VECS, and
  *     gram_dot(sum, x, gram_shift(w)) = sum + x . (w - GRAM_SHIFT)
- * for quads of any uint8. Q is packed as [strip][step][node of the strip] quads: a strip is LANES
- * nodes, and a step is four rows.
+ * where a lane of x or w holds GRAM_DEPTH values of 0..255, in equal shares of its 32 bits.
+ * Q is packed as [strip][step][node of the strip] lanes: a strip is LANES nodes, and a step is
+ * GRAM_DEPTH rows.
  */
 enum { BAND_STRIPS = SRELM_GRAM_BAND / LANES, VEC_BYTES = 4 * LANES };
 
-INLINE void interleave(const uint8_t *restrict q, ptrdiff_t stride, uint32_t *restrict quads) {
-    for (int i = 0; i < LANES; i++)
-        quads[i] = (uint32_t)q[i] | (uint32_t)q[stride + i] << 8 |
-                   (uint32_t)q[2 * stride + i] << 16 | (uint32_t)q[3 * stride + i] << 24;
+INLINE void interleave(const uint8_t *restrict q, ptrdiff_t stride, uint32_t *restrict lanes) {
+    for (int i = 0; i < LANES; i++) {
+        uint32_t lane = 0;
+        UNROLL (r, GRAM_DEPTH) lane |= (uint32_t)q[r * stride + i] << (32 / GRAM_DEPTH * r);
+        lanes[i] = lane;
+    }
 }
 
 static void gram_pack(const uint8_t *q, ptrdiff_t n_rows, ptrdiff_t n_nodes, ptrdiff_t band,
                       uint8_t *packed) {
-    const ptrdiff_t n_steps = divide_up(n_rows, 4);
+    const ptrdiff_t n_steps = divide_up(n_rows, GRAM_DEPTH);
     for (ptrdiff_t step = 0; step < n_steps; step++)
         for (ptrdiff_t strip = band * BAND_STRIPS; strip < (band + 1) * BAND_STRIPS; strip++) {
-            const ptrdiff_t row = 4 * step, node = strip * LANES;
-            uint32_t quads[LANES];
-            if (row + 4 <= n_rows && node + LANES <= n_nodes) {
-                interleave(q + row * n_nodes + node, n_nodes, quads);
+            const ptrdiff_t row = GRAM_DEPTH * step, node = strip * LANES;
+            uint32_t lanes[LANES];
+            if (row + GRAM_DEPTH <= n_rows && node + LANES <= n_nodes) {
+                interleave(q + row * n_nodes + node, n_nodes, lanes);
             } else {
-                uint8_t edge[4 * LANES] = {0};
-                for (ptrdiff_t r = 0; r < smaller(4, n_rows - row); r++)
+                uint8_t edge[GRAM_DEPTH * LANES] = {0};
+                for (ptrdiff_t r = 0; r < smaller(GRAM_DEPTH, n_rows - row); r++)
                     for (ptrdiff_t i = 0; i < smaller(LANES, n_nodes - node); i++)
                         edge[r * LANES + i] = q[(row + r) * n_nodes + node + i];
-                interleave(edge, LANES, quads);
+                interleave(edge, LANES, lanes);
             }
-            memcpy(packed + (strip * n_steps + step) * VEC_BYTES, quads, VEC_BYTES);
+            memcpy(packed + (strip * n_steps + step) * VEC_BYTES, lanes, VEC_BYTES);
         }
 }
 
@@ -54,8 +57,8 @@ OUTLINE void gram_tile(const uint8_t *x, const uint8_t *w, ptrdiff_t strip_size,
         ivec columns[GRAM_VECS];
         UNROLL (v, GRAM_VECS) columns[v] = gram_shift(ivec_load(w + v * strip_size + at));
         UNROLL (r, GRAM_ROWS) {
-            const ivec quad = ivec_splat(read_quad(x + at + 4 * r));
-            UNROLL (v, GRAM_VECS) sums[r][v] = gram_dot(sums[r][v], quad, columns[v]);
+            const ivec lane = ivec_splat(read_quad(x + at + 4 * r));
+            UNROLL (v, GRAM_VECS) sums[r][v] = gram_dot(sums[r][v], lane, columns[v]);
         }
     }
     UNROLL (r, GRAM_ROWS)
@@ -65,12 +68,14 @@ OUTLINE void gram_tile(const uint8_t *x, const uint8_t *w, ptrdiff_t strip_size,
 static void gram_add(const uint8_t *packed, ptrdiff_t n_rows, ptrdiff_t n_nodes, ptrdiff_t band,
                      double *gram) {
     enum { WIDTH = GRAM_VECS * LANES };
-    const ptrdiff_t strip_size = divide_up(n_rows, 4) * VEC_BYTES;
+    const ptrdiff_t strip_size = divide_up(n_rows, GRAM_DEPTH) * VEC_BYTES;
     const ptrdiff_t first = band * SRELM_GRAM_BAND,
                     last = smaller(n_nodes, first + SRELM_GRAM_BAND);
 
-    int32_t totals[SRELM_GRAM_BAND]; /* Each node's sum over the rows, to undo the shift. */
-    for (ptrdiff_t s = 0; s < BAND_STRIPS; s++) {
+    /* Each node's sum over the rows, to undo the shift. */
+    _Static_assert(GRAM_SHIFT == 0 || GRAM_DEPTH == 4, "Only bytes need a shift.");
+    int32_t totals[SRELM_GRAM_BAND] = {0};
+    for (ptrdiff_t s = 0; GRAM_SHIFT != 0 && s < BAND_STRIPS; s++) {
         const uint8_t *strip = packed + (band * BAND_STRIPS + s) * strip_size;
         ivec sum = ivec_splat(0);
         for (ptrdiff_t at = 0; at < strip_size; at += VEC_BYTES)

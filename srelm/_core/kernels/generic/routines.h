@@ -18,6 +18,7 @@ const srelm_routines SRELM_ROUTINES = {
     .to_bytes = to_bytes,
 #endif
 #if defined(HAS_GRAM)
+    .gram_depth = GRAM_DEPTH,
     .gram_pack = gram_pack,
     .gram_add = gram_add,
 #endif
