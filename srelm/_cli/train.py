@@ -14,6 +14,7 @@ import numpy as np
 from srelm._cli.data import FILE, check_distinct, reading_options, threads_option
 from srelm._cli.info import describe
 from srelm._cli.messages import echo_fields
+from srelm._method.settings import KINDS
 from srelm._model.file import write_atomically
 from srelm._model.network import ACTIVATIONS, Array
 from srelm.io._dataset import Dataset, join
@@ -21,7 +22,6 @@ from srelm.io._reading import Options, naming
 from srelm.io._sources import open_for_training
 from srelm.io._survey import Survey
 
-HIDDEN_LAYERS = ("uniform", "gaussian", "pairs", "local", "conv", "identity")
 # Reading a table whole takes twice its size for a moment, and the fit needs room as well.
 MEMORY_SHARE = 1 / 8
 
@@ -30,7 +30,7 @@ MEMORY_SHARE = 1 / 8
 @click.argument("data")
 @click.option("-o", "--output", type=FILE, required=True, help="The model file to write.")
 @reading_options("regression", "text", "image_shape")
-@click.option("--hidden", type=click.Choice(HIDDEN_LAYERS), help="How nodes are drawn.")
+@click.option("--hidden", type=click.Choice(KINDS), help="How nodes are drawn.")
 @click.option(
     "--activation", type=click.Choice([name for name in ACTIVATIONS if name != "identity"])
 )

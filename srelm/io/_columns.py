@@ -94,9 +94,8 @@ def find_decimal_mark(
     name, text = doubts[0]
     if presumed:
         return presumed
-    if (
-        mark == "." and "," not in text and delimiter != ";"
-    ):  # Semicolons are the habit of decimal commas.
+    # Semicolons are the habit of decimal commas.
+    if mark == "." and "," not in text and delimiter != ";":
         return "."
     with_point, with_comma = _readings(text)
     raise CellError(

@@ -35,6 +35,7 @@ COLUMN_OPTIONS = (
     "image_shape",
 )
 TEXT_OPTIONS = ("delimiter", "encoding", "header", "skip_rows")
+NO_LABELS = "It has no labels. Give an IDX folder, or an .npz file with X and y."
 FOREIGN = {
     **dict.fromkeys((".xls", ".xlsx", ".xlsm", ".ods", ".numbers"), "Save the sheet as CSV."),
     **dict.fromkeys((".json", ".jsonl", ".arff", ".feather", ".h5"), "Convert it to CSV."),
@@ -53,7 +54,7 @@ def open_for_training(source: Source, options: Options) -> Dataset | Survey:
         if isinstance(opened, Path):
             return _pictures.read_for_training(opened, options)
         if opened.y is None:
-            raise ValueError("It has no labels. Give an IDX folder, or an .npz file with X and y.")
+            raise ValueError(NO_LABELS)
         if not options.regression:
             check_class_count(len(np.unique(opened.y)))
         return opened
@@ -132,7 +133,7 @@ def _check_arrays(
     if len(set(whites)) > 1:
         note(f"{source}: its pixels run up to {whites[0]:g}, but the model's ran to {whites[1]:g}.")
     if needs_labels and data.y is None:
-        raise ValueError("It has no labels. Give an IDX folder, or an .npz file with X and y.")
+        raise ValueError(NO_LABELS)
     y: Array | None = None if needs_labels is False else data.y
     if y is not None and expected.classes is not None:
         y = match_classes(y, expected.classes)
