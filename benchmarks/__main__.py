@@ -1,7 +1,8 @@
 """Run benchmark suites, and write their results into docs/benchmarks.md.
 
 A suite is a module of `benchmarks.suites` whose `run()` returns Markdown. That replaces the text
-between the page's `<!-- name -->` and `<!-- /name -->` lines.
+between the page's `<!-- name -->` and `<!-- /name -->` lines. A kernel may have a place of its own,
+`<!-- name kernel -->`, so that a run on another CPU leaves its figures alone.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.harness import DOCS
+from srelm._serving.engine import kernel_name
 from srelm._threads import count_threads
 
 SUITES = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "suites")])]
@@ -26,8 +28,6 @@ BLAS_OVERRIDES = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
 def describe_machine(peers: tuple[str, ...], n_cores: int) -> str:
     import cpuinfo
     import threadpoolctl
-
-    from srelm._serving.engine import kernel_name
 
     blas = {
         f"{pool['internal_api']} {pool['version']} ({pool.get('architecture')})"
@@ -49,8 +49,10 @@ def run_suite(name: str) -> None:
     text = f"{suite.run()}\n\n{describe_machine(suite.PEERS, n_cores)}"
     print(text)
     page = DOCS / "benchmarks.md"
-    block = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)", re.DOTALL)
-    written, n_blocks = block.subn(lambda _: text + "\n", page.read_text("utf-8"))
+    before, own_place = page.read_text("utf-8"), f"{name} {kernel_name()}"
+    place = own_place if f"<!-- {own_place} -->" in before else name
+    block = re.compile(f"(?<=<!-- {place} -->\n).*?(?=<!-- /{place} -->)", re.DOTALL)
+    written, n_blocks = block.subn(lambda _: text + "\n", before)
     if n_blocks != 1:
         sys.exit(f"{page} has no place for the suite {name!r}.")
     page.write_text(written, "utf-8")

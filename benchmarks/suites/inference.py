@@ -6,13 +6,14 @@ import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import runtimes
-from benchmarks.harness import table
+from benchmarks.harness import table, timed
 from benchmarks.runtimes import Dense, Runner, faster_way, time_calls
 from srelm import Predictor, RELMClassifier
 from srelm._model.model import Model
@@ -114,7 +115,17 @@ def peak_rates() -> tuple[float, float]:
     return reals, bytes_
 
 
-def describe_efficiency(results: dict[tuple[str, int, int], dict[str, Array]]) -> str:
+def gain_from_two_threads(case: Case) -> float:
+    """On all rows. The two take turns, as a machine's speed drifts."""
+    predictors = [Predictor(case.model, n_threads) for n_threads in (1, 2)]
+    seconds = [[timed(partial(p.predict, case.X))[0] for p in predictors] for _ in range(15)]
+    one, two = np.median(seconds, axis=0)
+    return one / two
+
+
+def describe_efficiency(
+    cases: list[Case], results: dict[tuple[str, int, int], dict[str, Array]]
+) -> str:
     reals, bytes_ = peak_rates()
     projection, readout = 784 * 1_024, 1_024 * 10
 
@@ -123,9 +134,7 @@ def describe_efficiency(results: dict[tuple[str, int, int], dict[str, Array]]) -
         return 1e6 * least / results[name, 1, 10_000]["srelm"][0]
 
     speedups = [
-        f"{results[name, 1, n_rows]['srelm'][0] / times['srelm'][0]:.2f}x ({name})"
-        for (name, n_threads, n_rows), times in results.items()
-        if (n_threads, n_rows) == (2, 10_000)
+        f"{gain_from_two_threads(case):.2f}x ({case.name})" for case in cases if 2 in case.threads
     ]
     return (
         f"One core peaks at {bytes_ / 1e9:.0f} billion multiply-adds a second on bytes and "
@@ -148,8 +157,8 @@ def format_row(name: str, n_rows: int, times: dict[str, Array]) -> list[str]:
 
 
 def run() -> str:
-    results = {}
-    for case in make_cases():
+    cases, results = make_cases(), {}
+    for case in cases:
         for n_threads in case.threads:
             runners = make_runners(case, n_threads)
             ours, *others = (runner(case.X[:2_000]) for runner in runners.values())
@@ -170,4 +179,4 @@ def run() -> str:
             if n_threads == wanted
         ]
         parts += [f"{title}:", table(["Case", "Rows", *RUNNERS], rows)]
-    return "\n\n".join([*parts, describe_efficiency(results)])
+    return "\n\n".join([*parts, describe_efficiency(cases, results)])
