@@ -21,7 +21,7 @@ from srelm.io import Dataset, load_dataset
 PEERS = ("scikit-learn", "onnxruntime", "hpelm", "scikit-elm")
 
 MODELS = [
-    *(SRELMClassifier(hidden="local", n_keep=size) for size in (250, 1_000, 2_000, 3_000)),
+    *(SRELMClassifier(hidden="local", n_keep=n) for n in (250, 1_000, 1_500, 2_000, 3_000)),
     *(SRELMClassifier(hidden="gaussian", n_hidden=4_000, n_keep=size) for size in (250, 1_000)),
     RELMClassifier(hidden="gaussian", n_hidden=4_000),
     *(RELMClassifier(hidden="conv", n_hidden=size) for size in (1_000, 2_500, 6_000)),
