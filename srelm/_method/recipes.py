@@ -83,7 +83,7 @@ class RecipeChooser:
         plain = Recipe(kind, settings.activation or "relu", scaling=columns.common())
         candidates = [plain]
         if settings.scale:
-            candidates.insert(0, replace(plain, scaling=columns.standard()))
+            candidates.insert(0, replace(plain, scaling=columns.standard(unit_flags=True)))
         if not settings.supervised:
             return candidates[0]
         if settings.scale and (squashed := columns.squashed()):

@@ -34,7 +34,7 @@ class Columns:
 
     @cached_property
     def _summary(self) -> Array:
-        """Each column's mean, standard deviation and range."""
+        """Each column's mean, standard deviation and range, and whether it has only two values."""
         shares = self._sample.weights / self._sample.weights.sum()
         parts = []
         for block in self._blocks():
@@ -43,7 +43,8 @@ class Columns:
             block /= np.where(extent > 0, extent, 1)  # Now in [0, 1], where no square overflows.
             mean = shares @ block
             deviation = np.sqrt(shares @ np.square(block - mean))
-            parts.append([low + mean * extent, deviation * extent, extent])
+            is_flag = ((block == 0) | (block == 1)).all(axis=0)
+            parts.append([low + mean * extent, deviation * extent, extent, is_flag])
         return np.hstack(parts)
 
     @property
@@ -55,10 +56,15 @@ class Columns:
         largest = max(np.abs(block).max() for block in self._blocks())
         return _scaling(np.zeros(self._n_features), np.full(self._n_features, largest))
 
-    def standard(self, centred: bool = True) -> Scaling:
-        """A scale for each column."""
-        mean, deviation, extent = self._summary
+    def standard(self, centred: bool = True, unit_flags: bool = False) -> Scaling:
+        """A scale for each column. With `unit_flags`, one of two values spans 1.
+
+        Standardised, a text column's hundred 0/1 features would outweigh a hundred numbers.
+        """
+        mean, deviation, extent, is_flag = self._summary
         size = np.maximum(deviation, extent / MAX_RANGE)
+        if unit_flags:
+            size = np.where(is_flag, extent, size)
         # A column that is constant in all the data is ignored, unless it can serve as an intercept.
         if self._is_partial or not centred:
             usual = np.median(size[size > 0]) if size.any() else 1
@@ -67,7 +73,7 @@ class Columns:
 
     def common(self, one_offset: bool = False) -> Scaling:
         """One scale for all columns, which suits pixels and embeddings."""
-        mean, deviation, _ = self._summary
+        mean, deviation = self._summary[:2]
         size = deviation.max() or 1.0
         size *= np.sqrt(np.mean(np.square(deviation / size))) or 1.0
         offset = np.full_like(mean, mean.mean()) if one_offset else mean
@@ -81,7 +87,7 @@ class Columns:
         long = furthest > LONG_TAIL * typical
         if not long.any():
             return None
-        standard = self.standard()
+        standard = self.standard(unit_flags=True)
         scale = np.where(long, 2 * _inverse(typical), standard.scale)
         return Scaling(np.where(long, medians, standard.offset), scale, long)
 

@@ -259,3 +259,10 @@ def test_progress_goes_to_standard_error_when_asked(capsys):
     SRELMClassifier(20, verbose=1).fit(X_WINE, Y_WINE)
     printed = capsys.readouterr()
     assert "Statistics" in printed.err and not printed.out
+
+
+def test_many_one_hot_columns_do_not_drown_the_numbers():
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(1_200, 3))
+    X = np.column_stack([Z * [1, 1, 1_000], np.eye(150)[rng.integers(150, size=len(Z))]])
+    assert held_out_score(SRELMRegressor(300), X, Z[:, 0] * Z[:, 1] + Z[:, 2]) > 0.9
