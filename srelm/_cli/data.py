@@ -69,6 +69,9 @@ _OPTIONS = {
     "decimal": click.option(
         "--decimal", type=click.Choice(".,"), help="The decimal mark.  [default: detected]"
     ),
+    "date_format": click.option(
+        "--date-format", metavar="FORMAT", help="Such as %d/%m/%Y.  [default: ISO 8601]"
+    ),
     "encoding": click.option(
         "--encoding", metavar="NAME", help="Such as cp1252 or utf-16.  [default: utf-8]"
     ),

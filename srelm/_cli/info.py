@@ -54,6 +54,9 @@ def describe(model: Model) -> Iterator[Field]:
     yield "Nodes", f"{layer.n_nodes:,} {layer.activation}{filters}"
     if "alpha" in training:
         yield "Alpha", _brief(training["alpha"])
+    if isinstance(score := training.get("held_out_score"), float):
+        figure = f"R2 {score:.3f}" if model.task == "regression" else f"accuracy {score:.1%}"
+        yield "Held out", f"{figure}, on the rows that chose the settings"
 
 
 def _describe_input(model: Model) -> Iterator[Field]:

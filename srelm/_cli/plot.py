@@ -63,7 +63,9 @@ def plot(model_path: Path, data: str | None, out: Path, suffix: str, options: Op
         else:
             save(display, name)
 
-    if data is not None:
+    if data is not None and estimator._model.task != "classification":
+        note(f"Left out mistakes.{suffix}. It needs a model that gives each row one class.")
+    elif data is not None:
         save(_find_mistakes(estimator, data, options).plot(), "mistakes")
 
 

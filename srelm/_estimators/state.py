@@ -41,6 +41,7 @@ class State:
             "plan": asdict(fit.report.plan),
             "alpha": fit.report.alpha,
             "n_samples": fit.report.n_rows,
+            "held_out_score": fit.report.held_out_score,
         }
         return Model(
             fit.network,

@@ -21,6 +21,10 @@ from srelm._statistics.task import Task
 from srelm._threads import count_threads
 
 _MIXED_LABELS = "y mixes labels of several types, or has missing labels."
+_RAW_COLUMNS = (
+    "The estimators take finite numbers. Text, dates and missing cells can be encoded by reading "
+    "the file with srelm.io.read_table, or by a ColumnTransformer in a Pipeline."
+)
 
 
 @contextmanager
@@ -77,7 +81,14 @@ def check_features(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
         X = X.reshape(len(X), -1)
     if np.ma.is_masked(X):
         raise ValueError("X has masked values. Fill them first.")
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr")
+    try:
+        X = validate_data(estimator, X, reset=reset, accept_sparse="csr")
+    except (TypeError, ValueError) as error:
+        if reset and hasattr(X, "columns"):
+            error.add_note(_RAW_COLUMNS)
+        elif getattr(X, "ndim", 2) > 2:
+            error.add_note("If the rows are images, give image_shape.")
+        raise
     given = getattr(estimator.hidden, "feature_names_in_", None) if reset else None
     names = getattr(estimator, "feature_names_in_", None)
     if given is not None and names is not None and list(given) != list(names):

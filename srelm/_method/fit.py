@@ -34,6 +34,7 @@ class Report:
     scores: Scores
     order: Array  # (n_pool,)
     sensitivities: Array | None  # (n_pool,), if the nodes were ranked
+    held_out_score: float | None = None  # accuracy or R^2, weighted as the rows are
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +118,7 @@ def _fit(pool: Pool, ridge: Ridge, folds: list[Fold], runtime: Runtime) -> Fit:
     plan, task = pool.plan, pool.task
     choice = Search(folds, plan, task, runtime).run() if folds else _guess(ridge, plan)
     calibration = None if task.kind == "regression" else _calibrate(pool, ridge, folds, choice)
+    score = _held_out_score(task, folds, choice, calibration)
     ranked_on_all_rows = bool(folds) and folds[0].ridge is ridge
     folds.clear()  # Their memory is needed below.
 
@@ -130,18 +132,29 @@ def _fit(pool: Pool, ridge: Ridge, folds: list[Fold], runtime: Runtime) -> Fit:
                 order = rank(ridge, plan.ranking, choice.alpha, choice.size).order
         nodes = order[: choice.size]
         network = solve_network(ridge, choice.alpha, nodes, pool.layer, task, calibration)
-    report = Report(plan, choice.alpha, ridge.n_rows, choice.scores, order, sensitivities)
+    report = Report(plan, choice.alpha, ridge.n_rows, choice.scores, order, sensitivities, score)
     return Fit(network, calibration, report)
 
 
 def _calibrate(pool: Pool, ridge: Ridge, folds: list[Fold], choice: Choice) -> Calibration:
     if not folds:
         return Calibration(np.ones_like(ridge.mean_y), np.zeros_like(ridge.mean_y))
-    Y = np.concatenate([fold.Y for fold in folds])
-    weights = np.concatenate([fold.weights for fold in folds])
     # Whoever gives alpha gets the ridge solution as it is.
     shift = pool.plan.fit_intercept and not pool.plan.alphas
-    return calibrate(np.concatenate(choice.outputs), Y, weights, pool.task, shift)
+    return calibrate(np.concatenate(choice.outputs), *_held_out_targets(folds), pool.task, shift)
+
+
+def _held_out_score(
+    task: Task, folds: list[Fold], choice: Choice, calibration: Calibration | None
+) -> float | None:
+    if not folds:
+        return None
+    outputs = np.concatenate(choice.outputs) + (calibration.offsets if calibration else 0)
+    return task.score(outputs, *_held_out_targets(folds))
+
+
+def _held_out_targets(folds: list[Fold]) -> tuple[Array, Array]:
+    return np.concatenate([f.Y for f in folds]), np.concatenate([f.weights for f in folds])
 
 
 def _guess(ridge: Ridge, plan: Plan) -> Choice:

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from numbers import Number
 from typing import Any
@@ -50,22 +51,34 @@ def as_number(cell: Any, decimal: str = ".") -> float | None:
         return None
 
 
-def as_days(cell: object) -> float | None:
-    """Days since 1970, if the cell is an ISO 8601 date. A time with no zone counts as UTC."""
+def as_days(cell: object, date_format: str | None = None) -> float | None:
+    """Days since 1970, if the cell is a date in this format or ISO 8601's. No zone means UTC."""
     text = as_text(cell)
-    if not _ISO_DATE.match(text):
-        return None
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return None
+    if date_format and isinstance(cell, str):
+        with suppress(ValueError):
+            return _days(datetime.strptime(text, date_format))
+    with suppress(ValueError):
+        return _days(datetime.fromisoformat(text)) if _ISO_DATE.match(text) else None
+    return None
+
+
+def is_date_format(text: object) -> bool:
+    """Whether `strptime` can read a year, at least, by this format."""
+    moment = datetime(2001, 2, 3, tzinfo=UTC)
+    with suppress(ValueError, re.error):
+        return isinstance(text, str) and datetime.strptime(moment.strftime(text), text).year == 2001
+    return False
+
+
+def _days(moment: datetime) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_IN_A_DAY
 
 
 class Vocabulary:
     """Finds a word in a list: as it is spelled, or else by the one entry that it could mean.
 
-    So "Petal_Width" finds "petal width" and 7.0 finds "007", while "a" and "A" can both be listed.
+    So "Petal_Width" finds "petal width", 7.0 finds "007" and 1 finds "True", while "a" and "A"
+    can both be listed.
     """
 
     def __init__(self, words: Iterable[object]) -> None:
@@ -88,4 +101,5 @@ def loosen(word: str) -> object:
     # Past 2**53, different codes would round to one float.
     if number is not None and math.fabs(number) < 2**53:
         return number
-    return _GAPS.sub("", unicodedata.normalize("NFKC", word).casefold())
+    letters = _GAPS.sub("", unicodedata.normalize("NFKC", word).casefold())
+    return {"false": 0.0, "true": 1.0}.get(letters, letters)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from srelm._model.cells import Vocabulary, as_days, as_number, as_text, is_missing
+from srelm._model.cells import Vocabulary, as_days, as_number, as_text, is_date_format, is_missing
 from srelm._model.network import Array
 
 KINDS = ("number", "date", "text")
@@ -24,9 +24,10 @@ MAX_PICTURE_VALUES = 2**20
 class CellError(ValueError):
     """A cell that does not suit its column. A reader of files adds the row's place in the file."""
 
-    def __init__(self, column: str, index: int, complaint: str) -> None:
+    def __init__(self, column: str, index: int, complaint: str, is_usual: bool = False) -> None:
         super().__init__(column, index, complaint)
         self.column, self.index, self.complaint = column, index, complaint
+        self.is_usual = is_usual  # whether most of the column's values are at fault too
 
     def __str__(self) -> str:
         return f"Column {self.column!r}, position {self.index}: {self.complaint}"
@@ -38,10 +39,15 @@ class Notation:
 
     decimal: str | None = None  # None if no cell showed it
     missing: tuple[str, ...] = ()  # beyond the usual spellings
+    date_format: str | None = None  # as for `strptime`, beside ISO 8601
 
     def __post_init__(self) -> None:
         _require(self.decimal in (None, ".", ","), "The decimal mark must be '.' or ','.")
         _require(_are_words(self.missing), "The spellings of a missing value must be text.")
+        _require(
+            self.date_format is None or is_date_format(self.date_format),
+            f"A date format must be like '%d/%m/%Y' or '%b %d, %Y', not {self.date_format!r}.",
+        )
 
     def word(self, cell: object) -> str:
         """The cell as text, which is empty if the value is missing."""
@@ -63,8 +69,11 @@ class Notation:
 
     def days(self, name: str, cells: Array) -> Array:
         """A column of dates as days since 1970, with NaN where a value is missing."""
-        cells = cells.astype(str) if cells.dtype.kind == "M" else cells
-        return self._parse(name, cells, as_days, "a date such as 2024-01-31")
+        form = self.date_format
+        if cells.dtype.kind == "M":
+            cells, form = cells.astype(str), None
+        wanted = f"a date of the form {form}" if form else "a date such as 2024-01-31"
+        return self._parse(name, cells, partial(as_days, date_format=form), wanted)
 
     def _parse(
         self, name: str, cells: Array, parse: Callable[[Any], float | None], wanted: str
@@ -73,11 +82,17 @@ class Notation:
         values = {cell: parse(cell) for cell in dict.fromkeys(column)}
         for cell, value in values.items():
             if value is None and self.word(cell):
-                raise self._refusal(name, cells, column.index(cell), wanted)
+                n_read = sum(value is not None for value in values.values())
+                n_filled = sum(bool(self.word(other)) for other in values)
+                is_usual = n_filled > max(2, 2 * n_read)
+                raise self._refusal(name, cells, column.index(cell), wanted, is_usual)
         return np.array([values[cell] for cell in column], dtype=float)  # None becomes NaN.
 
-    def _refusal(self, name: str, cells: Array, index: int, wanted: str) -> CellError:
-        return CellError(name, index, f"{as_text(cells[index])[:60]!r} is not {wanted}.")
+    def _refusal(
+        self, name: str, cells: Array, index: int, wanted: str, is_usual: bool = False
+    ) -> CellError:
+        complaint = f"{as_text(cells[index])[:60]!r} is not {wanted}."
+        return CellError(name, index, complaint, is_usual)
 
 
 @dataclass(frozen=True)
@@ -119,7 +134,7 @@ class Column:
         found = {cell: self._vocabulary.find(notation.word(cell)) for cell in set(column)}
         known = {cell: -1 if code is None else code for cell, code in found.items()}
         codes = np.fromiter(map(known.__getitem__, column), int, len(column))
-        out[codes >= 0, codes[codes >= 0]] = 1  # An unseen category is none of the known ones.
+        out[codes >= 0, codes[codes >= 0]] = 1  # A rare or unseen category is none of these.
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -248,8 +263,8 @@ def match_columns(wanted: Sequence[str], present: Sequence[Any]) -> list[Any]:
             matched.append(present[index])
     if absent:
         raise ValueError(
-            f"There is not exactly one column named {listing(absent)}. "
-            f"The columns are {listing(present)}."
+            f"These columns are needed, but missing or repeated: {listing(absent)}. "
+            f"The table has {listing(present)}."
         )
     return matched
 

@@ -1,6 +1,7 @@
 """Bring what callers pass to the kernels' form: a matrix of uint8, float32 or float64."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ def check_rows(X: Any, layer: Layer) -> Any:
         X = np.asarray(X)
     if X.dtype.kind not in "buifO":
         raise ValueError(f"X must hold real numbers, not {X.dtype}.")
+    if X.ndim < 2 and X.size and isinstance(X.flat[0], Mapping):
+        raise ValueError("X holds dicts. Pass named columns as a data frame.")
     if X.ndim < 2:
         raise ValueError(
             f"X must have a row for each sample, but has shape {X.shape}. "

@@ -35,6 +35,19 @@ class Task:
         """The (n, n_outputs) values that the network should give."""
         return np.ascontiguousarray(self.code(y)[:, self.outputs])
 
+    def score(self, outputs: Array, Y: Array, weights: Array) -> float | None:
+        """The weighted share of rows that are wholly right, or R^2 if the targets vary."""
+        shares = weights / weights.sum()
+        if self.kind == "regression":
+            residual, total = (
+                np.sum(shares @ np.square((Y - guess) / self.spread))
+                for guess in (outputs, shares @ Y)
+            )
+            return float(1 - residual / total) if np.ptp(Y, axis=0).any() and total else None
+        if self.kind == "classification" and self.n_columns > 2:
+            return float(shares @ (outputs.argmax(axis=1) == Y.argmax(axis=1)))
+        return float(shares @ ((outputs > 0) == (Y > 0)).all(axis=1))
+
     def weigh(self, y: Array, weights: Array) -> Array:
         """Each row's weight times that of its class, or the mean of its labels'."""
         if self.class_weights is None:

@@ -14,11 +14,13 @@ from srelm._model.network import Array
 EXAMINED_CELLS = 200
 ENOUGH_VOTES = 2
 FEW_VALUES = 10
+MIN_CATEGORY_ROWS = 3
 
 _DIGITS = r"\d(?:[\d.,'\s]*\d)?"
 _SIGNS = r"[-+<>~=()'\"%$€£¥₹\s\N{MINUS SIGN}\N{EN DASH}]*"
 _DECORATED_NUMBER = re.compile(f"{_SIGNS}{_DIGITS}{_SIGNS}")
 _MEASUREMENT = re.compile(rf"(?:[A-Z]{{3}} )?{_SIGNS}{_DIGITS}\s*(?:[^\d\s]{{1,8}}[23]?)?")
+_ID = re.compile(r"(?:(?<![^\W_])(?i:id)|(?<=[a-z])I[Dd])$")  # id, user_id, UserID
 _DATE = re.compile(
     r"(?:\d{1,4}([-/.])\d{1,2}\1\d{2,4}|\d{4}/\d\d?/\d|\d\d?[- ]\w{3,9}\.?[- ]\d{2,4}"
     r"|\w{3,9}\.? \d\d?, \d{4})(?:[ T].*)?"
@@ -29,23 +31,31 @@ def learn_column(name: str, cells: Array, notation: Notation, is_text: bool) -> 
     """The column's encoding, or the reason why it has nothing to teach."""
     if not is_text:
         try:
-            return _with_fill(name, "number", notation.numbers(name, cells))
+            values = notation.numbers(name, cells)
         except CellError as error:
             stray = error
+        else:
+            # New rows have ids beyond the range of these, where a model would give nonsense.
+            if _ID.search(name) and FEW_VALUES < len(values) == len(np.unique(values)):
+                return "it is named as an id, and no value repeats"
+            return _with_fill(name, "number", values)
     words: Counter[str] = Counter()
     for cell, count in Counter(cells.tolist()).items():
         words[notation.word(cell)] += count
     present = {word: count for word, count in words.items() if word}
     if not is_text:
-        if _mostly(present, lambda word: as_days(word) is not None or _DATE.fullmatch(word)):
+        form = notation.date_format
+        if _mostly(present, lambda word: as_days(word, form) is not None or _DATE.fullmatch(word)):
             return _with_fill(name, "date", notation.days(name, cells))
         # "1st" and "3 doors" are categories, but a column of many such values is a measurement.
         is_fine = len(present) > FEW_VALUES or _mostly(present, re.compile(r"\d[.,]\d").search)
         pattern = _MEASUREMENT if is_fine else _DECORATED_NUMBER
         if _mostly(present, lambda word: as_number(word) is not None or pattern.fullmatch(word)):
             raise stray
-        if len(present) > FEW_VALUES and max(present.values()) == 1:
-            return "no value occurs twice"
+    # Rare values are encoded as unseen ones will be, so that training shows what those mean.
+    least = MIN_CATEGORY_ROWS if len(present) > FEW_VALUES else 1
+    if 10 * sum(count for count in present.values() if count >= least) < sum(present.values()):
+        return "hardly any of its values repeat"
     if len(words) > MAX_CATEGORIES:
         raise ValueError(
             f"Column {name!r} has {len(words):,} different values, and the limit for a text "
@@ -53,7 +63,7 @@ def learn_column(name: str, cells: Array, notation: Notation, is_text: bool) -> 
         )
     if len(words) == 1:
         return "it has only one value" if present else "it is empty"
-    return Column(name, "text", categories=tuple(sorted(words)))
+    return Column(name, "text", categories=tuple(sorted(w for w in words if words[w] >= least)))
 
 
 def _with_fill(name: str, kind: str, values: Array) -> Column | str:

@@ -23,6 +23,7 @@ def read_table(
     missing: Sequence[str] = (),
     delimiter: str | None = None,
     decimal: str | None = None,
+    date_format: str | None = None,
     encoding: str | None = None,
     header: int | None = None,
     skip_rows: Sequence[int] = (),
@@ -51,6 +52,8 @@ def read_table(
         The character between cells. By default it is detected.
     decimal : {".", ","}, optional
         The decimal mark. By default it is detected.
+    date_format : str, optional
+        The form of dates that are not ISO 8601, as for `strptime`: "%d/%m/%Y", say.
     encoding : str, default="utf-8"
     header : int, optional
         The row that names the columns, counting from 1, or 0 for none. By default it is detected.
@@ -70,6 +73,7 @@ def read_table(
         missing=_as_tuple(missing),
         delimiter=delimiter,
         decimal=decimal,
+        date_format=date_format,
         encoding=encoding,
         header=header,
         skip_rows=tuple(skip_rows),

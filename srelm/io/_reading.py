@@ -29,6 +29,7 @@ class Options:
     missing: tuple[str, ...] = ()
     delimiter: str | None = None
     decimal: str | None = None
+    date_format: str | None = None
     encoding: str | None = None
     header: int | None = None
     skip_rows: tuple[int, ...] = ()

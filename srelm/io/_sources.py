@@ -32,6 +32,7 @@ COLUMN_OPTIONS = (
     "ids",
     "missing",
     "decimal",
+    "date_format",
     "image_shape",
 )
 TEXT_OPTIONS = ("delimiter", "encoding", "header", "skip_rows")

@@ -153,11 +153,7 @@ class Survey:
 
     def _learn_column(self, name: str) -> Column | str:
         table, sample = self._table, self._sample
-        header, cells, is_text = (
-            table.grid.header,
-            table.column(sample, name),
-            name in self._as_text,
-        )
+        header, cells = table.grid.header, table.column(sample, name)
         if header and name == table.names[0] and header[0].strip() in PANDAS_INDEX:
             return "it has no name of its own, and is taken for row labels"
         advice = (
@@ -165,10 +161,11 @@ class Survey:
             f"to leave it out, --drop {name!r}."
         )
         with table.locating(sample, advice=advice):
-            column = learn_column(name, cells, table.notation, is_text)
+            column = learn_column(name, cells, table.notation, name in self._as_text)
         if isinstance(column, Column) and column.kind == "number" and len(cells) > 20:
-            steps = np.diff(table.notation.numbers(name, cells[:50]))
-            if np.array_equal(steps, np.diff(sample.rows[:50])):
+            some = np.linspace(0, len(cells) - 1, 20, dtype=int)
+            steps = np.diff(table.notation.numbers(name, cells[some]))
+            if np.array_equal(steps, np.diff(sample.rows[some])):
                 note(f"{table.path}: {name!r} counts the rows. If it is an id, --drop {name!r}.")
         return column
 

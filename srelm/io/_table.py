@@ -32,7 +32,8 @@ class Table:
         self.names = self._name_columns(known)
         self._places = {name: place for place, name in enumerate(self.names)}
         missing = (*(known.notation.missing if known else ()), *map(as_text, options.missing))
-        self.notation = Notation(options.decimal, missing)
+        date_format = options.date_format or (known.notation.date_format if known else None)
+        self.notation = Notation(options.decimal, missing, date_format)
         is_alike = known and known.delimiter == self.delimiter
         self._presumed_decimal = known.notation.decimal if known and is_alike else None
 
@@ -97,7 +98,12 @@ class Table:
         except CellError as error:
             row = block.rows[error.index]
             message = f"Row {row}, column {error.column!r}: {error.complaint}"
-            if advise:
+            if advise and error.is_usual:
+                message += (
+                    " Nor are most of its values. For dates, give their form, as in --date-format "
+                    f"%d/%m/%Y. Numbers must be saved with no unit or currency sign.{advice}"
+                )
+            elif advise:
                 message += " Correct the cell, or name its text with --missing if it means no value"
                 skip = f", or leave out a row of units or notes with --skip-row {row}"
                 message += f"{skip if self.delimiter else ''}.{advice}"
@@ -150,6 +156,7 @@ def encode_for_model(
     numeric += [target] if target and is_quantity else []
     n_unlabelled = 0
     unseen: Counter[str] = Counter()
+    empty = [column.name for column in intake.columns if not column.categories]
     for block in table.blocks(numeric, intake.n_features):
         y = None
         if target:
@@ -161,9 +168,12 @@ def encode_for_model(
         for column, features in zip(intake.columns, intake.split(X), strict=True):
             if column.categories:
                 unseen[column.name] += len(X) - int(features.sum())
+        empty = [n for n in empty if not any(map(table.notation.word, table.column(block, n)))]
         yield Dataset(X, y, expected.image_shape, expected.intake, table.ids(block))
     for name, count in (+unseen).items():
-        note(f"{table.path}: rows whose {name!r} was not seen in training: {count:,}.")
+        note(f"{table.path}: rows whose {name!r} was rare or absent in training: {count:,}.")
+    if empty:
+        note(f"{table.path}: these columns are empty, and get their medians: {listing(empty)}.")
     table.note_unlabelled(target, n_unlabelled)
 
 

@@ -52,6 +52,17 @@ def test_training_says_what_it_used_and_repeats(srelm, table, model, tmp_path):
     assert (tmp_path / "again").read_bytes() == model.read_bytes()
 
 
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_info_gives_the_score_on_held_out_rows(srelm, tmp_path, n_classes):
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    y = X.sum(axis=1).astype(int) % n_classes if n_classes else X.prod(axis=1)
+    model = SRELMClassifier(30, random_state=0) if n_classes else RELMRegressor(30, random_state=0)
+    model.fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:]).save(tmp_path / "m")
+    score = model.score(X[200:], y[200:])
+    figure = f"accuracy {score:.1%}" if n_classes else f"R2 {score:.3f}"
+    assert figure in srelm("info", tmp_path / "m").stdout
+
+
 def test_flags_reach_the_estimator(srelm, table, tmp_path):
     flags = "--hidden gaussian --activation tanh --pool 20 --keep 7 --alpha .5 --alpha 2 --seed 3"
     srelm(
@@ -104,6 +115,7 @@ def test_regression(srelm, table, tmp_path):
     assert report["rmse"] == pytest.approx(metrics.root_mean_squared_error(*pair))
     assert report["mae"] == pytest.approx(metrics.mean_absolute_error(*pair))
     assert report["r2"] > 0.9
+    assert "R2 0.9" in srelm("info", tmp_path / "m").stdout
     assert (
         "needs a classifier" in srelm("predict", tmp_path / "m", table, "--proba", status=2).stderr
     )
@@ -178,7 +190,7 @@ def test_export(srelm, digits_model, tmp_path):
         ("train minst -o new", "minst: No such file or folder, and not one of digits"),
         ("train {table} -o nowhere/new --target absent", "nowhere/new: No such file"),
         ("train {table} -o {table}", "would destroy an input"),
-        ("train {table} -o new --target absent", "column named 'absent'"),
+        ("train {table} -o new --target absent", "missing or repeated: 'absent'"),
         ("train {table} -o new --digit", "--digit does not apply to a table"),
         ("train {table} -o new --image-shape 3x3", "has 4 features"),
         ("train {table} -o new --encoding klingon", "no text encoding"),

@@ -168,3 +168,14 @@ def test_ctrl_c_stops_a_fit_of_many_minutes(tmp_path):
             assert child.communicate(timeout=60)[0].strip() == b"5"
         finally:
             child.kill()
+
+
+@pytest.mark.parametrize("column", [["a", "b"], [1, None], pd.to_datetime(["2020", "2021"])])
+def test_a_frame_of_raw_columns_is_told_how_to_encode_them(column):
+    with pytest.raises((TypeError, ValueError), match="read_table"):
+        SRELMClassifier().fit(pd.DataFrame({"a": column, "b": [1.0, 2.0]}), [0, 1])
+
+
+def test_images_with_no_shape_are_told_to_give_it():
+    with pytest.raises(ValueError, match="give image_shape"):
+        SRELMClassifier().fit(np.ones((2, 3, 3)), [0, 1])

@@ -151,7 +151,7 @@ def test_forms_that_an_option_settles(write, trained, form):
         ("a b\n1 x\n2 y\n", "--delimiter"),
         ("1,5;2,5;x\n3,5;4,5;y\n", "--delimiter"),
         ("a,b\n" + "".join(f"{i % 7},{i / 3}\n" for i in range(30)), "--regression"),
-        ("a,b\n" + "".join(f"w{i // 2},{i % 2}\n" for i in range(4002)), "limit.*--drop 'a'"),
+        ("a,b\n" + "".join(f"w{i // 3},{i % 2}\n" for i in range(6003)), "limit.*--drop 'a'"),
         ("a,b\n" + "".join(f"1,w{i}\n" for i in range(10_001)), "more than 10,000 classes"),
     ],
     ids=lambda value: value[:24] if "\n" not in value else "",
@@ -224,9 +224,61 @@ def test_new_rows_are_matched_by_name(write, trained, caplog):
     assert new.X.tolist() == [[0, 0, 0, 5, 0.25], [1, 0, 0, 6, 1]]
     assert new.y is None
     assert new.ids["id"].tolist() == ["01", "02"]
-    assert "'City' was not seen in training: 1" in caplog.text
-    with pytest.raises(ValueError, match="column named 'income', 'rate'"):
+    assert "'City' was rare or absent in training: 1" in caplog.text
+    with pytest.raises(ValueError, match="missing or repeated: 'income', 'rate'"):
         read_table(write("city,x\nRom,1\n"), like=trained)
+
+
+def test_a_column_that_is_empty_in_new_rows_gets_a_note(write, trained, caplog):
+    read_table(write("city,income,rate\nKöln,,1\nKöln,NA,\n"), like=trained)
+    assert "are empty, and get their medians: 'income'." in caplog.text
+
+
+def test_rare_categories_are_encoded_as_unseen_ones(write, caplog):
+    towns = [*"abcdefghijk", "k", *"xyz" * 3]
+    rows = "".join(f"{town},name {chr(97 + i % 20)},{i % 2}\n" for i, town in enumerate(towns))
+    data = read_table(write("town,name,y\n" + rows))
+    assert data.intake.feature_names == ["town=x", "town=y", "town=z"]
+    assert data.X.sum(axis=1).tolist() == [0] * 12 + [1] * 9
+    assert "'name' is left out, because hardly any of its values repeat" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "is_left_out"),
+    [("Id", True), ("customer_id", True), ("CustomerID", True), ("paid", False), ("GRID", False)],
+)
+def test_numbers_that_are_named_ids_and_never_repeat_are_left_out(write, name, is_left_out):
+    def names(n_values):
+        rows = "".join(f"{7 * (i % n_values)},{i % 3},{i % 2}\n" for i in range(24))
+        return read_table(write(f"{name},x,y\n{rows}")).intake.names
+
+    assert names(24) == (["x"] if is_left_out else [name, "x"])
+    assert names(12) == [name, "x"]
+
+
+def test_true_and_false_match_one_and_zero(write):
+    trained = read_table(write("paid,y\nTrue,a\nFalse,b\n"))
+    assert read_table(write("paid,y\n1,a\n0,b\n"), like=trained).X.tolist() == trained.X.tolist()
+
+
+@pytest.mark.parametrize(
+    "form", ["%d/%m/%Y", "%m/%d/%y", "%b %d, %Y", "%Y-%d-%m", "%d.%m.%Y %H:%M"]
+)
+def test_a_date_format_is_asked_for_and_remembered(write, form):
+    dates = pd.to_datetime(["1970-01-14", "1970-02-01", "1970-01-25", "1970-01-30"])
+    days = [[13], [31], [24], [29]]
+    path = write("when,y\n" + "".join(f'"{day:{form}}",{day.month}\n' for day in dates))
+    with pytest.raises(ValueError, match="--date-format"):
+        read_table(path)
+    data = read_table(path, date_format=form)
+    assert data.X.tolist() == read_table(path, like=data).X.tolist() == days
+    assert data.intake.encode(pd.DataFrame({"when": dates})).tolist() == days
+
+
+@pytest.mark.parametrize("form", ["DD/MM/YYYY", "%Y%Y", "%Q"])
+def test_a_date_format_must_be_one(write, form):
+    with pytest.raises(ValueError, match="A date format must be like"):
+        read_table(write(CLEAN), date_format=form)
 
 
 def test_choosing_columns(write):

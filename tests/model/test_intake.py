@@ -82,7 +82,7 @@ def test_a_stray_cell_is_named(cell):
 def test_columns_are_matched_only_where_it_is_certain():
     assert match_columns(["a", "A", "b c"], ["A", "BC", "a"]) == ["a", "A", "BC"]
     for wanted, present in (["A", "a"], ["A"]), (["a"], ["a", "a"]), (["a"], ["b"]):
-        with pytest.raises(ValueError, match="not exactly one column named 'a'"):
+        with pytest.raises(ValueError, match="missing or repeated: 'a'"):
             match_columns(wanted, present)
 
 
