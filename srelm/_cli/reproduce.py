@@ -1,5 +1,6 @@
 """`srelm reproduce`."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -39,7 +40,8 @@ def reproduce(data: str, out: Path, quick: bool, threads: int | None) -> None:
         prepare_folder(out)
 
     click.echo(click.wrap_text(report.describe(chosen)))
-    results = experiment.run(train, test, chosen, Runtime(count_threads(threads), verbose=True))
+    runtime = Runtime(count_threads(threads), verbose=sys.stderr.isatty())
+    results = experiment.run(train, test, chosen, runtime)
     for table in report.tables(results):
         click.echo(f"\n{table.title}")
         echo_table([table.header, *table.rows])

@@ -300,9 +300,9 @@ def test_labels(write, caplog):
 
 def test_columns_with_nothing_to_teach(write, caplog):
     rows = "".join(f"{i},name {i},,ok,2024-01-{i + 1:02},{i % 2}\n" for i in range(30))
-    data = read_table(write("id,name,blank,same,day,kind\n" + rows))
+    data = read_table(write("line,name,blank,same,day,kind\n" + rows))
     assert data.X[1].tolist() == [1, 19_724]
-    assert "'id' counts the rows" in caplog.text
+    assert "'line' counts the rows" in caplog.text
     for name in "name", "blank", "same":
         assert f"'{name}' is left out" in caplog.text
 
