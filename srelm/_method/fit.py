@@ -117,8 +117,7 @@ def _fold(pool: Pool, ridge: Ridge, rows: Rows, precision: str) -> Fold:
 def _fit(pool: Pool, ridge: Ridge, folds: list[Fold], runtime: Runtime) -> Fit:
     plan, task = pool.plan, pool.task
     choice = Search(folds, plan, task, runtime).run() if folds else _guess(ridge, plan)
-    calibration = None if task.kind == "regression" else _calibrate(pool, ridge, folds, choice)
-    score = _held_out_score(task, folds, choice, calibration)
+    calibration, score = _judge(pool, ridge, folds, choice)
     ranked_on_all_rows = bool(folds) and folds[0].ridge is ridge
     folds.clear()  # Their memory is needed below.
 
@@ -136,25 +135,23 @@ def _fit(pool: Pool, ridge: Ridge, folds: list[Fold], runtime: Runtime) -> Fit:
     return Fit(network, calibration, report)
 
 
-def _calibrate(pool: Pool, ridge: Ridge, folds: list[Fold], choice: Choice) -> Calibration:
+def _judge(
+    pool: Pool, ridge: Ridge, folds: list[Fold], choice: Choice
+) -> tuple[Calibration | None, float | None]:
+    """The chosen model's calibration and its score, both from its held-out outputs."""
+    task, is_regression = pool.task, pool.task.kind == "regression"
     if not folds:
-        return Calibration(np.ones_like(ridge.mean_y), np.zeros_like(ridge.mean_y))
+        neutral = Calibration(np.ones_like(ridge.mean_y), np.zeros_like(ridge.mean_y))
+        return None if is_regression else neutral, None
+    outputs = np.concatenate(choice.outputs)
+    Y = np.concatenate([fold.Y for fold in folds])
+    weights = np.concatenate([fold.weights for fold in folds])
+    if is_regression:
+        return None, task.score(outputs, Y, weights)
     # Whoever gives alpha gets the ridge solution as it is.
     shift = pool.plan.fit_intercept and not pool.plan.alphas
-    return calibrate(np.concatenate(choice.outputs), *_held_out_targets(folds), pool.task, shift)
-
-
-def _held_out_score(
-    task: Task, folds: list[Fold], choice: Choice, calibration: Calibration | None
-) -> float | None:
-    if not folds:
-        return None
-    outputs = np.concatenate(choice.outputs) + (calibration.offsets if calibration else 0)
-    return task.score(outputs, *_held_out_targets(folds))
-
-
-def _held_out_targets(folds: list[Fold]) -> tuple[Array, Array]:
-    return np.concatenate([f.Y for f in folds]), np.concatenate([f.weights for f in folds])
+    calibration = calibrate(outputs, Y, weights, task, shift)
+    return calibration, task.score(outputs + calibration.offsets, Y, weights)
 
 
 def _guess(ridge: Ridge, plan: Plan) -> Choice:

@@ -68,11 +68,10 @@ def read_for_model(
         labels = match_classes(labels, expected.classes)
     for span, images in _load_batches(path, files, intake):
         if span.start == 0 and intake.on_black and border_level(images) > intake.white / 2:
-            is_mnist = intake.image_shape[:2] == DIGIT_SHAPE
-            note(
-                f"{path}: the background is light, but the model was trained on black ones."
-                + " For scans or photos of digits, give --digit." * is_mnist
-            )
+            message = f"{path}: the background is light, but the model was trained on black ones."
+            if intake.image_shape[:2] == DIGIT_SHAPE:
+                message += " For scans or photos of digits, give --digit."
+            note(message)
         X, y = images.reshape(len(images), -1), None if labels is None else labels[span]
         yield Dataset(X, y, intake.image_shape, intake, _ids(files[span]))
 
