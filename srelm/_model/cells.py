@@ -63,10 +63,11 @@ def as_days(cell: object, date_format: str | None = None) -> float | None:
 
 
 def is_date_format(text: object) -> bool:
-    """Whether `strptime` can read a year, at least, by this format."""
-    moment = datetime(2001, 2, 3, tzinfo=UTC)
-    with suppress(ValueError, re.error):
-        return isinstance(text, str) and datetime.strptime(moment.strftime(text), text).year == 2001
+    """Whether dates in this format have a year, and would not be read as numbers."""
+    if isinstance(text, str):
+        with suppress(ValueError, re.error):
+            example = datetime(2001, 2, 3, tzinfo=UTC).strftime(text)
+            return as_number(example) is None and datetime.strptime(example, text).year == 2001
     return False
 
 

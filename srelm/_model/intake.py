@@ -46,7 +46,8 @@ class Notation:
         _require(_are_words(self.missing), "The spellings of a missing value must be text.")
         _require(
             self.date_format is None or is_date_format(self.date_format),
-            f"A date format must be like '%d/%m/%Y' or '%b %d, %Y', not {self.date_format!r}.",
+            f"A date format must be like '%d/%m/%Y' or '%b %d, %Y', not {self.date_format!r}. "
+            "It needs a year, and its dates must not look like numbers.",
         )
 
     def word(self, cell: object) -> str:

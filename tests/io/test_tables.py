@@ -275,7 +275,7 @@ def test_a_date_format_is_asked_for_and_remembered(write, form):
     assert data.intake.encode(pd.DataFrame({"when": dates})).tolist() == days
 
 
-@pytest.mark.parametrize("form", ["DD/MM/YYYY", "%Y%Y", "%Q"])
+@pytest.mark.parametrize("form", ["DD/MM/YYYY", "%Y%Y", "%Q", "%d%m%Y", "%m.%Y"])
 def test_a_date_format_must_be_one(write, form):
     with pytest.raises(ValueError, match="A date format must be like"):
         read_table(write(CLEAN), date_format=form)
