@@ -114,7 +114,9 @@ class BaseELM(BaseEstimator):
                 X_val = check_features(self, X_val, reset=False)
                 validation = self._known_rows(targets, "y_val", X_val, y_val)
             fit, learner = learn(settings, task, source, validation, keep, runtime)
-            self._state = State(targets, self._feature_names(), runtime, learner, fit)
+            self._state = State(
+                targets, self._feature_names(), settings.image_shape, runtime, learner, fit
+            )
         return self
 
     def fit_batches(self, batches: Iterable[tuple[Any, ...]]) -> Self:
@@ -199,7 +201,7 @@ class BaseELM(BaseEstimator):
             settings = read_settings(self)
             settings.check_against(self.n_features_in_, targets.kind)
             learner = Learner(settings, targets.task(self._class_weight(), complete=False))
-            state = State(targets, self._feature_names(), runtime, learner)
+            state = State(targets, self._feature_names(), settings.image_shape, runtime, learner)
         learner, targets = _updatable(state), state.targets.merge(targets)
         check_unchanged(self, learner, state.targets)
         if targets is not state.targets:

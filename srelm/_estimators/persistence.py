@@ -88,6 +88,7 @@ def restore(cls: type[BaseEstimator], model: Model) -> BaseEstimator:
     estimator._state = State(
         Targets(model.task, n_columns, classes, model.flat),
         model.feature_names,
+        model.image_shape,
         read_runtime(estimator),
         _unpack(training["learner"]),
         Fit(model.network, _unpack(training["calibration"]), _unpack(training["report"])),

@@ -18,6 +18,7 @@ from srelm._serving.predictor import Predictor
 class State:
     targets: Targets
     feature_names: tuple[str, ...] | None
+    image_shape: tuple[int, ...] | None
     runtime: Runtime
     learner: Learner | None  # None if there are no statistics to update
     solved: Fit | None = None  # None until a prediction needs it
@@ -52,6 +53,7 @@ class State:
             self.feature_names,
             self.intake,
             summary,
+            self.image_shape,
         )
 
     def predictor(self, n_jobs: int | None) -> Predictor:

@@ -104,6 +104,7 @@ def _model_from_tree(tree: dict[str, Any]) -> Model:
         classes=labels_from_record,
         feature_names=_names_from_list,
         intake=intake_from_record,
+        image_shape=tuple,
     )
     # Types that a model has by construction, and a file only if it is sound.
     if type(model.flat) is not bool or type(model.training) is not dict:

@@ -1,5 +1,6 @@
 """A network, with what gives its inputs and outputs their meaning."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,6 +36,8 @@ class Model:
     training : dict
         The estimator's own record, which serving never reads: JSON values and numeric arrays,
         in lists and dicts to any depth.
+    image_shape : (height, width, channels) or None
+        The images that rows are. A convolution or an intake of pictures implies it.
     """
 
     network: Network
@@ -45,6 +48,7 @@ class Model:
     feature_names: tuple[str, ...] | None = None
     intake: Intake | None = None
     training: dict[str, Any] = field(default_factory=dict)
+    image_shape: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
         n_outputs = len(self.network.intercept)
@@ -63,3 +67,22 @@ class Model:
             raise ValueError("The feature names do not match the network's input.")
         if self.intake and self.intake.n_features != self.network.layer.n_features:
             raise ValueError("The intake does not match the network's input.")
+        object.__setattr__(self, "image_shape", self._agreed_image_shape())
+
+    def _agreed_image_shape(self) -> tuple[int, ...] | None:
+        layer, own = self.network.layer, self.image_shape
+        if own is not None and not (
+            len(own) == 3
+            and all(type(size) is int and size > 0 for size in own)
+            and math.prod(own) == layer.n_features
+        ):
+            raise ValueError(f"image_shape {own} does not match the network's input.")
+        stated = (
+            getattr(part, "image_shape", None) for part in (self, layer.convolution, self.intake)
+        )
+        shapes = {(*shape, 1)[:3] for shape in stated if shape}
+        if len(shapes) > 1:
+            raise ValueError(
+                f"The model and its intake disagree on the image shape: {sorted(shapes)}."
+            )
+        return shapes.pop() if shapes else None

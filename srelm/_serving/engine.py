@@ -148,11 +148,13 @@ class Projector:
 class Engine:
     """Computes a network's outputs without ever storing its hidden layer."""
 
-    def __init__(self, network: Network, n_threads: int) -> None:
+    def __init__(
+        self, network: Network, n_threads: int, image_shape: tuple[int, ...] | None = None
+    ) -> None:
         is_single = network.precision == "float32" and fits_float32(network.layer)
         self._cascade = cascade = _Cascade(network, PRECISIONS if is_single else ("float64",))
         self._n_threads = n_threads
-        self._row_shape = (network.layer.n_features,)
+        self._row_shape, self._image_shape = (network.layer.n_features,), image_shape
         self._n_outputs = len(network.coef)
         self._direct_rows = cascade.piece_rows
         if n_threads > 1:
@@ -168,7 +170,7 @@ class Engine:
         ):
             return finish(self._outputs(X, 0))
 
-        X = check_rows(X, self._cascade.layer)
+        X = check_rows(X, self._cascade.layer, self._image_shape)
         template = finish(np.empty((0, self._n_outputs)))
         results = np.empty((X.shape[0], *template.shape[1:]), template.dtype)
 

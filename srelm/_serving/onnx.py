@@ -257,12 +257,12 @@ def _portable_labels(classes: Array) -> Array:
 
 
 def _metadata(model: Model) -> dict[str, str]:
-    intake, convolution = model.intake, model.network.layer.convolution
+    intake = model.intake
     facts = {
         "task": model.task,
         "classes": None if model.classes is None else _portable_labels(model.classes).tolist(),
         "feature_names": getattr(intake, "feature_names", model.feature_names),
-        "image_shape": getattr(intake, "image_shape", convolution and convolution.image_shape),
+        "image_shape": model.image_shape,
         "intake": intake and intake.to_record(),
     }
     return {f"srelm.{key}": json.dumps(fact) for key, fact in facts.items() if fact is not None}

@@ -34,7 +34,7 @@ class Predictor:
     def __init__(self, model: Model, n_threads: int | None = 1) -> None:
         self._model = model
         self._requested_threads = n_threads
-        self._engine = Engine(model.network, count_threads(n_threads))
+        self._engine = Engine(model.network, count_threads(n_threads), model.image_shape)
         self.classes_ = model.classes
         self.n_features_in_ = model.network.layer.n_features
 

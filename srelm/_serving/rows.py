@@ -11,7 +11,7 @@ from srelm._model.network import Array, Layer
 KERNEL_DTYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
 
 
-def check_rows(X: Any, layer: Layer) -> Any:
+def check_rows(X: Any, layer: Layer, image_shape: tuple[int, ...] | None = None) -> Any:
     """X as an array or CSR matrix of the layer's rows. Its values are not read yet."""
     if hasattr(X, "tocsr"):
         X = X.tocsr() if X.ndim == 2 else X
@@ -32,13 +32,11 @@ def check_rows(X: Any, layer: Layer) -> Any:
         raise ValueError(
             f"X of shape {X.shape} has {width} features, but the model needs {layer.n_features}."
         )
-    if X.ndim > 2 and layer.convolution:
-        image_shape = layer.convolution.image_shape
-        if X.shape[1:] not in (image_shape, image_shape[:2]):
-            raise ValueError(
-                f"X holds images of shape {X.shape[1:]}, but the model needs "
-                f"(height, width, channels) = {image_shape}."
-            )
+    if X.ndim > 2 and image_shape and X.shape[1:] not in (image_shape, image_shape[:2]):
+        raise ValueError(
+            f"X holds images of shape {X.shape[1:]}, but the model needs "
+            f"(height, width, channels) = {image_shape}."
+        )
     return X
 
 

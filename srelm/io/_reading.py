@@ -56,24 +56,14 @@ class Expectation:
 
     @classmethod
     def of_model(cls, model: Model) -> Self:
-        layer = model.network.layer
-        shape = layer.convolution.image_shape if layer.convolution else _given_shape(model)
+        n_features = model.network.layer.n_features
         classes = model.classes if model.task == "classification" else None
-        return cls(layer.n_features, model.intake, classes, shape, model.feature_names)
+        return cls(n_features, model.intake, classes, model.image_shape, model.feature_names)
 
     @classmethod
     def of_dataset(cls, data: Dataset) -> Self:
         classes = None if data.y is None or data.y.dtype.kind == "f" else np.unique(data.y)
         return cls(data.X.shape[1], data.intake, classes, data.image_shape)
-
-
-def _given_shape(model: Model) -> tuple[int, ...] | None:
-    """The estimator's `image_shape`. A model file holds a tuple as the items of a record."""
-    try:
-        shape = model.training["params"]["image_shape"]
-        return tuple(map(int, shape["items"] if isinstance(shape, dict) else shape))
-    except (KeyError, TypeError, ValueError):
-        return None
 
 
 def progress(source: object, unit: str, total: int | None = None) -> Any:

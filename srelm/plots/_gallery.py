@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from srelm._model.intake import PictureIntake
 from srelm._model.network import Array
 from srelm.plots._display import model_of
 
@@ -19,8 +18,8 @@ def image_shape_of(estimator: Any, given: Sequence[int] | None) -> tuple[int, ..
     """The shape of the images that the estimator's rows are, or None if they are not images."""
     model = model_of(estimator)
     if given is None:
-        known = model.intake if isinstance(model.intake, PictureIntake) else estimator
-        return None if known.image_shape is None else tuple(known.image_shape)
+        shape = model.image_shape
+        return shape[:2] if shape and shape[2] == 1 else shape
     n_features = model.network.layer.n_features
     if len(given) not in (2, 3) or min(given) < 1 or math.prod(given) != n_features:
         raise ValueError(

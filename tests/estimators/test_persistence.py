@@ -8,6 +8,7 @@ from sklearn.datasets import load_iris
 import srelm
 from srelm import HiddenLayer, RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor
 from srelm._model.file import read_model, write_model
+from srelm._model.intake import PictureIntake
 
 X, Y = load_iris(return_X_y=True, as_frame=True)
 ATTRIBUTES = "alpha_ n_hidden_ coef_ intercept_ alphas_ sizes_ score_surface_ validation_scores_"
@@ -34,6 +35,31 @@ def test_an_estimator_comes_back_whole(model, y, tmp_path):
     assert loaded.predict(X).shape == np.shape(y)
     assert_array_equal(loaded.predict(X), model.predict(X))
     assert_array_equal(srelm.Predictor.load(tmp_path / "m.srelm").predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "intake"),
+    [
+        ("fit", {"hidden": "local", "image_shape": (4, 5, 3)}, None),
+        ("partial_fit", {"hidden": "pairs", "image_shape": (4, 5, 3)}, None),
+        ("fit", {}, PictureIntake((4, 5, 3))),
+    ],
+)
+def test_a_saved_model_knows_the_shape_of_its_images(method, settings, intake, tmp_path):
+    images, path = np.random.default_rng(0).random((len(Y), 4, 5, 3)), tmp_path / "m.srelm"
+    rows, model = images.reshape(len(Y), -1), RELMClassifier(20, **settings)
+    getattr(model, method)(rows, Y).save(path, intake=intake)
+    srelm.load(path).save(path)
+    predictor = srelm.Predictor.load(path)
+    assert_array_equal(predictor.predict(images), model.predict(rows))
+    with pytest.raises(ValueError, match=r"\(height, width, channels\) = \(4, 5, 3\)"):
+        predictor.predict(images.transpose(0, 3, 1, 2))
+
+
+def test_an_intake_of_other_images_is_refused(tmp_path):
+    model = RELMClassifier(20, image_shape=(1, 4)).fit(X, Y)
+    with pytest.raises(ValueError, match="disagree on the image shape"):
+        model.save(tmp_path / "m.srelm", intake=PictureIntake((2, 2)))
 
 
 def test_given_nodes_are_saved_for_the_next_fit(tmp_path):

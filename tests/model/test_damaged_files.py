@@ -127,6 +127,8 @@ def test_false_claims_are_refused_without_allocating(data, message, path):
         (lambda model: model.update(feature_names="abcdefghijkl"), "list of strings"),
         (lambda model: model.update(classes=[1, 2, 3]), "classes is given twice"),
         (lambda model: model.update(intake={"pictures": {"image_shape": [2, 2]}}), "The intake"),
+        (lambda model: model.update(image_shape=[2, 2, 1]), "image_shape .* does not match"),
+        (lambda model: model.update(image_shape=[-4, -3, 1]), "image_shape .* does not match"),
     ],
 )
 def test_an_inconsistent_model_is_named(edit, message, path):
