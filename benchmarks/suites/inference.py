@@ -24,7 +24,7 @@ from srelm.io import load_dataset
 
 PEERS = ("onnxruntime",)
 
-BATCHES = (1, 16, 64, 1_024, 10_000)
+BATCHES = (1, 3, 16, 64, 1_024, 10_000)
 RUNNERS = ("srelm", "NumPy float64", "NumPy float32", "ONNX Runtime float32", "ONNX Runtime int8")
 N_ROUNDS, SECONDS_A_ROUND = 3, 0.03
 BENCHMARKS = Path(__file__).parents[1]

@@ -106,7 +106,8 @@ def test_a_row_does_not_depend_on_its_batch(kind, precision):
         X[::7] /= 3
         runner = Engine(replace(network, precision=precision), 1)
         whole = runner.map(np.copy, X)
-        for span in (slice(0, 1), slice(1, 2), slice(3, 8), slice(5, 22), slice(380, 415)):
+        every_height = [slice(n, 2 * n) for n in range(1, engine.TILE_ROWS + 2)]
+        for span in (slice(0, 1), *every_height, slice(380, 415)):
             np.testing.assert_array_equal(runner.map(np.copy, X[span]), whole[span])
 
 

@@ -3,7 +3,7 @@
 
 #include "generic/prelude.h"
 
-enum { LANES = 32 / sizeof(real), PANEL_VECS = 2, TILE_ROWS = 6, SHORT_ROWS = 2 };
+enum { LANES = 32 / sizeof(real), PANEL_VECS = 2, TILE_ROWS = 6, READOUT_ROWS = 2 };
 
 typedef BY_PRECISION(__m256, __m256d) vec;
 #define OP(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)

@@ -4,7 +4,7 @@
 #include "generic/prelude.h"
 
 /* 12 x 2 sums fill the registers as 6 x 4 would, but a narrow panel has more zeros to skip. */
-enum { LANES = 64 / sizeof(real), PANEL_VECS = 2, TILE_ROWS = 12, SHORT_ROWS = 4 };
+enum { LANES = 64 / sizeof(real), PANEL_VECS = 2, TILE_ROWS = 12, READOUT_ROWS = 4 };
 
 typedef BY_PRECISION(__m512, __m512d) vec;
 #define OP(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)

@@ -4,7 +4,7 @@
 
 #include "generic/prelude.h"
 
-enum { LANES = 16 / sizeof(real), PANEL_VECS = 4, TILE_ROWS = 4, SHORT_ROWS = 2 };
+enum { LANES = 16 / sizeof(real), PANEL_VECS = 4, TILE_ROWS = 4, READOUT_ROWS = 2 };
 
 typedef BY_PRECISION(float32x4_t, float64x2_t) vec;
 #define OP(name, ...) BY_PRECISION(name##_f32(__VA_ARGS__), name##_f64(__VA_ARGS__))

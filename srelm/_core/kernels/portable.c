@@ -18,8 +18,8 @@ typedef BY_PRECISION(uint32_t, uint64_t) vec_bits VECTOR;
 enum {
     LANES = sizeof(vec) / sizeof(real),
     PANEL_VECS = LANES > 1 ? 2 : 4, /* A tile is this many vectors of nodes wide, */
-    TILE_ROWS = LANES > 1 ? 4 : 2,  /* and this many rows high, */
-    SHORT_ROWS = 2                  /* or a multiple of this divisor at a batch's end. */
+    TILE_ROWS = LANES > 1 ? 4 : 2,  /* and up to this many rows high. */
+    READOUT_ROWS = 2                /* The readout takes this many rows at once. */
 };
 
 #define RETURN_LANES(type, value)                            \

@@ -119,18 +119,19 @@ INLINE void affine_strip(const int on_bytes, const int n_rows, const srelm_affin
 }
 
 /* The height of the next tile, when this many rows are left. */
-INLINE int tile_height(ptrdiff_t n_rows) {
-    return n_rows < SHORT_ROWS ? 1 : (int)smaller(TILE_ROWS, n_rows - n_rows % SHORT_ROWS);
-}
+INLINE int tile_height(ptrdiff_t n_rows) { return (int)smaller(TILE_ROWS, n_rows); }
 
+/* Each height has code of its own, so that a batch's last rows share one pass over the weights. */
 INLINE void affine_strip_of(const int on_bytes, int height, const srelm_affine *map,
                             const affine_rows *rows, ptrdiff_t first, ptrdiff_t last) {
-    _Static_assert(TILE_ROWS <= 3 * SHORT_ROWS, "Every height of a tile needs a case.");
-    if (height == TILE_ROWS) affine_strip(on_bytes, TILE_ROWS, map, rows, first, last);
-    else if (TILE_ROWS > 2 * SHORT_ROWS && height == 2 * SHORT_ROWS)
-        affine_strip(on_bytes, 2 * SHORT_ROWS, map, rows, first, last);
-    else if (height == SHORT_ROWS) affine_strip(on_bytes, SHORT_ROWS, map, rows, first, last);
-    else affine_strip(on_bytes, 1, map, rows, first, last);
+    _Static_assert(TILE_ROWS <= 12, "Every height of a tile needs a case.");
+#define HEIGHT(n) \
+    if (n <= TILE_ROWS && height == n) affine_strip(on_bytes, n, map, rows, first, last)
+    /* clang-format off */
+    HEIGHT(1); HEIGHT(2); HEIGHT(3); HEIGHT(4); HEIGHT(5); HEIGHT(6);
+    HEIGHT(7); HEIGHT(8); HEIGHT(9); HEIGHT(10); HEIGHT(11); HEIGHT(12);
+    /* clang-format on */
+#undef HEIGHT
 }
 
 /* Nodes [first, last), which are whole panels, of a tile's height of rows. */

@@ -49,9 +49,7 @@ OUTLINE void gather_patches(const srelm_plan *plan, const convolution *c, ptrdif
 }
 
 static void filter_patches(const srelm_plan *plan, const convolution *c) {
-    /* Spare rows complete the last tile. */
-    const ptrdiff_t n_rows = round_up(c->n_spots, SHORT_ROWS);
-    for (ptrdiff_t spot = 0; spot < n_rows; spot += tile_height(n_rows - spot)) {
+    for (ptrdiff_t spot = 0; spot < c->n_spots; spot += TILE_ROWS) {
         const affine_rows rows = {
             .u = c->patches + spot * c->patch_stride,
             .u_stride = c->patch_stride,
@@ -60,7 +58,7 @@ static void filter_patches(const srelm_plan *plan, const convolution *c) {
             .h_stride = c->n_padded,
             .floor = 0,
         };
-        apply_affine(&plan->filters, &rows, tile_height(n_rows - spot), 0, c->n_padded);
+        apply_affine(&plan->filters, &rows, tile_height(c->n_spots - spot), 0, c->n_padded);
     }
 }
 

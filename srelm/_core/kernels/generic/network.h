@@ -70,11 +70,10 @@ static workspace lay_out(const srelm_plan *plan, ptrdiff_t n_rows, arena *from) 
     if (plan->place) w.hidden_row = take(from, plan->nodes.n_nodes, sizeof *w.hidden_row);
     if (plan->filters.n_nodes) {
         convolution c = measure_convolution(plan);
-        const ptrdiff_t n_spots = round_up(c.n_spots, SHORT_ROWS),
-                        n_words = count_words(&plan->filters);
+        const ptrdiff_t n_words = count_words(&plan->filters);
         c.image = take(from, plan->n_features * c.item_size + PIECE, 1);
-        c.patches = take(from, n_spots, (size_t)c.patch_stride);
-        c.responses = take(from, n_spots * c.n_padded, sizeof(real));
+        c.patches = take(from, c.n_spots, (size_t)c.patch_stride);
+        c.responses = take(from, c.n_spots * c.n_padded, sizeof(real));
         c.pooled = take(from, c.n_down * c.n_across * c.n_padded, sizeof(real));
         c.every_step = take(from, n_words, sizeof(uint64_t));
         if (c.every_step) memset(c.every_step, 0xff, (size_t)n_words * sizeof(uint64_t));
@@ -140,7 +139,7 @@ static void compute_block(const srelm_plan *plan, const workspace *w, ptrdiff_t 
     if (plan->n_outputs) memset(out, 0, (size_t)(n_rows * plan->n_outputs) * sizeof(double));
     for (ptrdiff_t first = 0; first < n_padded; first += w->chunk_nodes) {
         const ptrdiff_t last = smaller(n_padded, first + w->chunk_nodes);
-        for (ptrdiff_t row = 0; row < n_rows; row += tile_height(n_rows - row)) {
+        for (ptrdiff_t row = 0; row < n_rows; row += TILE_ROWS) {
             const int height = tile_height(n_rows - row);
             compute_hidden(plan, w, row, height, first, last);
             if (plan->n_outputs) {

@@ -16,11 +16,11 @@ typedef struct {
 INLINE void readout_tile(const int n_rows, const int n_outputs, const readout *job, ptrdiff_t row,
                          ptrdiff_t output) {
     const real *h = job->h + row * job->h_stride, *coef = job->coef + output * job->coef_stride;
-    vec sums[SHORT_ROWS][READOUT_OUTPUTS];
+    vec sums[READOUT_ROWS][READOUT_OUTPUTS];
     UNROLL (r, n_rows)
         UNROLL (o, n_outputs) sums[r][o] = vec_splat(0);
     for (ptrdiff_t node = 0; node < job->n_nodes; node += LANES) {
-        vec values[SHORT_ROWS];
+        vec values[READOUT_ROWS];
         UNROLL (r, n_rows) values[r] = vec_load(h + r * job->h_stride + node);
         UNROLL (o, n_outputs) {
             const vec weights = vec_load(coef + o * job->coef_stride + node);
@@ -40,7 +40,7 @@ INLINE void readout_strip(const int n_rows, const readout *job, ptrdiff_t row) {
 }
 
 OUTLINE void add_readout(const readout *job, int height) {
-    if (height == 1) readout_strip(1, job, 0);
-    else
-        for (int row = 0; row < height; row += SHORT_ROWS) readout_strip(SHORT_ROWS, job, row);
+    int row = 0;
+    for (; row + READOUT_ROWS <= height; row += READOUT_ROWS) readout_strip(READOUT_ROWS, job, row);
+    for (; row < height; row++) readout_strip(1, job, row);
 }
