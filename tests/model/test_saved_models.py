@@ -1,5 +1,7 @@
-"""Files that earlier versions wrote still give the answers that they gave then."""
+"""Files and pickles that releases wrote still give the answers that they gave then."""
 
+import hashlib
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +10,11 @@ import pytest
 from srelm import Predictor, load
 
 SAVED = Path(__file__).with_name("saved")
-each_model = pytest.mark.parametrize(
-    "path", sorted(SAVED.glob("*.srelm")), ids=lambda path: path.stem
-)
+FILES, PICKLES = sorted(SAVED.glob("*.srelm")), sorted(SAVED.glob("*.pickle"))
+
+
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.stem)
 
 
 def expectations(path):
@@ -19,26 +23,60 @@ def expectations(path):
 
 
 def assert_close(actual, expected):
+    actual = np.asarray(actual)
     assert actual.shape == expected.shape
     if expected.dtype.kind == "f":
-        np.testing.assert_allclose(actual, expected, atol=1e-4 * np.abs(expected).max())
+        np.testing.assert_allclose(actual, expected, atol=1e-4 * np.nanmax(np.abs(expected)))
     else:
         assert actual.tolist() == expected.tolist()
 
 
-@each_model
-@pytest.mark.parametrize("read", [Predictor.load, load], ids=["Predictor", "estimator"])
-def test_it_predicts_as_it_did(path, read):
-    model, expected = read(path), expectations(path)
+def assert_as_it_was(model, expected):
     X = expected["X"]
+    if "hidden" in expected:
+        assert_close(model.transform(X), expected["hidden"])
+        return
     assert_close(model.predict(X), expected["prediction"])
     if "probabilities" in expected:
         assert_close(model.predict_proba(X), expected["probabilities"])
         assert_close(model.decision_function(X).reshape(len(X), -1), expected["outputs"])
+    if isinstance(model, Predictor):
+        return
+    for name in filter(lambda name: name.endswith("_"), expected):
+        assert_close(getattr(model, name), expected[name])
+    if "updated" in expected:
+        model.partial_fit(X, expected["y"])
+        assert_close(getattr(model, "decision_function", model.predict)(X), expected["updated"])
 
 
-@each_model
-def test_its_export_to_onnx_does_too(path, tmp_path):
+def test_no_saved_model_has_been_remade():
+    pinned = dict(line.split()[::-1] for line in (SAVED / "SHA256SUMS").read_text().splitlines())
+    found = [*FILES, *PICKLES, *SAVED.glob("*.npz")]
+    assert {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in found} == pinned
+
+
+@each(FILES)
+@pytest.mark.parametrize("read", [Predictor.load, load], ids=["Predictor", "estimator"])
+def test_a_file_opens_whole(path, read):
+    assert_as_it_was(read(path), expectations(path))
+
+
+@each(FILES)
+def test_a_file_survives_being_saved_again(path, tmp_path):
+    expected = expectations(path)
+    load(path).save(tmp_path / "m.srelm", statistics="updated" in expected)
+    assert_as_it_was(load(tmp_path / "m.srelm"), expected)
+
+
+@each(PICKLES)
+@pytest.mark.parametrize("again", [False, True])
+def test_a_pickle_opens_whole(path, again):
+    model = pickle.loads(path.read_bytes())
+    assert_as_it_was(pickle.loads(pickle.dumps(model)) if again else model, expectations(path))
+
+
+@each(FILES)
+def test_its_export_to_onnx_predicts_as_it_did(path, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     Predictor.load(path).export_onnx(tmp_path / "m.onnx")
     session, expected = onnxruntime.InferenceSession(tmp_path / "m.onnx"), expectations(path)
@@ -47,10 +85,13 @@ def test_its_export_to_onnx_does_too(path, tmp_path):
         assert_close(session.run([name], {"X": X})[0], expected[name])
 
 
-def test_a_table_is_encoded_as_it_was():
+@pytest.mark.parametrize("pickled", [False, True])
+def test_a_table_is_encoded_as_it_was(pickled):
     pandas = pytest.importorskip("pandas")
     cells = {"cask": ["steel", None], "bottled": ["1970-02-01", "1971-01-01"], "hue": [0.5, None]}
     model = Predictor.load(SAVED / "table.srelm")
+    if pickled:
+        model = pickle.loads((SAVED / "pickled-predictor.pickle").read_bytes())
     features = np.array([[0.5, 31, 0, 1, 0], [1, 365, 0, 0, 1]])
     assert_close(
         model.decision_function(pandas.DataFrame(cells)), model.decision_function(features)
