@@ -17,7 +17,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.harness import DOCS
-from srelm._serving.engine import kernel_name
+from srelm._kernel import current_kernel
 from srelm._threads import count_threads
 
 SUITES = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "suites")])]
@@ -38,7 +38,7 @@ def describe_machine(peers: tuple[str, ...], n_cores: int) -> str:
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", *peers))
     return (
         f"<sub>{cpu['brand_raw']} (family {cpu.get('family')}, model {cpu.get('model')}), "
-        f"{n_cores} cores, kernel `{kernel_name()}`, {', '.join(sorted(blas))}; "
+        f"{n_cores} cores, kernel `{current_kernel().name}`, {', '.join(sorted(blas))}; "
         f"Python {platform.python_version()}, {packages}.</sub>"
     )
 
@@ -49,7 +49,7 @@ def run_suite(name: str) -> None:
     text = f"{suite.run()}\n\n{describe_machine(suite.PEERS, n_cores)}"
     print(text)
     page = DOCS / "benchmarks.md"
-    before, own_place = page.read_text("utf-8"), f"{name} {kernel_name()}"
+    before, own_place = page.read_text("utf-8"), f"{name} {current_kernel().name}"
     place = own_place if f"<!-- {own_place} -->" in before else name
     block = re.compile(f"(?<=<!-- {place} -->\n).*?(?=<!-- /{place} -->)", re.DOTALL)
     written, n_blocks = block.subn(lambda _: text + "\n", before)

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from benchmarks.harness import timed
-from srelm._model.network import Array
+from srelm._typing import Array
 from srelm.io import load_dataset
 
 CACHE = Path(__file__).parents[1] / "build" / "peers"

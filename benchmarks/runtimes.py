@@ -13,8 +13,9 @@ import numpy as np
 import onnxruntime
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from srelm._model.network import Array, Network
+from srelm._model.network import Network
 from srelm._threads import spans
+from srelm._typing import Array
 
 Runner = Callable[[Array], Array]
 
@@ -33,13 +34,14 @@ class Dense:
     @classmethod
     def of(cls, network: Network) -> Self:
         """The same network with its scaling folded into the weights, so that it costs nothing."""
-        layer = network.layer
-        weights, bias = layer.weights.T, layer.bias
-        if scaling := layer.scaling:
+        (block,), (readout,) = network.layer.blocks, network.exits
+        nodes = block.nodes
+        weights, bias = nodes.weights.T, nodes.bias
+        for scaling in block.stages:
             assert not scaling.squashed.any()
             weights = weights * scaling.scale[:, None]
-            bias = bias - layer.gain * (scaling.offset @ weights)
-        return cls(weights, layer.gain, bias, layer.activation, network.coef.T, network.intercept)
+            bias = bias - nodes.gain * (scaling.offset @ weights)
+        return cls(weights, nodes.gain, bias, nodes.activation, readout.coef.T, readout.intercept)
 
     def reals(self, dtype: str) -> list[Array]:
         arrays = (self.weights * self.gain, self.bias, self.coef, self.intercept)

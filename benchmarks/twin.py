@@ -1,9 +1,19 @@
-"""A network in plain NumPy: the tests' oracle for the kernels, and a speed baseline."""
+"""A network in plain NumPy: the tests' oracle for the kernels and for ONNX."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from srelm._model.network import Array, Convolution, Layer, Network
+from srelm._model.network import (
+    AffineNodes,
+    Block,
+    ColumnNodes,
+    Convolution,
+    Layer,
+    Network,
+    RadialNodes,
+    Scaling,
+)
+from srelm._typing import Array
 
 ACTIVATIONS = {
     "identity": lambda a: a,
@@ -11,32 +21,69 @@ ACTIVATIONS = {
     "sigmoid": lambda a: 0.5 + 0.5 * np.tanh(a / 2),
     "tanh": np.tanh,
     "cosine": np.cos,
-    "rbf": lambda a: np.exp(np.minimum(a, 0)),
 }
 
 
-def convolve(convolution: Convolution, Z: Array) -> Array:
-    size, pool, stride = convolution.filters.shape[1], convolution.pool, convolution.stride
-    patches = sliding_window_view(Z.reshape(-1, *convolution.image_shape), (size, size), (1, 2))
-    maps = np.tensordot(patches, convolution.filters.astype(float), ((4, 5, 3), (1, 2, 3)))
-    maps = np.maximum(maps + convolution.bias, 0)
-    windows = sliding_window_view(maps, (pool, pool), (1, 2))[:, ::stride, ::stride]
-    return np.sqrt(windows.mean(axis=(4, 5))).reshape(len(Z), -1)
+def scaling(stage: Scaling, X: Array) -> Array:
+    Z = (X[:, stage.columns] - stage.offset) * stage.scale
+    return np.where(stage.squashed, np.arcsinh(Z), Z)
+
+
+def convolution(stage: Convolution, Z: Array) -> Array:
+    size, window, stride, border = stage.size, stage.window, stage.stride, (stage.padding,) * 2
+    images = np.pad(Z.reshape(-1, *stage.image_shape), ((0, 0), border, border, (0, 0)))
+    patches = sliding_window_view(images, (size, size), (1, 2))
+    maps = np.tensordot(patches, stage.filters.astype(float), ((4, 5, 3), (1, 2, 3)))
+    maps = np.maximum(maps + stage.bias, 0)
+    sums = sliding_window_view(maps, (window, window), (1, 2))[:, ::stride, ::stride].sum((4, 5))
+    if stage.byte_scale is None:
+        return np.sqrt(sums / window**2).reshape(len(Z), -1)
+    levels = np.rint(np.sqrt(sums.astype(np.float32) * stage.byte_scale))
+    return np.minimum(levels, 255).astype(float).reshape(len(Z), -1)
+
+
+def affine(nodes: AffineNodes, U: Array) -> Array:
+    A = nodes.gain * (U @ nodes.weights.T.astype(float)) + nodes.bias
+    return ACTIVATIONS[nodes.activation](A)
+
+
+def radial(nodes: RadialNodes, U: Array) -> Array:
+    return np.exp(np.minimum(affine(nodes.affine, U) - (U**2 @ nodes.metric)[:, None], 0))
+
+
+def columns(nodes: ColumnNodes, U: Array) -> Array:
+    return ACTIVATIONS[nodes.activation](nodes.gain * U[:, nodes.columns] + nodes.bias)
+
+
+PARTS = {part.__name__: part for part in (scaling, convolution, affine, radial, columns)}
+
+
+def block_outputs(block: Block, X: Array) -> Array:
+    values = np.asarray(X, dtype=float)
+    for part in block.parts:
+        values = PARTS[part.TYPE](part, values)
+    return values
 
 
 def hidden(layer: Layer, X: Array) -> Array:
-    U = np.asarray(X, dtype=float)
-    if layer.scaling:
-        U = (U - layer.scaling.offset) * layer.scaling.scale
-        U = np.where(layer.scaling.squashed, np.arcsinh(U), U)
-    if layer.convolution:
-        U = convolve(layer.convolution, U)
-    A = U[:, layer.columns] if layer.weights is None else U @ layer.weights.T.astype(float)
-    A = layer.gain * A + layer.bias
-    if layer.metric is not None:
-        A -= (U**2 @ layer.metric)[:, None]
-    return ACTIVATIONS[layer.activation](A)
+    return np.hstack([block_outputs(block, X) for block in layer.blocks])[:, layer.places]
+
+
+def gaps(Y: Array) -> Array:
+    return np.abs(Y[:, 0]) if Y.shape[1] == 1 else np.ptp(np.sort(Y)[:, -2:], axis=1)
+
+
+def every_exit(network: Network, X: Array) -> Array:
+    """The outputs of each exit, for every row."""
+    H = hidden(network.layer, X)
+    return np.array([H[:, each.nodes] @ each.coef.T + each.intercept for each in network.exits])
+
+
+def exits_taken(network: Network, X: Array) -> Array:
+    pairs = zip(network.exits, every_exit(network, X), strict=True)
+    stops = [gaps(Y) > (-1 if each.threshold is None else each.threshold) for each, Y in pairs]
+    return np.argmax(stops, axis=0)
 
 
 def outputs(network: Network, X: Array) -> Array:
-    return hidden(network.layer, X) @ network.coef.T + network.intercept
+    return every_exit(network, X)[exits_taken(network, X), np.arange(len(X))]

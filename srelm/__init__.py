@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from srelm import _format_1_pickles
+
 if TYPE_CHECKING:
     from srelm._estimators.classifiers import RELMClassifier, SRELMClassifier
     from srelm._estimators.loading import load
@@ -30,6 +32,8 @@ _HOMES = {
     "SRELMRegressor": "_estimators.regressors",
     "load": "_estimators.loading",
 }
+
+_format_1_pickles.stand_in_for_lost_modules()
 
 
 def __getattr__(name: str) -> Any:

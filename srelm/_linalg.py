@@ -17,8 +17,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from srelm._core import blas
-from srelm._model.network import Array
 from srelm._threads import for_each, spans
+from srelm._typing import Array
 
 # The orders at which one call of dposv gains from threads, and is still safe and brief.
 THREADED_DPOSV = range(768, 8192 + 1)

@@ -10,6 +10,9 @@ class Runtime:
     n_threads: int = 1
     verbose: bool = False
 
+    def quiet(self) -> "Runtime":
+        return Runtime(self.n_threads)
+
     def progress(self, stage: str, unit: str, total: int | None = None) -> tqdm:
         """A progress bar on standard error, which stays silent unless `verbose`."""
         return _Bar(desc=stage, unit=f" {unit}", total=total, disable=not self.verbose, leave=False)

@@ -1,4 +1,4 @@
-"""The one thread pool, for work that drops the GIL.
+"""The one set of threads, for work that drops the GIL.
 
 OpenMP is no option: libgomp hangs in a forked child, and macOS has none.
 """
@@ -11,14 +11,14 @@ from numbers import Integral
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-Task = TypeVar("Task")
+Item = TypeVar("Item")
 
 
 def count_threads(requested: int | None) -> int:
     """Turn `n_jobs` or `n_threads` into a count: None is all allowed cores, -2 all but one.
 
     The allowance follows the CPU affinity and `OMP_NUM_THREADS`, which joblib and Dask set in
-    their workers so that nested pools do not oversubscribe the machine.
+    their workers so that nested threads do not oversubscribe the machine.
     """
     if requested is not None and (not isinstance(requested, Integral) or requested == 0):
         raise ValueError(f"The thread count must be None or a non-zero integer, not {requested!r}.")
@@ -32,14 +32,14 @@ def count_threads(requested: int | None) -> int:
     return max(1, allowed + 1 + (requested or -1))
 
 
-def for_each(work: Callable[[Task], object], tasks: Iterable[Task], n_threads: int) -> None:
-    """Call `work` on every task, on up to `n_threads` threads, the caller's among them.
+def for_each(work: Callable[[Item], object], items: Iterable[Item], n_threads: int) -> None:
+    """Call `work` on every item, on up to `n_threads` threads, the caller's among them.
 
-    An error or Ctrl-C drops the tasks that have not begun, and is raised once the others end.
+    An error or Ctrl-C drops the items that have not begun, and is raised once the others end.
     """
-    queue: SimpleQueue[Task] = SimpleQueue()
-    for task in tasks:
-        queue.put(task)
+    queue: SimpleQueue[Item] = SimpleQueue()
+    for item in items:
+        queue.put(item)
     stopped = False
 
     def drain() -> None:
@@ -47,14 +47,14 @@ def for_each(work: Callable[[Task], object], tasks: Iterable[Task], n_threads: i
         try:
             while not stopped:
                 try:
-                    task = queue.get_nowait()
+                    item = queue.get_nowait()
                 except Empty:
                     return
-                work(task)
+                work(item)
         finally:
             stopped = True
 
-    helpers = [_pool().submit(drain) for _ in range(min(n_threads, queue.qsize()) - 1)]
+    helpers = [_executor().submit(drain) for _ in range(min(n_threads, queue.qsize()) - 1)]
     try:
         drain()
     finally:
@@ -71,9 +71,9 @@ def spans(total: int, step: int) -> list[slice]:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def _executor() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="srelm")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child has none of the threads.
+    os.register_at_fork(after_in_child=_executor.cache_clear)  # A child has none of the threads.

@@ -47,7 +47,7 @@ def case(request):
     y = np.arange(n_rows + 277) % n_classes
     X = rng.normal(size=(n_classes, n_features))[y] / 2 + rng.normal(size=(len(y), n_features))
     layer = HiddenLayer(n_nodes, hidden="uniform", scale=False, random_state=0).fit(X)
-    H = baseline.hidden(X, layer.layer_.weights, layer.layer_.bias)
+    H = baseline.hidden(X, *weights_and_bias(layer))
     Y = baseline.targets(y, np.arange(n_classes))
     train, val = slice(n_rows), slice(n_rows, None)
     problem = baseline.Problem(H[train], Y[train], H[val], Y[val])
@@ -101,7 +101,7 @@ def test_the_papers_fit_on_mnist(real_data):
     mnist = load_dataset(real_data / "mnist")
     X, y = mnist.X[:1500] / 255, mnist.y[:1500]
     layer = HiddenLayer(2800, hidden="uniform", scale=False, random_state=0).fit(X)
-    H = baseline.hidden(X, layer.layer_.weights, layer.layer_.bias)
+    H = baseline.hidden(X, *weights_and_bias(layer))
     Y = baseline.targets(y, np.arange(10))
     problem = baseline.Problem(H[:1000], Y[:1000], H[1000:], Y[1000:])
     model = Case(X[:1000], y[:1000], X[1000:], y[1000:], layer, problem).fit(SRELMClassifier, 2**7)
@@ -111,3 +111,8 @@ def test_the_papers_fit_on_mnist(real_data):
     scores = baseline.score_prefixes(problem.take(order), 2**7, sizes)
     assert_array_equal(model.node_order_, order)
     assert_allclose(model.validation_scores_[sizes - 1], scores, atol=1e-12)
+
+
+def weights_and_bias(layer):
+    nodes = layer.layer_.blocks[0].nodes
+    return nodes.weights, nodes.bias

@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 from benchmarks import peers
 from benchmarks.harness import table, timed
 from srelm import RELMClassifier, SRELMClassifier
-from srelm._model.network import Array
+from srelm._typing import Array
 from srelm.io import Dataset, load_dataset
 
 PEERS = ("scikit-learn",)

@@ -13,7 +13,7 @@ import psutil
 from PIL import Image
 
 from benchmarks.harness import data_folder, table
-from srelm._model.network import Array
+from srelm._typing import Array
 from srelm.io import load_dataset
 
 PEERS = ("scikit-learn", "pandas", "pillow", "duckdb")

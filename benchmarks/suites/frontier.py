@@ -15,7 +15,7 @@ from benchmarks import peers, runtimes
 from benchmarks.harness import IMAGES, table, timed
 from benchmarks.runtimes import Dense, Runner, faster_way, time_calls
 from srelm import Predictor, RELMClassifier, SRELMClassifier
-from srelm._model.network import Array
+from srelm._typing import Array
 from srelm.io import Dataset, load_dataset
 
 PEERS = ("scikit-learn", "onnxruntime", "hpelm", "scikit-elm")

@@ -16,10 +16,11 @@ from benchmarks import runtimes
 from benchmarks.harness import table, timed
 from benchmarks.runtimes import Dense, Runner, faster_way, time_calls
 from srelm import Predictor, RELMClassifier
+from srelm._kernel import current_kernel
 from srelm._model.model import Model
-from srelm._model.network import Array
-from srelm._serving.engine import kernel_name
+from srelm._model.network import Convolution
 from srelm._serving.onnx import to_onnx
+from srelm._typing import Array
 from srelm.io import load_dataset
 
 PEERS = ("onnxruntime",)
@@ -64,7 +65,7 @@ def make_cases() -> list[Case]:
 
 
 def make_runners(case: Case, n_threads: int) -> dict[str, Runner]:
-    if case.model.network.layer.convolution:
+    if any(isinstance(stage, Convolution) for stage in case.model.network.layer.stages):
         exported = runtimes.in_onnx_runtime(to_onnx(case.model), n_threads, "prediction")
         return {
             "srelm": Predictor(case.model, n_threads).predict,
@@ -104,11 +105,12 @@ def measure(runners: dict[str, Runner], X: Array, n_rows: int, n_threads: int) -
 
 def peak_rates() -> tuple[float, float]:
     """Multiply-adds a second that one core can do at best, in float32 and in bytes."""
-    source = kernel_name().removesuffix("_vnni").removesuffix("_dot")
+    source = current_kernel().name.removesuffix("_vnni").removesuffix("_dot")
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder) / "peak"
         flags = ["-O2", "-march=native", f"-I{BENCHMARKS.parent / 'srelm/_core/kernels'}"]
         flags += [f'-DKERNEL_SOURCE="{source}.c"', "-DSRELM_BITS=32", "-DSRELM_ROUTINES=unused"]
+        flags += ["-DSRELM_VNNI"] * current_kernel().name.endswith("_vnni")
         compiler = os.environ.get("CC", "cc")
         subprocess.run([compiler, *flags, BENCHMARKS / "peak.c", "-o", program, "-lm"], check=True)
         reals, bytes_ = map(float, subprocess.check_output([program]).split())

@@ -13,12 +13,12 @@ from benchmarks.baseline import Array, Problem
 from benchmarks.harness import IMAGES, Result, data_folder, table, timed
 from benchmarks.memory import in_new_process
 from srelm import RELMClassifier, SRELMClassifier
-from srelm._model.network import Layer
+from srelm._model.network import AffineNodes
 from srelm._paper import experiment, figures, report
 from srelm._paper.grids import draw_pool
 from srelm._paper.protocol import FULL, PUBLISHED, Protocol, Sample
 from srelm._runtime import Runtime
-from srelm._serving.engine import byte_gram_available
+from srelm._statistics.byte_products import byte_gram_available
 from srelm._threads import count_threads
 from srelm.io import Dataset, load_dataset
 
@@ -51,7 +51,7 @@ def run(protocol: Protocol = FULL, n_rows: int = 60_000, n_nodes: int = 4_000) -
     figures.runs(results).savefig(IMAGES / "paper-runs.png")
 
     sample = protocol.draw(train, test, experiment.SEARCH_SEED)
-    large = large_fits(draw_pool(sample, n_nodes).layer, sample.seed, n_rows)
+    large = large_fits(draw_pool(sample, n_nodes).layer.blocks[0].nodes, sample.seed, n_rows)
     comparisons = [*one_fit(sample), *grids(sample, results), *large]
     header = ["Work", "NumPy's way", "NumPy, s", "srelm, s", "Ratio", "Outcome"]
     return "\n\n".join(
@@ -73,10 +73,10 @@ def one_fit(sample: Sample) -> list[Comparison]:
     """Steps 1 to 5, from pixels to the pruned readout."""
     model = SRELMClassifier.from_paper(N_NODES, ALPHA, random_state=sample.seed)
     ours, _ = typical(lambda: model.fit(sample.X, sample.y, None, sample.X_val, sample.y_val))
-    layer = draw_pool(sample, N_NODES).layer
+    nodes = draw_pool(sample, N_NODES).layer.blocks[0].nodes
 
     def rank() -> Problem:
-        problem = pose(sample, layer)
+        problem = pose(sample, nodes)
         return problem.take(baseline.rank(problem.H, problem.Y, ALPHA))
 
     ranking, ranked = typical(rank)
@@ -113,7 +113,9 @@ def grids(sample: Sample, results: experiment.Results) -> list[Comparison]:
     ours = results.search_times["RELM"] + results.search_times["SRELM"]
     scores = np.array([results.grids[method].accuracy[rows] for method in ("RELM", "SRELM")])
 
-    posing, problem = typical(partial(pose, sample, draw_pool(sample, sizes[-1]).layer))
+    posing, problem = typical(
+        partial(pose, sample, draw_pool(sample, sizes[-1]).layer.blocks[0].nodes)
+    )
     refitting, refitted = timed(
         lambda: [grid(problem, alphas, sizes) for grid in (baseline.relm_grid, baseline.srelm_grid)]
     )
@@ -140,15 +142,15 @@ def grids(sample: Sample, results: experiment.Results) -> list[Comparison]:
     ]
 
 
-def large_fits(layer: Layer, seed: int, n_rows: int) -> list[Comparison]:
+def large_fits(nodes: AffineNodes, seed: int, n_rows: int) -> list[Comparison]:
     """RELM from byte pixels to the readout, on the same nodes, each in a process of its own."""
-    (theirs, their_score), their_peak = in_new_process(partial(fit_numpy, layer, n_rows))
+    (theirs, their_score), their_peak = in_new_process(partial(fit_numpy, nodes, n_rows))
     comparisons = []
     for precision in ("auto", "uint8") if byte_gram_available() else ("auto",):
-        fit = partial(fit_srelm, layer.n_nodes, precision, seed, n_rows)
+        fit = partial(fit_srelm, len(nodes), precision, seed, n_rows)
         (ours, our_score, used), our_peak = in_new_process(fit)
         setting = f"default precision ({used})" if precision == "auto" else f'`precision="{used}"`'
-        work = f"RELM fit, {n_rows:,} rows, {layer.n_nodes:,} nodes, {setting}"
+        work = f"RELM fit, {n_rows:,} rows, {len(nodes):,} nodes, {setting}"
         outcome = (
             f"test accuracy {our_score:.2%} (NumPy {their_score:.2%}), "
             f"peak memory {our_peak / 1e9:.2f} GB (NumPy {their_peak / 1e9:.2f})"
@@ -170,9 +172,9 @@ def fit_srelm(n_nodes: int, precision: str, seed: int, n_rows: int) -> tuple[flo
     return seconds, model.score(test.X, test.y), model.plan_["precision"]
 
 
-def fit_numpy(layer: Layer, n_rows: int) -> tuple[float, float]:
+def fit_numpy(nodes: AffineNodes, n_rows: int) -> tuple[float, float]:
     train, test = mnist("train"), mnist("test")
-    hidden = partial(baseline.hidden, weights=layer.weights.astype(float), biases=layer.bias)
+    hidden = partial(baseline.hidden, weights=nodes.weights.astype(float), biases=nodes.bias)
     targets = partial(baseline.targets, classes=np.unique(train.y))
     seconds, beta = timed(
         lambda: baseline.readout(hidden(train.X[:n_rows] / 255), targets(train.y[:n_rows]), ALPHA)
@@ -180,12 +182,12 @@ def fit_numpy(layer: Layer, n_rows: int) -> tuple[float, float]:
     return seconds, baseline.accuracy(hidden(test.X / 255) @ beta, targets(test.y))
 
 
-def pose(sample: Sample, layer: Layer) -> Problem:
-    weights, classes = layer.weights.astype(float), np.unique(sample.y)
+def pose(sample: Sample, nodes: AffineNodes) -> Problem:
+    weights, classes = nodes.weights.astype(float), np.unique(sample.y)
     return Problem(
-        baseline.hidden(sample.X, weights, layer.bias),
+        baseline.hidden(sample.X, weights, nodes.bias),
         baseline.targets(sample.y, classes),
-        baseline.hidden(sample.X_val, weights, layer.bias),
+        baseline.hidden(sample.X_val, weights, nodes.bias),
         baseline.targets(sample.y_val, classes),
     )
 

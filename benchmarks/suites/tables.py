@@ -21,7 +21,7 @@ from sklearn.svm import SVC, SVR
 
 from benchmarks.harness import data_folder, table, timed
 from srelm import SRELMClassifier, SRELMRegressor
-from srelm._model.network import Array
+from srelm._typing import Array
 
 PEERS = ("scikit-learn",)
 NAMES = ("letter", "phoneme", "satimage", "segment", "spambase", "vehicle", "vowel", "wdbc")

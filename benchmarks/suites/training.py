@@ -14,7 +14,7 @@ from benchmarks import peers
 from benchmarks.harness import table, timed
 from benchmarks.memory import in_new_process
 from srelm import HiddenLayer, RELMClassifier, SRELMClassifier
-from srelm._model.network import Array
+from srelm._typing import Array
 from srelm.io import load_dataset
 
 PEERS = ("hpelm", "scikit-elm", "dask")

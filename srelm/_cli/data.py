@@ -107,7 +107,7 @@ def reading_options(*extras: str) -> Callable[[Command], Command]:
 
 def read_data(model: Model, data: str, options: Options, *, labelled: bool) -> Iterator[Dataset]:
     """DATA in batches, as the model needs it. `y` holds the model's own classes where it can."""
-    if labelled and model.task != "classification" and len(model.network.intercept) > 1:
+    if labelled and model.task != "classification" and model.network.n_outputs > 1:
         raise ValueError("The model has several targets, and DATA can give only one.")
     return read_for_model(data, Expectation.of_model(model), options, labelled)
 

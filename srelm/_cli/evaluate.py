@@ -1,6 +1,7 @@
 """`srelm evaluate`."""
 
 import json
+import warnings
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,10 +12,10 @@ import numpy as np
 
 from srelm._cli.data import model_argument, read_data, reading_options, threads_option
 from srelm._cli.messages import echo_fields, echo_table
+from srelm._model.encoders import listing
 from srelm._model.file import read_model
-from srelm._model.intake import listing
-from srelm._model.network import Array
 from srelm._serving.predictor import Predictor
+from srelm._typing import Array
 from srelm.io._labels import check_class_count
 from srelm.io._reading import Options, naming, note
 
@@ -53,19 +54,18 @@ def evaluate(
 
 
 def _score_regression(outcomes: Outcomes) -> dict[str, Any]:
-    n_samples, origin, sums = 0, None, np.zeros(4)
-    for truth, predicted in outcomes:
-        # Measured from one of its values, a target with a large offset keeps its variance.
-        origin = next(iter(truth.astype(float)), None) if origin is None else origin
-        errors, spread = predicted - truth, truth - (origin or np.float64(0))
-        sums += np.sum([errors**2, np.abs(errors), spread**2, spread], axis=1)
-        n_samples += len(truth)
-    if not n_samples or not np.isfinite(sums).all():
-        raise ValueError("It has no answers to compare with, or they are not finite.")
-    squared, absolute, spread_squared, shift = (sums / n_samples).tolist()
-    variance = spread_squared - shift**2
-    r2 = 1 - squared / variance if variance > 0 else None
-    return {"n_samples": n_samples, "r2": r2, "rmse": squared**0.5, "mae": absolute}
+    from sklearn import metrics
+
+    truth, predicted = np.hstack([np.empty((2, 0)), *(np.array(pair, float) for pair in outcomes)])
+    with np.errstate(over="ignore", invalid="ignore"):
+        if not len(truth) or not np.isfinite(np.square([truth, predicted]).sum()):
+            raise ValueError("It has no answers to compare with, or they are not finite.")
+    return {
+        "n_samples": len(truth),
+        "r2": metrics.r2_score(truth, predicted) if np.ptp(truth) else None,
+        "rmse": metrics.root_mean_squared_error(truth, predicted),
+        "mae": metrics.mean_absolute_error(truth, predicted),
+    }
 
 
 def _show_regression(report: dict[str, Any]) -> None:
@@ -95,25 +95,38 @@ def _score_classes(outcomes: Outcomes, classes: list[Any]) -> dict[str, Any]:
         )
     if unknown:
         note(f"The model does not have the classes {unknown}, so their rows count as mistakes.")
-    (true, chosen), counts = np.transpose(list(pairs)), np.array(list(pairs.values()))
-    hits, actual, claimed = (
-        np.bincount(index, weights, len(labels))
-        for index, weights in ((true, counts * (true == chosen)), (true, counts), (chosen, counts))
+    return _report_classes(pairs, labels)
+
+
+def _report_classes(pairs: Counter[tuple[int, int]], labels: list[Any]) -> dict[str, Any]:
+    """From how often each true class met each prediction, both given by their place in `labels`."""
+    from sklearn import metrics
+
+    (true, chosen), counts, every = (
+        np.transpose(list(pairs)),
+        list(pairs.values()),
+        range(len(labels)),
     )
+    # With an entry for each pair rather than each row, classes look suspiciously many.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        accuracy = metrics.accuracy_score(true, chosen, sample_weight=counts)
+        *figures, supports = metrics.precision_recall_fscore_support(
+            true, chosen, labels=every, sample_weight=counts, zero_division=np.nan
+        )
+    precision, recall, f1 = np.where(np.isnan(figures), None, figures).tolist()
     confusions = [(i, j, n) for (i, j), n in pairs.most_common() if i != j][:N_CONFUSIONS]
-    every = range(len(labels))
     is_small = len(labels) <= MAX_JSON_MATRIX
     return {
-        "n_samples": int(actual.sum()),
-        "accuracy": hits.sum() / actual.sum(),
-        "balanced_accuracy": np.mean(hits[actual > 0] / actual[actual > 0]),
+        "n_samples": pairs.total(),
+        "accuracy": accuracy,
+        "balanced_accuracy": np.nanmean(figures[1]),
         "classes": [
             {
                 "label": label,
-                "n_samples": int(actual[i]),
-                "precision": _ratio(hits[i], claimed[i]),
-                "recall": _ratio(hits[i], actual[i]),
-                "f1": _ratio(2 * hits[i], actual[i] + claimed[i]),
+                "n_samples": int(supports[i]),
+                "precision": precision[i],
+                "recall": recall[i],
+                "f1": f1[i],
             }
             for i, label in enumerate(labels)
         ],
@@ -122,10 +135,6 @@ def _score_classes(outcomes: Outcomes, classes: list[Any]) -> dict[str, Any]:
         ],
         "confusion_matrix": [[pairs[i, j] for j in every] for i in every] if is_small else None,
     }
-
-
-def _ratio(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
 
 
 def _show_classes(report: dict[str, Any]) -> None:

@@ -8,10 +8,12 @@ import click
 
 from srelm._cli.data import model_argument
 from srelm._cli.messages import echo_fields
+from srelm._kernel import current_kernel
+from srelm._model.encoders import KINDS, PictureEncoder, TableEncoder, listing
 from srelm._model.file import read_model
-from srelm._model.intake import KINDS, PictureIntake, TableIntake, listing
 from srelm._model.model import Model
-from srelm._serving.engine import kernel_name
+from srelm._model.network import Convolution, Layer
+from srelm._typing import Record
 
 Field = tuple[str, object]
 
@@ -21,14 +23,14 @@ Field = tuple[str, object]
 def info(model_path: Path) -> None:
     """Show what a model takes, how it was fitted, and the kernel that runs it here."""
     model = read_model(model_path)
-    network, plan = model.network, model.training.get("plan")
-    weights = network.layer.weights
-    stored = "" if weights is None else f"{weights.dtype} weights, "
+    network, plan = model.network, _report(model).get("plan")
+    parts = [part for block in network.layer.blocks for part in block.parts]
+    stored = "int8 weights, " if any(part.takes_bytes for part in parts) else ""
     echo_fields(
         [
             *describe(model),
             ("File", f"{model_path}, {model_path.stat().st_size:,} bytes"),
-            ("Kernel", f"{kernel_name()} ({stored}{network.precision} arithmetic)"),
+            ("Kernel", f"{current_kernel().name} ({stored}{network.precision} arithmetic)"),
         ]
     )
     if isinstance(plan, dict) and plan:
@@ -39,39 +41,48 @@ def info(model_path: Path) -> None:
 
 
 def describe(model: Model) -> Iterator[Field]:
-    layer, intake, training = model.network.layer, model.intake, model.training
-    rows = f", fitted on {n:,} rows" if isinstance(n := training.get("n_samples"), int) else ""
+    encoder, training, report = model.encoder, model.training, _report(model)
+    rows = f", fitted on {n:,} rows" if isinstance(n := report.get("n_samples"), int) else ""
     yield "Model", f"{training.get('estimator', 'network')}{rows}"
-    if isinstance(intake, TableIntake) and intake.target:
-        yield "Target", repr(intake.target)
+    if isinstance(encoder, TableEncoder) and encoder.target:
+        yield "Target", repr(encoder.target)
     if model.classes is None or model.task != "classification":
-        yield "Task", f"{model.task}, outputs: {len(model.network.intercept)}"
+        yield "Task", f"{model.task}, outputs: {model.network.n_outputs}"
     else:
         yield "Classes", f"{len(model.classes):,}: {listing(model.classes, 12)}"
     yield from _describe_input(model)
-    convolution = layer.convolution
-    filters = f", after {len(convolution.filters)} filters" if convolution else ""
-    yield "Nodes", f"{layer.n_nodes:,} {layer.activation}{filters}"
-    if "alpha" in training:
-        yield "Alpha", _brief(training["alpha"])
-    if isinstance(score := training.get("held_out_score"), float):
+    yield "Nodes", _describe_nodes(model.network.without_early_exits().layer)
+    if "alpha" in report:
+        yield "Alpha", _brief(report["alpha"])
+    if isinstance(score := report.get("held_out_score"), float):
         figure = f"R2 {score:.3f}" if model.task == "regression" else f"accuracy {score:.1%}"
         yield "Held out", f"{figure}, on the rows that chose the settings"
 
 
+def _report(model: Model) -> Record:
+    report = model.training.get("report")
+    return report if isinstance(report, dict) else {}
+
+
+def _describe_nodes(layer: Layer) -> str:
+    n_filters = sum(len(stage.filters) for stage in layer.stages if isinstance(stage, Convolution))
+    filters = f", after {n_filters} filters" if n_filters else ""
+    return f"{layer.n_nodes:,} {layer.activation}{filters}"
+
+
 def _describe_input(model: Model) -> Iterator[Field]:
-    intake = model.intake
-    if isinstance(intake, PictureIntake):
-        redrawn = ", redrawn from scans of digits" if intake.digit else ""
-        yield "Input", f"images of {' x '.join(map(str, intake.image_shape))}{redrawn}"
+    encoder = model.encoder
+    if isinstance(encoder, PictureEncoder):
+        redrawn = ", redrawn from scans of digits" if encoder.digit else ""
+        yield "Input", f"images of {' x '.join(map(str, encoder.image_shape))}{redrawn}"
         return
-    yield "Input", f"{model.network.layer.n_features:,} features"
-    if intake is None:
+    yield "Input", f"{model.network.n_features:,} features"
+    if encoder is None:
         if model.feature_names:
             yield "  columns", listing(model.feature_names, 8)
         return
     for kind in KINDS:
-        if names := [column.name for column in intake.columns if column.kind == kind]:
+        if names := [column.name for column in encoder.columns if column.kind == kind]:
             yield f"  {kind} columns", listing(names, 8)
 
 

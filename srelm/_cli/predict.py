@@ -20,8 +20,8 @@ from srelm._cli.data import (
 from srelm._model.cells import as_number
 from srelm._model.file import read_model, write_atomically
 from srelm._model.model import Model
-from srelm._model.network import Array
 from srelm._serving.predictor import Predictor
+from srelm._typing import Array
 from srelm.io._dataset import Dataset
 from srelm.io._reading import Options, naming
 
@@ -68,7 +68,7 @@ def predict(
 
 def _tabulate(batch: Dataset, predictor: Predictor, model: Model, proba: bool) -> dict[str, Any]:
     predictions = predictor.predict(batch.X).reshape(len(batch.X), -1)
-    places = [f"_{place}" for place in range(1, len(model.network.intercept) + 1)]
+    places = [f"_{place}" for place in range(1, model.network.n_outputs + 1)]
     suffixes = places if predictions.shape[1] > 1 else [""]
     results = {f"prediction{s}": _cells(c) for s, c in zip(suffixes, predictions.T, strict=True)}
     if proba:

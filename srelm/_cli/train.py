@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,14 @@ import numpy as np
 from srelm._cli.data import FILE, check_distinct, reading_options, threads_option
 from srelm._cli.info import describe
 from srelm._cli.messages import echo_fields
-from srelm._method.settings import KINDS
+from srelm._method import families
+from srelm._method.settings import NONLINEARITIES
 from srelm._model.file import write_atomically
-from srelm._model.network import ACTIVATIONS, Array
+from srelm._typing import Array
 from srelm.io._dataset import Dataset, join
 from srelm.io._reading import Options, naming
 from srelm.io._sources import open_for_training
-from srelm.io._survey import Survey
+from srelm.io._training_table import TrainingTable
 
 # Reading a table whole takes twice its size for a moment, and the fit needs room as well.
 MEMORY_SHARE = 1 / 8
@@ -30,10 +30,8 @@ MEMORY_SHARE = 1 / 8
 @click.argument("data")
 @click.option("-o", "--output", type=FILE, required=True, help="The model file to write.")
 @reading_options("regression", "text", "image_shape")
-@click.option("--hidden", type=click.Choice(KINDS), help="How nodes are drawn.")
-@click.option(
-    "--activation", type=click.Choice([name for name in ACTIVATIONS if name != "identity"])
-)
+@click.option("--hidden", type=click.Choice(families.NAMES), help="How nodes are drawn.")
+@click.option("--activation", type=click.Choice(NONLINEARITIES))
 @click.option("--pool", "n_hidden", type=click.IntRange(1), metavar="N", help="Draw N nodes.")
 @click.option("--keep", "n_keep", type=click.IntRange(1), metavar="N", help="Keep the best N.")
 @click.option(
@@ -69,6 +67,8 @@ def train(
 
     Settings that are not given are chosen from the data.
     """
+    from srelm._estimators.persistence import model_to_save
+
     settings["alpha"] = list(alpha) if len(alpha) > 1 else next(iter(alpha), None)
     settings["class_weight"] = "balanced" if balanced else None
     settings = {name: value for name, value in settings.items() if value is not None}
@@ -80,7 +80,7 @@ def train(
     _check_writable(output)
 
     source = open_for_training(data, options)
-    if stream and not isinstance(source, Survey):
+    if stream and not isinstance(source, TrainingTable):
         raise click.UsageError("--stream applies only to tables.")
     estimator = _make_estimator(options.regression, settings).set_params(
         image_shape=source.image_shape,
@@ -90,15 +90,14 @@ def train(
     )
     start = time.perf_counter()
     with naming(data):
-        if isinstance(source, Survey) and (stream or not _fits_in_memory(source)):
+        if isinstance(source, TrainingTable) and (stream or not _fits_in_memory(source)):
             estimator.fit_batches(_stream(source))
         else:
             whole = source if isinstance(source, Dataset) else join(source.batches())
             estimator.fit(whole.X, whole.y)
     seconds = time.perf_counter() - start
     estimator.save(output, intake=source.intake)
-    training = {**estimator._model.training, "estimator": type(estimator).__name__}
-    saved = replace(estimator._model, intake=source.intake, training=training)
+    saved = model_to_save(estimator, estimator._state, None, source.intake)
     echo_fields([*describe(saved), ("Saved", f"{output}, after {seconds:.1f} s")])
 
 
@@ -118,12 +117,12 @@ def _make_estimator(is_regression: bool, settings: dict[str, Any]) -> Any:
     return (srelm.SRELMRegressor if is_regression else srelm.SRELMClassifier)(**settings)
 
 
-def _fits_in_memory(table: Survey) -> bool:
+def _fits_in_memory(table: TrainingTable) -> bool:
     import psutil
 
     n_bytes = table.n_samples * table.intake.n_features * np.dtype(float).itemsize
     return n_bytes < MEMORY_SHARE * psutil.virtual_memory().total
 
 
-def _stream(table: Survey) -> Iterator[tuple[Array, Array | None]]:
+def _stream(table: TrainingTable) -> Iterator[tuple[Array, Array | None]]:
     return ((batch.X, batch.y) for batch in table.batches(sample_first=True))

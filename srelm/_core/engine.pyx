@@ -8,7 +8,9 @@ from cpython.buffer cimport (
     PyObject_GetBuffer,
 )
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint8_t, uintptr_t
+
+import numpy as np
 
 
 cdef extern from "kernels.h" nogil:
@@ -17,26 +19,14 @@ cdef extern from "kernels.h" nogil:
         SRELM_GRAM_MAX_ROWS
         SRELM_GRAM_BAND
 
-    ctypedef struct srelm_affine:
-        ptrdiff_t n_inputs, n_nodes, on_bytes
-        const void *weights
-        const uint64_t *used
-        const void *gain
-        const void *bias
+    ctypedef struct srelm_network:
+        ptrdiff_t n_features
 
-    ctypedef struct srelm_plan:
-        ptrdiff_t n_features, n_squashed, activation, n_outputs
-        ptrdiff_t height, width, channels, filter_size, pool, stride
-        srelm_affine filters, nodes
-        const double *offset
-        const double *scale
-        const int64_t *squashed
-        const int64_t *columns
-        const double *metric
-        const int64_t *place
-        const void *coef
-        const double *magnitude
-        const double *intercept
+    ctypedef struct srelm_bytes:
+        const uint8_t *data
+        ptrdiff_t n_nodes
+        const int64_t *rows
+        ptrdiff_t n_rows
 
     ctypedef struct srelm_rows:
         const char *data
@@ -44,10 +34,12 @@ cdef extern from "kernels.h" nogil:
 
     ctypedef struct srelm_routines:
         ptrdiff_t panel_width, gram_depth
-        ptrdiff_t (*run)(const srelm_plan *, const srelm_rows *, void *) noexcept nogil
+        ptrdiff_t (*run)(const srelm_network *, const srelm_rows *, void *) noexcept nogil
         void (*to_bytes)(
             const float *, const float *, const float *, uint8_t *, ptrdiff_t
         ) noexcept nogil
+        void (*bytes_times)(const srelm_bytes *, const float *, ptrdiff_t, double *) noexcept nogil
+        void (*times_bytes)(const srelm_bytes *, const float *, ptrdiff_t, double *) noexcept nogil
         void (*gram_pack)(
             const uint8_t *, ptrdiff_t, ptrdiff_t, ptrdiff_t, uint8_t *
         ) noexcept nogil
@@ -100,14 +92,15 @@ cdef class Kernel:
     def panel_width(self, precision):
         return self.routines(precision).panel_width
 
-    def bind(self, plan, precision):
-        """The program that runs a plan, which was packed for this kernel and precision."""
+    def bind(self, network, precision):
+        """The program that runs a network's descriptor, packed for this kernel and precision."""
         cdef Program program = Program.__new__(Program)
         program.routines = self.routines(precision)
-        program.owner = plan
-        program.plan = read_plan(plan)
-        program.out_width = plan.n_outputs or plan.nodes.n_nodes
-        program.out_item_size = 8 if plan.n_outputs or precision == "float64" else 4
+        program.arrays = []
+        program.network = <const srelm_network *> <uintptr_t> link(network, program.arrays)
+        n_nodes = sum([block["n_nodes"] for block in network["blocks"]])
+        program.out_width = network["n_outputs"] or n_nodes
+        program.out_item_size = 8 if network["n_outputs"] or precision == "float64" else 4
         return program
 
     def to_bytes(
@@ -124,6 +117,38 @@ cdef class Kernel:
         with nogil:
             for row in range(H.shape[0]):
                 self.table.float32.to_bytes(&H[row, 0], &low[0], &step[0], &out[row, 0], width)
+
+    def bytes_times(
+        self,
+        const uint8_t[:, ::1] Q,
+        const int64_t[::1] rows,
+        const float[:, ::1] coef,
+        double[:, ::1] out,
+    ):
+        """out = Q[rows] @ coef.T"""
+        cdef srelm_bytes q = select_rows(Q, rows)
+        if not (coef.shape[1] == q.n_nodes and out.shape[0] == q.n_rows):
+            raise ValueError("Q, coef and out must have matching shapes.")
+        if out.shape[1] != coef.shape[0]:
+            raise ValueError("out needs a column for each row of coef.")
+        with nogil:
+            self.table.float32.bytes_times(&q, &coef[0, 0], coef.shape[0], &out[0, 0])
+
+    def times_bytes(
+        self,
+        const uint8_t[:, ::1] Q,
+        const int64_t[::1] rows,
+        const float[:, ::1] R,
+        double[:, ::1] out,
+    ):
+        """out += R.T @ Q[rows]"""
+        cdef srelm_bytes q = select_rows(Q, rows)
+        if not (R.shape[0] == q.n_rows and out.shape[1] == q.n_nodes):
+            raise ValueError("Q, R and out must have matching shapes.")
+        if out.shape[0] != R.shape[1]:
+            raise ValueError("out needs a row for each column of R.")
+        with nogil:
+            self.table.float32.times_bytes(&q, &R[0, 0], R.shape[1], &out[0, 0])
 
     def gram_pack(self, const uint8_t[:, ::1] Q, Py_ssize_t band, uint8_t[::1] packed):
         """Lay out one band of Q's columns for `gram_add`."""
@@ -151,20 +176,28 @@ cdef class Kernel:
             raise ValueError("The band or the packed bytes do not match Q.")
 
 
+cdef srelm_bytes select_rows(const uint8_t[:, ::1] Q, const int64_t[::1] rows) except *:
+    cdef Py_ssize_t i
+    for i in range(rows.shape[0]):
+        if not 0 <= rows[i] < Q.shape[0]:
+            raise ValueError("A row lies outside Q.")
+    return srelm_bytes(&Q[0, 0], Q.shape[1], &rows[0], rows.shape[0])
+
+
 def gram_size(n_rows, n_nodes, depth):
     """The bytes that Q takes when packed."""
     return 4 * ((n_rows + depth - 1) // depth) * (n_nodes + -n_nodes % GRAM_BAND)
 
 
 cdef class Program:
-    """A plan and the routines that run it. It never changes, so threads may share it.
+    """A network and the routines that run it. It never changes, so threads may share it.
 
     A call fills `out` from uint8, float32 or float64 rows, and returns how many were refused.
     """
 
     cdef const srelm_routines *routines
-    cdef object owner  # of the arrays that `plan` points to
-    cdef srelm_plan plan
+    cdef const srelm_network *network
+    cdef list arrays  # all that `network` points to
     cdef Py_ssize_t out_width, out_item_size
 
     def __init__(self):
@@ -186,8 +219,8 @@ cdef class Program:
     cdef ptrdiff_t run(self, const Py_buffer *X, const Py_buffer *out) except -1:
         cdef ptrdiff_t n_refused
         cdef srelm_rows rows
-        if not (X.ndim == 2 and X.shape[1] == self.plan.n_features and X.itemsize in (1, 4, 8)):
-            raise ValueError("X does not match the plan.")
+        if not (X.ndim == 2 and X.shape[1] == self.network.n_features and X.itemsize in (1, 4, 8)):
+            raise ValueError("X does not match the network.")
         if not (
             out.ndim == 2
             and out.shape[0] == X.shape[0]
@@ -195,43 +228,25 @@ cdef class Program:
             and out.itemsize == self.out_item_size
             and <uintptr_t> out.buf % out.itemsize == 0
         ):
-            raise ValueError("out must be aligned, and match X and the plan.")
+            raise ValueError("out must be aligned, and match X and the network.")
         rows.data = <const char *> X.buf
         rows.n_rows, rows.item_size = X.shape[0], X.itemsize
         rows.row_stride, rows.column_stride = X.strides[0], X.strides[1]
         with nogil:
-            n_refused = self.routines.run(&self.plan, &rows, out.buf)
+            n_refused = self.routines.run(self.network, &rows, out.buf)
         if n_refused == SRELM_NO_MEMORY:
             raise MemoryError("There is no memory for the kernel's workspace.")
         return n_refused
 
 
-cdef void *address(array) except? NULL:
-    return NULL if array is None else <void *> <uintptr_t> array.ctypes.data
-
-
-cdef srelm_affine read_affine(affine) except *:
-    cdef srelm_affine c
-    c.n_inputs, c.n_nodes, c.on_bytes = affine.n_inputs, affine.n_nodes, affine.on_bytes
-    c.weights = address(affine.weights)
-    c.used = <const uint64_t *> address(affine.used)
-    c.gain, c.bias = address(affine.gain), address(affine.bias)
-    return c
-
-
-cdef srelm_plan read_plan(plan) except *:
-    cdef srelm_plan c
-    c.n_features, c.n_squashed = plan.n_features, plan.n_squashed
-    c.offset, c.scale = <const double *> address(plan.offset), <const double *> address(plan.scale)
-    c.squashed = <const int64_t *> address(plan.squashed)
-    c.height, c.width, c.channels = plan.height, plan.width, plan.channels
-    c.filter_size, c.pool, c.stride = plan.filter_size, plan.pool, plan.stride
-    c.filters, c.nodes = read_affine(plan.filters), read_affine(plan.nodes)
-    c.columns = <const int64_t *> address(plan.columns)
-    c.metric = <const double *> address(plan.metric)
-    c.activation, c.n_outputs = plan.activation, plan.n_outputs
-    c.place = <const int64_t *> address(plan.place)
-    c.coef = address(plan.coef)
-    c.magnitude = <const double *> address(plan.magnitude)
-    c.intercept = <const double *> address(plan.intercept)
-    return c
+cdef link(field, list arrays):
+    """A descriptor's field as a word of C. Whatever it points to joins `arrays`."""
+    if isinstance(field, dict):
+        field = [field]
+    if isinstance(field, list):
+        words = [link(value, arrays) for struct in field for value in struct.values()]
+        field = np.array(words, np.uintp)
+    if isinstance(field, np.ndarray):
+        arrays.append(field)
+        return field.ctypes.data
+    return int(field or 0)

@@ -15,6 +15,7 @@ modules = {
   'blas': [],
   'forward': [],
   'gather': [],
+  'probabilities': [],
   'scores': [],
   'sensitivity': [],
 }

@@ -1,7 +1,7 @@
 """What all four estimators share: fitting, updating, predicting and saving."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, asdict, dataclass, replace
 from os import PathLike
 from typing import Any, Self
 
@@ -21,17 +21,21 @@ from srelm._estimators.validation import (
     read_settings,
     transaction,
 )
-from srelm._method.fit import Fit
-from srelm._method.learner import Elsewhere, Learner, learn
+from srelm._method.fit import fit_source
+from srelm._method.plan import choose_family
+from srelm._method.report import Fit
+from srelm._method.updates import Buffering, Learner, ReadoutOnly
+from srelm._model.file import write_model
 from srelm._model.model import Model
-from srelm._model.network import Array
 from srelm._serving.predictor import Predictor
 from srelm._statistics.rows import Rows
+from srelm._statistics.sources import InMemory
+from srelm._typing import Array
 
 
 def _fitted(read: Callable[[Fit], Any]) -> property:
     """An attribute of the fit, which an update leaves unsolved until it is asked for."""
-    return property(lambda self: read(self._checked_state().fit))
+    return property(lambda self: read(self._solved_state().fit))
 
 
 # A dataclass, so that each parameter is written once rather than in four constructors.
@@ -53,27 +57,28 @@ class BaseELM(BaseEstimator):
     verbose: int = 0
 
     alpha_ = _fitted(lambda fit: fit.report.alpha)
-    n_hidden_ = _fitted(lambda fit: fit.network.layer.n_nodes)
-    coef_ = _fitted(lambda fit: fit.network.coef)
-    intercept_ = _fitted(lambda fit: fit.network.intercept)
-    alphas_ = _fitted(lambda fit: fit.report.scores.alphas)
-    sizes_ = _fitted(lambda fit: fit.report.scores.sizes)
-    score_surface_ = _fitted(lambda fit: fit.report.scores.surface)
-    validation_scores_ = _fitted(lambda fit: fit.report.scores.curve)
+    n_hidden_ = _fitted(lambda fit: fit.network.exits[-1].coef.shape[1])
+    coef_ = _fitted(lambda fit: fit.network.exits[-1].coef)
+    intercept_ = _fitted(lambda fit: fit.network.exits[-1].intercept)
+    alphas_ = _fitted(lambda fit: fit.report.scores.get().alphas)
+    sizes_ = _fitted(lambda fit: fit.report.scores.get().sizes)
+    score_surface_ = _fitted(lambda fit: fit.report.scores.get().surface)
+    validation_scores_ = _fitted(lambda fit: fit.report.scores.get().curve)
     scoring_ = _fitted(lambda fit: fit.report.plan.scoring)
 
     @property
     def plan_(self) -> dict[str, Any]:
-        return dict(self._model.training["plan"])
+        return asdict(self._solved_state().fit.report.plan)
 
     @property
     def hidden_layer_(self) -> HiddenLayer:
-        layer = HiddenLayer._holding(self._model.network.layer, self._model.feature_names)
+        network = self._model.network.without_early_exits()
+        layer = HiddenLayer._holding(network.layer, self._model.feature_names)
         return layer.set_params(image_shape=self.image_shape, n_jobs=self.n_jobs)
 
     @property
     def _model(self) -> Model:
-        return self._checked_state().model
+        return self._solved_state().model
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, X_val: Any = None, y_val: Any = None
@@ -94,29 +99,27 @@ class BaseELM(BaseEstimator):
             raise ValueError("X_val and y_val must be given together.")
         with transaction(self):
             settings, runtime, keep = read_settings(self), read_runtime(self), self._keep()
-            source: Rows | Elsewhere
             if distributed.is_lazy(X):
                 targets, source = distributed.read(self, X, y, sample_weight)
             else:
                 X = check_features(self, X, reset=True)
                 targets, y = Targets.of(y, is_regressor(self))
-                source = targets.rows(X, y, sample_weight)
+                source = InMemory(targets.rows(X, y, sample_weight))
             _require_classes(targets)
-            settings.check_against(self.n_features_in_, targets.kind)
+            choose_family(settings, self.n_features_in_, targets.kind)
             task = targets.task(self._class_weight(), complete=True)
-            if isinstance(source, Rows):
-                _require_weight(source.weights.any())
+            if (rows := source.rows) is not None:
+                _require_weight(rows.weights.any())
                 if settings.balanced:
-                    weights = task.balanced_weights(source.y, source.weights)
+                    weights = task.balanced_weights(rows.y, rows.weights)
                     task = replace(task, class_weights=weights)
             validation = None
             if X_val is not None:
                 X_val = check_features(self, X_val, reset=False)
                 validation = self._known_rows(targets, "y_val", X_val, y_val)
-            fit, learner = learn(settings, task, source, validation, keep, runtime)
-            self._state = State(
-                targets, self._feature_names(), settings.image_shape, runtime, learner, fit
-            )
+            outcome = fit_source(settings, task, source, validation, keep, runtime)
+            learner, names = ReadoutOnly.after(settings, outcome), self._feature_names()
+            self._state = State(targets, names, settings.image_shape, learner, outcome.fit)
         return self
 
     def fit_batches(self, batches: Iterable[tuple[Any, ...]]) -> Self:
@@ -141,8 +144,9 @@ class BaseELM(BaseEstimator):
             _require_classes(state.targets)
             state.targets.task(self._class_weight(), complete=True)  # Now its keys can be checked.
             _require_weight(not state.learner.is_empty)
-            fit, learner = state.learner.finish(None, keep, state.runtime)
-            self._state = replace(state, learner=learner, solved=fit)
+            outcome = state.learner.solve(keep, read_runtime(self))
+            learner = ReadoutOnly.after(state.learner.settings, outcome)
+            self._state = replace(state, learner=learner, solved=outcome.fit)
         return self
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
@@ -184,8 +188,9 @@ class BaseELM(BaseEstimator):
             The `intake` of the `srelm.io.Dataset` that was fitted, so that the saved model reads
             new tables or pictures in the same way.
         """
-        state = self._checked_state()
-        persistence.save(self, state, path, _updatable(state) if statistics else None, intake)
+        state = self._solved_state()
+        learner = _updatable(state) if statistics else None
+        write_model(persistence.model_to_save(self, state, learner, intake), path)
 
     def _updated(
         self, state: State | None, X: Any, y: Any, sample_weight: Any = None, classes: Any = None
@@ -199,9 +204,11 @@ class BaseELM(BaseEstimator):
             targets = declared.merge(targets)
         if state is None:
             settings = read_settings(self)
-            settings.check_against(self.n_features_in_, targets.kind)
-            learner = Learner(settings, targets.task(self._class_weight(), complete=False))
-            state = State(targets, self._feature_names(), settings.image_shape, runtime, learner)
+            choose_family(settings, self.n_features_in_, targets.kind)
+            learner: Learner = Buffering(
+                settings, targets.task(self._class_weight(), complete=False)
+            )
+            state = State(targets, self._feature_names(), settings.image_shape, learner)
         learner, targets = _updatable(state), state.targets.merge(targets)
         check_unchanged(self, learner, state.targets)
         if targets is not state.targets:
@@ -209,22 +216,22 @@ class BaseELM(BaseEstimator):
             task = targets.task(self._class_weight(), complete=False)
             learner = learner.with_classes(places, task)
         learner = learner.add(targets.rows(X, y, sample_weight), runtime)
-        return replace(state, targets=targets, runtime=runtime, learner=learner, solved=None)
+        return replace(state, targets=targets, learner=learner, solved=None)
 
     def _serve(self, method: Callable[[Predictor, Any], Array], X: Any) -> Array:
-        state = self._checked_state()
+        state = self._solved_state()
         predictor = state.predictor(self.n_jobs)
         # scikit-learn's checks take longer than a small batch, and the engine makes its own.
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiu"
-        if plain and X.size and X.shape[1] == self.n_features_in_ and not state.feature_names:
+        plain = type(X) is np.ndarray and X.dtype.kind in "fiu" and not state.feature_names
+        if plain and X.size and X.shape[1:] in state.row_shapes:
             return method(predictor, X)
         if distributed.is_lazy(X):
             return distributed.serve(self, method, X)
         return method(predictor, self._features(state, X))
 
     def _features(self, state: State, X: Any) -> Any:
-        if state.intake is not None and hasattr(X, "columns"):
-            X = state.intake.encode(X)
+        if state.encoder is not None and hasattr(X, "columns"):
+            X = state.encoder.encode(X)
         return check_features(self, X, reset=False)
 
     def _known_rows(
@@ -252,6 +259,18 @@ class BaseELM(BaseEstimator):
             check_is_fitted(self)
         return self._state
 
+    def _solved_state(self) -> State:
+        state = self._checked_state()
+        if state.solved is None:
+            state.solved = _updatable(state).solve(False, read_runtime(self)).fit
+        return state
+
+    def __getstate__(self) -> dict[str, Any]:
+        return persistence.to_pickle(super().__getstate__())
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        super().__setstate__(persistence.from_pickle(attributes))
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in vars(self)
 
@@ -270,7 +289,7 @@ class Pruned:
     tol: float | str = "auto"
 
     node_order_ = _fitted(lambda fit: fit.report.order)
-    sensitivities_ = _fitted(lambda fit: fit.report.sensitivities)
+    sensitivities_ = _fitted(lambda fit: fit.report.sensitivities.get())
 
 
 def _updatable(state: State) -> Learner:

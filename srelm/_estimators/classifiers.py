@@ -8,9 +8,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from srelm._estimators.base import BaseELM, Pruned
-from srelm._estimators.docstrings import filled_in
-from srelm._model.network import Array
+from srelm._estimators.public import public
 from srelm._serving.predictor import Predictor
+from srelm._typing import Array
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -68,7 +68,7 @@ class BaseClassifier(ClassifierMixin, BaseELM):
         return tags
 
 
-@filled_in
+@public
 class RELMClassifier(BaseClassifier):
     """A regularized extreme learning machine: random hidden nodes under a ridge readout.
 
@@ -85,7 +85,7 @@ class RELMClassifier(BaseClassifier):
     """
 
 
-@filled_in
+@public
 @dataclass(eq=False, repr=False)
 class SRELMClassifier(Pruned, BaseClassifier):
     """An extreme learning machine that ranks its pool of nodes, and keeps those that matter.

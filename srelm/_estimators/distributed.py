@@ -10,20 +10,19 @@ from sklearn.base import BaseEstimator, is_regressor
 
 from srelm._estimators.validation import Targets, check_features
 from srelm._extras import require
-from srelm._model.network import Array
 from srelm._serving.predictor import Predictor
-from srelm._statistics.cluster import Blocks
+from srelm._statistics.cluster import OnCluster
 from srelm._statistics.rows import SAMPLE_SIZE, Rows
+from srelm._statistics.sources import InMemory, Source
+from srelm._typing import Array
 
 
 def is_lazy(data: Any) -> bool:
     return hasattr(data, "__dask_graph__") and hasattr(data, "to_delayed")
 
 
-def read(
-    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any
-) -> tuple[Targets, Rows | Blocks]:
-    """Survey the blocks. Data no larger than a sample is simply fetched."""
+def read(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> tuple[Targets, Source]:
+    """Find the form of the targets. Data no larger than a sample is simply fetched."""
     dask = require("dask", "dask")
     check_features(estimator, _blank_row(X), reset=True)
     checker = _checker(estimator)
@@ -37,15 +36,15 @@ def read(
     if not filled:
         raise ValueError("X has no rows.")
 
-    survey = partial(_survey, regression=is_regressor(estimator))
+    form_of = partial(_form_of, regression=is_regressor(estimator))
     targets = reduce(
-        Targets.merge, dask.compute(*(dask.delayed(survey)(y_parts[i]) for i in filled))
+        Targets.merge, dask.compute(*(dask.delayed(form_of)(y_parts[i]) for i in filled))
     )
     starts = np.cumsum([0, *lengths])
     to_rows = dask.delayed(partial(_to_rows, checker, targets))
     parts = [to_rows(X_parts[i], y_parts[i], weight_parts[i], starts[i]) for i in filled]
-    blocks = Blocks(parts, [lengths[i] for i in filled])
-    return targets, blocks if starts[-1] > SAMPLE_SIZE else blocks.gather()
+    blocks = OnCluster(parts, [lengths[i] for i in filled])
+    return targets, blocks if starts[-1] > SAMPLE_SIZE else InMemory(blocks.gather())
 
 
 def serve(estimator: BaseEstimator, method: Callable[[Predictor, Any], Array], X: Any) -> Any:
@@ -110,7 +109,7 @@ def _aligned(data: Any, name: str, lengths: list[int]) -> list[Any]:
     return _blocks(data.rechunk({0: tuple(lengths)}))
 
 
-def _survey(y: Any, regression: bool) -> Targets:
+def _form_of(y: Any, regression: bool) -> Targets:
     return Targets.of(y, regression)[0]
 
 

@@ -1,134 +1,128 @@
-"""An estimator's own part of a model file: its parameters, its report and its statistics."""
+"""An estimator to a model's record and back, for files and for pickles alike."""
 
-from dataclasses import fields, replace
-from os import PathLike
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from srelm._estimators.schema import CALIBRATION, LAYER, LEARNER, REPORT, TUPLE
 from srelm._estimators.state import State
 from srelm._estimators.transformer import HiddenLayer
-from srelm._estimators.validation import Targets, read_runtime
-from srelm._method.calibration import Calibration
-from srelm._method.fit import Fit, Report
-from srelm._method.learner import Learner
-from srelm._method.plan import Plan, Pool
-from srelm._method.search import Scores
-from srelm._method.settings import Settings
-from srelm._model.file import write_model
+from srelm._estimators.validation import Targets
+from srelm._format_1_pickles import estimator_record
+from srelm._method.report import Fit
+from srelm._method.updates import Learner
+from srelm._model.encoders import Encoder, encoder_from_record
 from srelm._model.model import Model
-from srelm._model.network import Convolution, Layer, Network, Scaling
-from srelm._statistics.rows import Rows
-from srelm._statistics.sums import Statistics, Units
-from srelm._statistics.task import Task
-
-# These names, and those of the records' fields, are part of the file format.
-RECORDS: dict[str, Any] = {
-    "calibration": Calibration,
-    "convolution": Convolution,
-    "fit": Fit,
-    "layer": Layer,
-    "learner": Learner,
-    "network": Network,
-    "plan": Plan,
-    "pool": Pool,
-    "report": Report,
-    "rows": Rows,
-    "scaling": Scaling,
-    "scores": Scores,
-    "settings": Settings,
-    "statistics": Statistics,
-    "task": Task,
-    "units": Units,
-}
-_TAGS = {record: tag for tag, record in RECORDS.items()}
+from srelm._model.network import Network
+from srelm._model.upgrade import VERSION, upgrade
+from srelm._typing import Record
 
 
-def save(
-    estimator: BaseEstimator,
-    state: State,
-    path: str | PathLike[str],
-    learner: Learner | None,
-    intake: Any,
-) -> None:
+def model_to_save(
+    estimator: BaseEstimator, state: State, learner: Learner | None, encoder: Encoder | None
+) -> Model:
     params = estimator.get_params(deep=False)
     if isinstance(params["random_state"], np.random.RandomState):
         params["random_state"] = None
     if np.ndim(params["alpha"]) and not isinstance(params["alpha"], list | tuple | range):
         params["alpha"] = np.asarray(params["alpha"])
-    public = next(cls for cls in type(estimator).__mro__ if cls.__module__.startswith("srelm."))
+    public = next(cls for cls in type(estimator).__mro__ if cls.__module__ == "srelm")
     training = {
-        **state.model.training,
         "estimator": public.__name__,
-        "params": {name: _pack(value) for name, value in params.items()},
-        "calibration": _pack(state.fit.calibration),
-        "report": _pack(state.fit.report),
-        "learner": _pack(learner and learner.compacted()),
+        "params": {name: _write_parameter(value) for name, value in params.items()},
+        **_write_training(state.fit, learner),
     }
-    write_model(replace(state.model, intake=intake or state.intake, training=training), path)
+    return replace(state.model, encoder=encoder or state.encoder, training=training)
 
 
 def restore(cls: type[BaseEstimator], model: Model) -> BaseEstimator:
-    """The estimator that `save` wrote as this model."""
-    training = model.training
-    params = {name: _unpack(value) for name, value in training["params"].items()}
+    """The estimator whose `model_to_save` this was."""
+    params = {name: _read_parameter(value) for name, value in model.training["params"].items()}
     estimator = cls(**{name: params[name] for name in cls().get_params() if name in params})
-    estimator.n_features_in_ = model.network.layer.n_features
+    estimator.n_features_in_ = model.network.n_features
     if model.feature_names:
         estimator.feature_names_in_ = np.array(model.feature_names, dtype=object)
-
-    n_columns, classes = len(model.network.intercept), None
-    if model.task == "multilabel":
-        classes = np.arange(n_columns)
-    elif model.classes is not None:
-        classes = np.unique(model.classes)
-        n_columns = len(classes)
-    estimator._state = State(
-        Targets(model.task, n_columns, classes, model.flat),
-        model.feature_names,
-        model.image_shape,
-        read_runtime(estimator),
-        _unpack(training["learner"]),
-        Fit(model.network, _unpack(training["calibration"]), _unpack(training["report"])),
-        model.intake,
-    )
+    estimator._state = _read_state(vars(model), model.network, model.encoder)
     return estimator
 
 
-def _pack(value: Any) -> Any:
+def to_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
+    """An estimator's attributes, with its state as a record. Pickle itself keeps the parameters."""
+    if (state := attributes.get("_state")) is None:
+        return attributes
+    training = _write_training(state.solved, state.learner)
+    if state.solved:
+        record = replace(state.model, training=training).to_record()
+    else:  # An update is not solved just to be pickled.
+        record = {
+            "network": None,
+            "task": state.targets.kind,
+            "classes": state.classes,
+            "sharpness": None,
+            "flat": state.targets.flat,
+            "feature_names": TUPLE.write(state.feature_names),
+            "encoder": state.encoder and state.encoder.to_record(),
+            "training": training,
+            "image_shape": TUPLE.write(state.image_shape),
+        }
+    return attributes | {"_state": {"version": VERSION, "model": record}}
+
+
+def from_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
+    if (saved := attributes.get("_state")) is None:
+        return attributes
+    saved = saved if isinstance(saved, dict) else {"version": 1, "model": estimator_record(saved)}
+    record = upgrade(saved["model"], saved["version"])
+    network = record["network"] and Network.from_record(record["network"])
+    encoder = record["encoder"] and encoder_from_record(record["encoder"])
+    return attributes | {"_state": _read_state(record, network, encoder)}
+
+
+def _write_training(fit: Fit | None, learner: Learner | None) -> Record:
+    return {
+        "report": REPORT.write(fit and fit.report),
+        "calibration": CALIBRATION.write(fit and fit.calibration),
+        "updates": LEARNER.write(learner),
+    }
+
+
+def _read_state(model: Record, network: Network | None, encoder: Encoder | None) -> State:
+    training, task, fit = model["training"], model["task"], None
+    learner = LEARNER.read(training["updates"])
+    if network:
+        fit = Fit(
+            network, CALIBRATION.read(training["calibration"]), REPORT.read(training["report"])
+        )
+    n_columns, classes = network.n_outputs if network else learner.task.n_columns, None
+    if task == "multilabel":
+        classes = np.arange(n_columns)
+    elif model["classes"] is not None:
+        classes = np.unique(model["classes"])
+        n_columns = len(classes)
+    names, shape = TUPLE.read(model["feature_names"]), TUPLE.read(model["image_shape"])
+    return State(
+        Targets(task, n_columns, classes, model["flat"]), names, shape, learner, fit, encoder
+    )
+
+
+def _write_parameter(value: Any) -> Any:
     """The value as JSON and numeric arrays. Anything else is a dict that says what it "is"."""
-    if type(value) in _TAGS:
-        packed = {field.name: _pack(getattr(value, field.name)) for field in fields(value)}
-        return {"is": _TAGS[type(value)], **packed}
     if hasattr(value, "layer_"):
-        return {"is": "hidden layer", "layer": _pack(value.layer_)}
-    if sparse.issparse(value):
-        parts = [value.data, value.indices, value.indptr]
-        return {"is": "sparse", "parts": parts, "shape": list(value.shape)}
+        return {"is": "hidden layer", "layer": LAYER.write(value.layer_)}
     if isinstance(value, dict):
-        return {"is": "dict", "items": [[_pack(part) for part in item] for item in value.items()]}
+        return {"is": "dict", "items": [_write_parameter(list(item)) for item in value.items()]}
     if isinstance(value, tuple | range):
-        return {"is": "tuple", "items": [_pack(item) for item in value]}
-    return [_pack(item) for item in value] if isinstance(value, list) else value
+        return {"is": "tuple", "items": _write_parameter(list(value))}
+    return list(map(_write_parameter, value)) if isinstance(value, list) else value
 
 
-def _unpack(value: Any) -> Any:
+def _read_parameter(value: Any) -> Any:
     if isinstance(value, list):
-        return [_unpack(item) for item in value]
+        return list(map(_read_parameter, value))
     if not isinstance(value, dict):
         return value
-    parts = {name: _unpack(part) for name, part in value.items() if name != "is"}
-    match value["is"]:
-        case "hidden layer":
-            return HiddenLayer._holding(parts["layer"])
-        case "sparse":
-            matrix = sparse.csr_array(tuple(parts["parts"]), shape=tuple(parts["shape"]))
-            matrix.check_format()
-            return matrix
-        case "dict":
-            return dict(parts["items"])
-        case "tuple":
-            return tuple(parts["items"])
-    return RECORDS[value["is"]](**parts)
+    if value["is"] == "hidden layer":
+        return HiddenLayer._holding(LAYER.read(value["layer"]))
+    return {"dict": dict, "tuple": tuple}[value["is"]](_read_parameter(value["items"]))

@@ -6,7 +6,7 @@ from typing import Any, Self
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from srelm._estimators.base import BaseELM, Pruned
-from srelm._estimators.docstrings import filled_in
+from srelm._estimators.public import public
 
 
 class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseELM):
@@ -19,7 +19,7 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseELM):
         return self._partial_fit(X, y, sample_weight)
 
 
-@filled_in
+@public
 class RELMRegressor(BaseRegressor):
     """Regression on one output or several, by random hidden nodes under a ridge readout.
 
@@ -34,7 +34,7 @@ class RELMRegressor(BaseRegressor):
     """
 
 
-@filled_in
+@public
 @dataclass(eq=False, repr=False)
 class SRELMRegressor(Pruned, BaseRegressor):
     """Regression on one output or several, by the nodes of a random pool that matter.

@@ -1,17 +1,18 @@
 """All that a fitted estimator knows, as one value that is replaced whole or not at all."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from srelm._estimators.validation import Targets
-from srelm._method.fit import Fit
-from srelm._method.learner import Learner
+from srelm._method.report import Fit
+from srelm._method.updates import Learner
+from srelm._model.encoders import Encoder
 from srelm._model.model import Model
-from srelm._runtime import Runtime
 from srelm._serving.predictor import Predictor
+from srelm._serving.rows import image_shapes
+from srelm._typing import Array
 
 
 @dataclass(eq=False)
@@ -19,42 +20,41 @@ class State:
     targets: Targets
     feature_names: tuple[str, ...] | None
     image_shape: tuple[int, ...] | None
-    runtime: Runtime
     learner: Learner | None  # None if there are no statistics to update
     solved: Fit | None = None  # None until a prediction needs it
-    intake: Any = None
+    encoder: Encoder | None = None
     _predictors: dict[int | None, Predictor] = field(default_factory=dict, init=False)
 
     @property
     def fit(self) -> Fit:
-        if self.solved is None:
-            assert self.learner
-            self.solved = self.learner.solve(self.runtime)
+        assert self.solved
         return self.solved
+
+    @property
+    def classes(self) -> Array | None:
+        """Those of the model. A stream's only class stands on both sides of its one output."""
+        classes = self.targets.classes if self.targets.kind == "classification" else None
+        return np.repeat(classes, 2) if classes is not None and len(classes) == 1 else classes
 
     @cached_property
     def model(self) -> Model:
+        """What serving needs, without the record of training."""
         fit, targets = self.fit, self.targets
-        classes = targets.classes if targets.kind == "classification" else None
-        if classes is not None and len(classes) == 1:  # A stream's only class wins either way.
-            classes = np.repeat(classes, 2)
-        summary = {
-            "plan": asdict(fit.report.plan),
-            "alpha": fit.report.alpha,
-            "n_samples": fit.report.n_rows,
-            "held_out_score": fit.report.held_out_score,
-        }
         return Model(
             fit.network,
             targets.kind,
-            classes,
+            self.classes,
             fit.calibration.sharpness if fit.calibration else None,
             targets.flat,
             self.feature_names,
-            self.intake,
-            summary,
-            self.image_shape,
+            self.encoder,
+            image_shape=self.image_shape,
         )
+
+    @cached_property
+    def row_shapes(self) -> tuple[tuple[int, ...], ...]:
+        """The shapes that one row may have."""
+        return (self.model.network.n_features,), *image_shapes(self.image_shape)
 
     def predictor(self, n_jobs: int | None) -> Predictor:
         if n_jobs not in self._predictors:

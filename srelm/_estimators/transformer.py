@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from srelm._estimators.docstrings import filled_in
+from srelm._estimators.public import public
 from srelm._estimators.validation import (
     Targets,
     check_features,
@@ -16,13 +16,17 @@ from srelm._estimators.validation import (
     read_settings,
     transaction,
 )
+from srelm._format_1_pickles import plain
 from srelm._linalg import serial_blas
-from srelm._method.learner import plan_rows
-from srelm._model.network import Array, Layer
+from srelm._method.plan import draw_pool
+from srelm._model.network import Layer
+from srelm._model.upgrade import VERSION, upgrade_layer
 from srelm._statistics.accumulate import hidden_outputs
+from srelm._statistics.sources import InMemory
+from srelm._typing import Array
 
 
-@filled_in
+@public
 @dataclass(eq=False, repr=False)
 class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Random hidden nodes as a transformer, for a readout of your own.
@@ -63,20 +67,16 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     _n_features_out = n_hidden_
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Draw the nodes. With y, trials choose their scaling, kind and width; "pairs" needs it."""
+        """Draw the nodes. With y, trials choose scaling, activation and width; "pairs" needs it."""
         with transaction(self):
             settings, X = read_settings(self), check_features(self, X, reset=True)
             if y is None:
-                if settings.hidden == "pairs":
-                    raise ValueError("hidden='pairs' joins rows whose targets differ: give y.")
                 settings, y = replace(settings, supervised=False), np.zeros(X.shape[0])
             targets, y = Targets.of(y, _are_quantities(np.asarray(y)))
-            settings.check_against(X.shape[1], targets.kind)
-            task = targets.task(None, complete=True)
+            task, source = targets.task(None, complete=True), InMemory(targets.rows(X, y))
+            sample, runtime = source.sample(), read_runtime(self)
             with serial_blas():
-                self.layer_ = plan_rows(settings, task, targets.rows(X, y), read_runtime(self))[
-                    0
-                ].layer
+                self.layer_ = draw_pool(settings, task, sample, source.n_rows, False, runtime).layer
         return self
 
     def transform(self, X: Any) -> Array:
@@ -85,6 +85,19 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         X = check_features(self, X, reset=False)
         precision = "float32" if X.dtype == np.float32 else "float64"
         return hidden_outputs(self.layer_, X, precision, read_runtime(self).n_threads)
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = dict(super().__getstate__())
+        if "layer_" in attributes:
+            attributes["layer_"] = {"version": VERSION, "layer": self.layer_.to_record()}
+        return attributes
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        if (saved := attributes.get("layer_")) is not None:
+            saved = saved if isinstance(saved, dict) else {"version": 1, "layer": plain(saved)}
+            layer = Layer.from_record(upgrade_layer(saved["layer"], saved["version"]))
+            attributes = attributes | {"layer_": layer}
+        super().__setstate__(attributes)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -12,13 +12,13 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, validate_data
 
-from srelm._method.learner import Learner
 from srelm._method.settings import Settings
-from srelm._model.network import Array
+from srelm._method.updates import Learner
 from srelm._runtime import Runtime
 from srelm._statistics.rows import Matrix, Rows
 from srelm._statistics.task import Task
 from srelm._threads import count_threads
+from srelm._typing import Array
 
 _MIXED_LABELS = "y mixes labels of several types, or has missing labels."
 _RAW_COLUMNS = (
@@ -98,13 +98,18 @@ def check_features(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
     return sparse.csr_array(X) if sparse.issparse(X) else X
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Array:
-    weights = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=float)
-    if weights.shape not in ((), (n_rows,)):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
-    if not np.all((weights >= 0) & np.isfinite(weights)):
-        raise ValueError("sample_weight must be finite, and not negative.")
-    return np.full(n_rows, weights)
+def check_weights(weights: Any, name: str) -> Array:
+    """Weights as an array, once they are known to be finite and not negative."""
+    options = {"ensure_2d": False, "ensure_non_negative": True}
+    return check_array(np.array(weights, ndmin=1), dtype=float, input_name=name, **options)
+
+
+def _sample_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if (shape := np.asarray(sample_weight).shape) not in ((), (n_rows,)):
+        raise ValueError(f"sample_weight has shape {shape}, but X has {n_rows} rows.")
+    return np.full(n_rows, check_weights(sample_weight, "sample_weight"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +172,7 @@ class Targets:
         check_consistent_length(X, y)
         if self.kind == "classification":
             y = np.searchsorted(np.asarray(self.classes), y)
-        return Rows(X, y, check_weights(sample_weight, len(y)), np.arange(len(y)))
+        return Rows(X, y, _sample_weights(sample_weight, len(y)), np.arange(len(y)))
 
     def task(self, class_weight: Any, complete: bool) -> Task:
         """The task, with any class weights that were spelt out. "balanced" is settled later.
@@ -211,7 +216,5 @@ def _look_up(class_weight: Any, classes: list[Any], complete: bool) -> Array:
     unknown = [label for label in class_weight if label not in classes]
     if complete and unknown and not all(label in class_weight for label in classes):
         raise ValueError(f"class_weight names classes that are not in y: {unknown}.")
-    weights = np.array([class_weight.get(label, 1) for label in classes], dtype=float)
-    if not np.all((weights >= 0) & np.isfinite(weights)):
-        raise ValueError("class_weight must be finite, and not negative.")
-    return weights
+    # Its compute_class_weight will not do, since that looks the label "007" up as 7.
+    return check_weights([class_weight.get(label, 1) for label in classes], "class_weight")

@@ -10,16 +10,25 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from srelm._model.network import Array
 from srelm._statistics.task import Task
+from srelm._typing import Array
 
 CLEAR_GAIN = 0.04  # the share of the log loss that offsets must save
+LOG_SHARPNESS = (
+    -5,
+    15,
+)  # from all but equal probabilities to all but 0 and 1
+MAX_OFFSET = 50  # in logits, where exp(-50) is as good as never
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
     sharpness: Array  # (n_outputs,) as `Model.sharpness` describes it
     offsets: Array  # (n_outputs,)
+
+    @classmethod
+    def neutral(cls, n_outputs: int) -> "Calibration":
+        return cls(np.ones(n_outputs), np.zeros(n_outputs))
 
     def with_classes(self, places: Array, n_classes: int) -> "Calibration":
         """The same for these places among more classes."""
@@ -58,14 +67,14 @@ def _fit_softmax(outputs: Array, truth: Array, weights: Array, shift: bool) -> t
         return -np.vdot(mass, logs), np.r_[np.vdot(excess, scaled), excess.sum(axis=0)]
 
     def fit(start: Array, reach: float) -> tuple[float, Array]:
-        bounds = [(-5, 15), *[(-reach, reach)] * n_classes]
+        bounds = [LOG_SHARPNESS, *[(-reach, reach)] * n_classes]
         found = minimize(log_loss, start, jac=True, bounds=bounds, tol=1e-10)
         return found.fun, found.x
 
     loss, values = fit(np.r_[1.0, np.zeros(n_classes)], reach=0)
     if shift:
-        shifted_loss, shifted = fit(values, reach=50)
-        # Free biases gain about half a nat each on any rows, so they must gain several.
+        shifted_loss, shifted = fit(values, reach=MAX_OFFSET)
+        # By chance alone, k free biases lower the total log loss by k / 2. They must gain 2 k.
         if loss - shifted_loss > max(CLEAR_GAIN * loss, 2 * n_classes / n_rows):
             values = shifted
     factor = float(np.exp(values[0]))

@@ -1,6 +1,7 @@
 """A ridge problem beside rows that it has not seen, which score its solutions."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,10 +9,8 @@ from srelm import _linalg
 from srelm._core.scores import Measure, score, score_prefixes
 from srelm._method.ranking import Ranking
 from srelm._method.ridge import Readout, Ridge
-from srelm._model.network import Array
-from srelm._statistics.rows import MAX_ROWS_FOR_FOLDS, N_FOLDS, Rows
-from srelm._statistics.task import Task
 from srelm._threads import for_each, spans
+from srelm._typing import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +21,17 @@ class Fold:
     H: Array  # (n_rows, n_nodes) of the whole pool
     Y: Array  # (n_rows, n_outputs)
     weights: Array  # (n_rows,)
+    positions: Array = field(default_factory=lambda: np.empty(0, np.int64))  # as in `Rows`
 
-    def outputs(self, readout: Readout, nodes: Array) -> Array:
-        coef = np.zeros((len(readout.coef), self.ridge.n_nodes), self.H.dtype)
-        coef[:, nodes] = readout.coef
-        product = _linalg.multiply(self.H, coef, self.ridge.n_threads, transpose_b=True)
-        return product + readout.intercept
+    def outputs(self, readouts: Sequence[Readout], nodes: Array) -> list[Array]:
+        """Those of each readout, which is of the first few of these nodes."""
+        coef = np.zeros((len(readouts), self.Y.shape[1], self.ridge.n_nodes), self.H.dtype)
+        for part, readout in zip(coef, readouts, strict=True):
+            part[:, nodes[: readout.coef.shape[1]]] = readout.coef
+        stacked = coef.reshape(-1, self.ridge.n_nodes)
+        product = _linalg.multiply(self.H, stacked, self.ridge.n_threads, transpose_b=True)
+        pairs = zip(np.hsplit(product, len(readouts)), readouts, strict=True)
+        return [part + readout.intercept for part, readout in pairs]
 
     def score(self, outputs: Array, measure: Measure) -> float:
         return score(measure, outputs, self.Y, self.weights)
@@ -56,14 +60,3 @@ class Fold:
 
         for_each(score_block, range(len(blocks)), ridge.n_threads)
         return scores.sum(axis=0)
-
-
-def split(rows: Rows, task: Task) -> list[Array]:
-    """The indices of the rows to hold out in turn: folds of small data, or else one holdout."""
-    if len(rows) > MAX_ROWS_FOR_FOLDS:
-        return [np.flatnonzero(np.isin(rows.positions, rows.held_out().positions))]
-    if len(rows) < 2:
-        return []
-    # Dealing out rows in order of their target gives each fold its share of every class.
-    dealt = np.lexsort((rows.keys(), rows.y if task.kind == "classification" else rows.y[:, 0]))
-    return [np.sort(dealt[start::N_FOLDS]) for start in range(min(N_FOLDS, len(rows)))]

@@ -12,7 +12,7 @@ from srelm._statistics.rows import MAX_HELD_OUT, MAX_ROWS_FOR_FOLDS, N_FOLDS
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")  # psutil reports the host's memory.
 
 
-def bytes_needed(n_nodes: int, n_inputs: int, n_rows: int | None) -> int:
+def bytes_needed(n_nodes: int, n_weights: int, n_rows: int | None) -> int:
     """About the peak of a fit, for `n_rows` rows in memory or else for statistics alone."""
     n_folds = N_FOLDS if n_rows and n_rows <= MAX_ROWS_FOR_FOLDS else 1
     if n_rows and n_rows < n_nodes:
@@ -20,7 +20,7 @@ def bytes_needed(n_nodes: int, n_inputs: int, n_rows: int | None) -> int:
         doubles = 2 * n_rows * (n_nodes + gram) + gram**2 + (n_folds + 1) * n_rows**2
     else:
         doubles = (n_folds + 2) * n_nodes**2 + max(MAX_HELD_OUT, CHUNK_ROWS) * n_nodes
-    return 8 * doubles + 16 * n_nodes * n_inputs
+    return 8 * doubles + 16 * n_weights
 
 
 def bytes_available() -> int:
@@ -30,8 +30,8 @@ def bytes_available() -> int:
     return int(available)
 
 
-def check_memory(n_nodes: int, n_inputs: int, n_rows: int | None, remedy: str) -> None:
-    needed, available = bytes_needed(n_nodes, n_inputs, n_rows), bytes_available()
+def check_memory(n_nodes: int, n_weights: int, n_rows: int | None, remedy: str) -> None:
+    needed, available = bytes_needed(n_nodes, n_weights, n_rows), bytes_available()
     if needed > available:
         raise MemoryError(
             f"A pool of {n_nodes:,} nodes needs about {needed / 1e9:,.1f} GB of memory, "

@@ -4,23 +4,30 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from srelm._method.families import family_named
+from srelm._method.families.base import Family, Recipe
+from srelm._method.families.context import Context
+from srelm._method.families.given import Given
 from srelm._method.memory import check_memory
-from srelm._method.nodes import Recipe, draw_layer
-from srelm._method.recipes import MANY_COLUMNS, NODES_PER_FEATURE, RecipeChooser
-from srelm._method.scaling import Columns
+from srelm._method.scaling import MANY_COLUMNS, Columns
 from srelm._method.settings import Settings
-from srelm._model.network import Layer, Scaling
+from srelm._model.network import Convolution, Layer, Scaling
 from srelm._runtime import Runtime
-from srelm._serving.engine import byte_gram_available
-from srelm._statistics.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows
+from srelm._statistics.accumulate import check_range
+from srelm._statistics.byte_products import byte_gram_available
+from srelm._statistics.rows import SAMPLE_SIZE, Rows
 from srelm._statistics.task import Task
 
-MAX_POOL = 12_000  # that is chosen unasked
-MAX_WEIGHTS = 50_000_000  # in a pool that is chosen unasked
+MIN_CONV_SIDE = 8  # pixels: less leaves no grid of pooled windows
+RELATIVE_TOL = 0.005  # of the best model's error, which is well within its standard error
+MAX_SPREAD_RATIO = 4  # between a regression's outputs, beyond which each gets units of its own
+MIN_COARSE_NODES = 1_000  # With fewer, products in float64 take under a second for 60,000 rows.
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What each "auto" became: the estimators' `plan_`."""
+
     hidden: str
     activation: str
     n_hidden: int
@@ -28,56 +35,82 @@ class Plan:
     width: float
     precision: str
     fit_intercept: bool
-    alphas: tuple[float, ...] | None  # None: walk from the noise ratio
+    alphas: tuple[float, ...] | None  # None: a line search from the noise ratio
     noise_ratio: float  # a first guess at alpha, over the mean squared length of a row of H
     ranking: str | None
     n_keep: int | None  # None: the fewest nodes within the tolerance
     scoring: str
     tol: float
     relative_tol: float  # a share of the best model's error
+    loss: str
+    rounds: int  # of fresh candidates
+    early_exit: bool
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether alpha and the size are both given."""
+        return len(self.alphas or ()) == 1 and (self.ranking is None or self.n_keep is not None)
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """All that is frozen before the rows are read in earnest."""
+    """The candidate nodes, with all else that is frozen before the rows are read in earnest."""
 
     plan: Plan
     layer: Layer
     task: Task
+    recipe: Recipe | None = None  # to draw more nodes by; a stream does not keep it
 
 
-def make_pool(
-    settings: Settings, task: Task, sample: Rows, n_rows: int | None, runtime: Runtime
+def choose_family(settings: Settings, n_features: int, task_kind: str) -> Family:
+    """The family that the settings ask for, once they are known to suit it and the data."""
+    settings.check_against(n_features, task_kind)
+    shape = settings.image_shape
+    default = "conv" if shape and min(shape[:2]) >= MIN_CONV_SIDE else "gaussian"
+    family = Given(settings.layer) if settings.layer else family_named(settings.hidden or default)
+    family.check(settings, n_features)
+    fixed = family.fixed_size(n_features)
+    if fixed and settings.n_hidden not in (None, fixed):
+        raise ValueError(f"This hidden layer has {fixed} nodes: leave n_hidden 'auto'.")
+    n_nodes = fixed or settings.n_hidden
+    if settings.n_keep and n_nodes and settings.n_keep > n_nodes:
+        raise ValueError(f"n_keep={settings.n_keep} is more than the pool of {n_nodes} nodes.")
+    return family
+
+
+def draw_pool(
+    settings: Settings,
+    task: Task,
+    sample: Rows,
+    n_rows: int | None,
+    can_reread: bool,
+    runtime: Runtime,
 ) -> Pool:
     """Plan from `sample`, for `n_rows` rows in memory or, if None, many more elsewhere."""
+    check_range(sample, None)
     n_features = sample.X.shape[1]
+    family = choose_family(settings, n_features, task.kind)
     task = _settle_task(task, sample, settings.balanced)
     # Every large fit is planned alike, so that it does not matter how its rows arrive.
     size = min(n_rows or SAMPLE_SIZE + 1, SAMPLE_SIZE + 1)
-    shape = settings.image_shape
-    hidden = settings.hidden or ("conv" if shape and min(shape[:2]) >= 8 else "gaussian")
-    n_asked = settings.fixed_pool(n_features) or settings.n_hidden
-    n_nodes = n_asked or _pool_size(settings, hidden, size, n_features)
-    n_inputs = {"identity": 1, "conv": n_nodes // NODES_PER_FEATURE}.get(hidden, n_features)
-    remedy = "Use fewer columns." if hidden == "identity" else "Lower n_hidden."
-    check_memory(n_nodes, n_inputs, n_rows, remedy)
+    context = Context(settings, task, sample, size, runtime.n_threads)
+    n_asked = family.fixed_size(n_features) or settings.n_hidden
+    n_nodes = n_asked or max(family.default_size(context), 2 * (settings.n_keep or 0))
+    n_weights = family.count_weights(n_nodes, n_features)
+    check_memory(n_nodes, n_weights, n_rows, family.remedy_for_memory)
 
-    if settings.layer:
-        layer, hidden, recipe = settings.layer, "given", Recipe("given", settings.layer.activation)
-    else:
-        rng, large = np.random.default_rng(settings.seed), size > MAX_ROWS_FOR_FOLDS
-        with runtime.progress("Drawing nodes", "nodes", n_nodes):
-            chooser = RecipeChooser(settings, task, sample, large, n_nodes, runtime.n_threads)
-            recipe = chooser.choose(hidden, rng)
-            if not n_asked and (recipe.kind, recipe.activation) == ("gaussian", "rbf"):
-                n_nodes = min(n_nodes, max(len(sample), settings.n_keep or 1))  # One to a row.
-            layer = draw_layer(recipe, sample, n_nodes, rng, runtime.n_threads)
+    rng = np.random.default_rng(settings.seed)
+    with runtime.progress("Drawing nodes", "nodes", n_nodes):
+        recipe = family.choose(context, n_nodes, rng)
+        if not n_asked and (useful := family.useful_size(recipe, sample)):
+            n_nodes = min(n_nodes, max(useful, settings.n_keep or 1))
+        layer = recipe.draw(sample, n_nodes, rng, runtime.n_threads)
 
     plan = Plan(
-        hidden=hidden,
+        hidden=family.name,
         activation=layer.activation,
         n_hidden=layer.n_nodes,
-        scaling=_describe(layer.scaling),
+        scaling=_describe_scaling(layer),
         width=recipe.width,
         precision=settings.precision or _precision(layer, task, sample, size > SAMPLE_SIZE),
         fit_intercept=settings.fit_intercept,
@@ -87,9 +120,12 @@ def make_pool(
         n_keep=settings.n_keep,
         scoring=settings.scoring or "squared_error",
         tol=settings.tol or 0.0,
-        relative_tol=0.005 if settings.tol is None else 0.0,
+        relative_tol=RELATIVE_TOL if settings.tol is None else 0.0,
+        loss="squared_error",
+        rounds=0,
+        early_exit=settings.early_exit,
     )
-    return Pool(plan, layer, task)
+    return Pool(plan, layer, task, recipe)
 
 
 def _settle_task(task: Task, sample: Rows, balanced: bool) -> Task:
@@ -103,24 +139,12 @@ def _settle_task(task: Task, sample: Rows, balanced: bool) -> Task:
     largest = float(spreads.max()) or 1.0
     spreads = np.where(spreads > 0, spreads, largest)
     # Left as they are, outputs in large units would choose the nodes for all the others.
-    units = spreads / largest if largest > 4 * spreads.min() else None
+    units = spreads / largest if largest > MAX_SPREAD_RATIO * spreads.min() else None
     return replace(task, units=units, spread=largest)
 
 
-def _pool_size(settings: Settings, hidden: str, n_rows: int, n_features: int) -> int:
-    large = n_rows > MAX_ROWS_FOR_FOLDS
-    if hidden == "conv":
-        n_nodes = 6_000 if large else min(max(4 * n_rows, 500), 3_000)
-    else:
-        n_nodes = 4_000 if large else min(max(2 * n_rows, 100), 2_000)
-    if settings.n_keep and large:
-        n_nodes = min(max(n_nodes, 32 * settings.n_keep), MAX_POOL)
-    if hidden != "conv":
-        n_nodes = min(n_nodes, max(100, MAX_WEIGHTS // n_features))
-    return max(n_nodes, 2 * (settings.n_keep or 0))
-
-
-def _describe(scaling: Scaling | None) -> str:
+def _describe_scaling(layer: Layer) -> str:
+    scaling = next((stage for stage in layer.stages if isinstance(stage, Scaling)), None)
     if scaling is None:
         return "none"
     if scaling.squashed.any():
@@ -130,13 +154,14 @@ def _describe(scaling: Scaling | None) -> str:
 
 def _precision(layer: Layer, task: Task, sample: Rows, large: bool) -> str:
     """Coarse products, where the job is big and noise in its labels dwarfs their rounding."""
-    linear = layer.weights is None and layer.convolution is None
-    if not large or layer.n_nodes < 1_000 or task.kind == "regression" or linear:
+    is_big = large and layer.n_nodes >= MIN_COARSE_NODES
+    if not is_big or task.kind == "regression" or layer.is_linear:
         return "float64"
     # Bytes need outputs in a known range, as images or a saturating activation give; and inputs
     # so many that no node is nearly a sum of others, or the rounding would drown its share.
-    images = layer.convolution or (layer.weights is not None and layer.weights.dtype == np.int8)
-    saturating = layer.activation in ("sigmoid", "tanh") and layer.n_inputs >= MANY_COLUMNS
+    parts = [part for block in layer.blocks for part in block.parts]
+    images = any(isinstance(part, Convolution) or part.takes_bytes for part in parts)
+    saturating = layer.activation in ("sigmoid", "tanh") and parts[-1].n_inputs >= MANY_COLUMNS
     unweighted = bool((task.weigh(sample.y, sample.weights) == 1).all())
     bytes_suit = (images or saturating) and unweighted and layer.activation != "rbf"
     return "uint8" if bytes_suit and byte_gram_available() else "float32"

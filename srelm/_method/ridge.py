@@ -16,11 +16,11 @@ from srelm import _linalg
 from srelm._core import blas
 from srelm._core.gather import gather_rows
 from srelm._core.sensitivity import magnitudes, sensitivities
-from srelm._model.network import Array
 from srelm._statistics.accumulate import check_overflow
 from srelm._statistics.sums import Statistics
 from srelm._statistics.task import Task
 from srelm._threads import for_each, spans
+from srelm._typing import Array
 
 # Above this many nodes, a pool with fewer rows than nodes is never put into one Gram matrix.
 MAX_WIDE_GRAM = 4096
@@ -53,6 +53,11 @@ class Ridge(ABC):
         """The most nodes for which `gram` is worth its memory."""
         return self.n_nodes
 
+    @property
+    @abstractmethod
+    def n_bytes(self) -> int:
+        """About how much memory it holds."""
+
     @abstractmethod
     def gram(self, nodes: Array) -> Array:
         """H'H of these nodes, as the lower triangle of a new matrix."""
@@ -65,10 +70,30 @@ class Ridge(ABC):
         """The readout for any alpha, with the work that alphas can share done once."""
         return self._primal(lambda: self.gram(nodes), nodes, method)
 
-    def sensitivities(self, alpha: float) -> Array:
-        """Eq. 13 for the whole pool."""
+    def prefix_solver(self, nodes: Array, sizes: Array) -> Callable[[float], list[Readout]]:
+        """For any alpha, the readouts of the first few of these nodes, from one factorisation."""
+        nodes = nodes[: sizes.max()]
+        gram = self.gram(nodes)
+
+        def solve(alpha: float) -> list[Readout]:
+            C, alpha = self._factor(gram.copy, alpha)
+            z = self.cross.take(nodes, axis=1)
+            _linalg.divide(z, C, self.n_threads, transpose=True)
+            coefs = [z[:, :size].copy() for size in sizes]
+            for coef, size in zip(coefs, sizes, strict=True):
+                _linalg.divide(coef, C[:size, :size], self.n_threads)
+            return [self._readout(coef, alpha, nodes[: coef.shape[1]]) for coef in coefs]
+
+        return solve
+
+    def has_sensitivities(self, alpha: float) -> bool:
+        return alpha in self._sensitivities
+
+    def sensitivities(self, alpha: float, coef: Array | None = None) -> Array:
+        """Eq. 13 for the whole pool. Whoever has the pool's `coef` at hand saves it a solve."""
         if alpha not in self._sensitivities:
-            coef = self.solver(np.arange(self.n_nodes))(alpha).coef
+            if coef is None:
+                coef = self.solver(np.arange(self.n_nodes))(alpha).coef
             self._sensitivities[alpha] = sensitivities(self.mean_magnitudes, coef)
         return self._sensitivities[alpha]
 
@@ -78,9 +103,10 @@ class Ridge(ABC):
 
     def factor(self, alpha: float, nodes: Array) -> Array:
         """The Cholesky factor of H'H + alpha I."""
-        return self._regularised(
-            lambda: self.gram(nodes), alpha, lambda A: _linalg.factorise(A, self.n_threads)
-        )[0]
+        return self._factor(lambda: self.gram(nodes), alpha)[0]
+
+    def _factor(self, gram: Callable[[], Array], alpha: float) -> tuple[Array, float]:
+        return self._regularised(gram, alpha, lambda A: _linalg.factorise(A, self.n_threads))
 
     def _primal(
         self, gram: Callable[[], Array], nodes: Array, method: Method
@@ -125,7 +151,7 @@ class GramRidge(Ridge):
         shift_h, shift_y = sums.cross[0] * units.step / weight, sums.totals[1:] / weight
         mean_h, mean_y = units.origin + shift_h, units.target_origin + shift_y
         cross = sums.cross[1:] * units.step - weight * np.outer(shift_y, shift_h)
-        # H'H is the stored matrix, less the outer product of one vector, plus that of another.
+        # H'H = step U'U step - minus minus' + plus plus'
         self._minus, self._plus = np.sqrt(weight) * shift_h, np.zeros_like(mean_h)
         if not fit_intercept:
             cross += weight * np.outer(mean_y, mean_h)
@@ -137,6 +163,10 @@ class GramRidge(Ridge):
         stored = sums.gram.diagonal() * units.step**2
         self.diagonal = np.maximum(stored - self._minus**2, 0) + self._plus**2
         self.floor = _floor(np.abs(stored) + self._plus**2, units.precision)
+
+    @property
+    def n_bytes(self) -> int:
+        return self._sums.gram.nbytes
 
     @cached_property
     def _symmetric(self) -> Array:
@@ -192,6 +222,10 @@ class RowRidge(Ridge):
         return part
 
     @property
+    def n_bytes(self) -> int:
+        return self._H.nbytes + 8 * self.n_rows**2
+
+    @property
     def max_gram(self) -> int:
         return min(self.n_nodes, max(self.n_rows, MAX_WIDE_GRAM))
 
@@ -239,11 +273,13 @@ class RowRidge(Ridge):
             return self._kernel(np.arange(self.n_nodes))
         rows = np.searchsorted(self._whole._rows, self._rows)
         kernel = self._whole._pool_kernel[np.ix_(rows, rows)]
-        if self._fit_intercept:  # To centre anew is to project out the weights' roots.
+        if self._fit_intercept:
+            # Centred anew, with u the unit vector of the weights' roots: (I - uu') K (I - uu'),
+            # which is K - u p' - p u' for p = K u - u (u'K u) / 2.
             unit = self._roots / np.linalg.norm(self._roots)
-            pull = kernel @ unit
-            pull -= unit * (unit.T @ pull) / 2
-            blas.gemm(np.hstack([unit, pull]), np.hstack([pull, unit]), kernel, -1, 1, False, True)
+            p = kernel @ unit
+            p -= unit * (unit.T @ p) / 2
+            blas.gemm(np.hstack([unit, p]), np.hstack([p, unit]), kernel, -1, 1, False, True)
         return kernel
 
 

@@ -5,10 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from srelm._model.network import Array, Scaling
+from srelm._model.network import Scaling
 from srelm._statistics.rows import Rows, dense
 from srelm._threads import spans
+from srelm._typing import Array
 
+MANY_COLUMNS = 192  # From here on, columns of bytes are taken for the pixels of flattened images.
 MAX_RANGE = 12  # A scaled column spans no more than this, even if it is rarely non-zero.
 LONG_TAIL = 12  # A column is squashed if values lie this many typical distances from its median.
 MAX_SQUASHED_COLUMNS = 2_000
@@ -89,7 +91,7 @@ class Columns:
             return None
         standard = self.standard(unit_flags=True)
         scale = np.where(long, 2 * _inverse(typical), standard.scale)
-        return Scaling(np.where(long, medians, standard.offset), scale, long)
+        return Scaling.of_all(np.where(long, medians, standard.offset), scale, long)
 
 
 def _tails(block: Array) -> Array:
@@ -105,4 +107,4 @@ def _inverse(size: Array) -> Array:
 
 
 def _scaling(offset: Array, size: Array) -> Scaling:
-    return Scaling(offset, _inverse(size), np.zeros(len(offset), bool))
+    return Scaling.of_all(offset, _inverse(size))

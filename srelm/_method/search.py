@@ -7,15 +7,17 @@ import numpy as np
 
 from srelm._core.scores import Measure
 from srelm._method.folds import Fold
+from srelm._method.line_search import line_search
 from srelm._method.plan import Plan
 from srelm._method.ranking import rank
 from srelm._method.ridge import Ridge
-from srelm._method.walk import walk
-from srelm._model.network import Array
 from srelm._runtime import Runtime
 from srelm._statistics.task import Task
+from srelm._typing import Array
 
 ALPHA_STEP = 3.0
+MAX_ALPHA = 100  # times the trace of H'H, at which the readout is within 1% of zero
+N_HALVINGS = 8  # sizes in the surface that `plots` draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +97,11 @@ class Search:
     def _try_alphas(
         self, outputs_at: Callable[[float], list[Array]], start: float
     ) -> dict[float, list[Array]]:
-        """Held-out outputs at the plan's alphas, or along a walk downhill from `start`."""
+        """Held-out outputs at the plan's alphas, or along a line search from `start`."""
         tried = {}
 
         def error(alpha: float) -> float:
-            # Accuracy has plateaus on which a walk would stall; squared error has none.
+            # Accuracy has plateaus on which a line search would stall; squared error has none.
             tried[alpha] = outputs_at(alpha)
             bar.update()
             return -self._score(tried[alpha], Measure.SQUARED_ERROR)
@@ -111,7 +113,7 @@ class Search:
             else:
                 ridges = [fold.ridge for fold in self.folds]
                 lowest = max(ridge.floor for ridge in ridges)
-                walk(error, start, ALPHA_STEP, lowest, 100 * ridges[0].diagonal.sum())
+                line_search(error, start, ALPHA_STEP, lowest, MAX_ALPHA * ridges[0].diagonal.sum())
         return tried
 
     def curve(self, alpha: float) -> tuple[list[Array], Array]:
@@ -132,6 +134,13 @@ class Search:
     def surface(self, orders: list[Array], alphas: Sequence[float], sizes: Array) -> Array:
         """The score at each alpha and size, for nodes in a fixed order."""
         surface = np.empty((len(alphas), len(sizes)))
+        if len(sizes) > 1 and sizes.max() <= min(fold.ridge.n_rows for fold in self.folds):
+            surface[:] = 0
+            for fold, order in zip(self.folds, orders, strict=True):
+                solve = fold.ridge.prefix_solver(order, sizes)
+                for row, alpha in zip(surface, alphas, strict=True):
+                    row += [fold.score(y, self.measure) for y in fold.outputs(solve(alpha), order)]
+            return surface / self.total_weight
         for column, size in enumerate(sizes):
             outputs_at = self._outputs(orders, size)
             surface[:, column] = [self._score(outputs_at(alpha), self.measure) for alpha in alphas]
@@ -142,7 +151,7 @@ class Search:
         kept = [np.sort(order[:size]) for order in orders]
         solvers = [fold.ridge.solver(nodes) for fold, nodes in zip(self.folds, kept, strict=True)]
         return lambda alpha: [
-            fold.outputs(solve(alpha), nodes)
+            fold.outputs([solve(alpha)], nodes)[0]
             for fold, solve, nodes in zip(self.folds, solvers, kept, strict=True)
         ]
 
@@ -167,6 +176,14 @@ class Search:
         return int(np.lexsort((alphas, best))[-1])
 
 
+def guess(ridge: Ridge, plan: Plan) -> Choice:
+    """The choice when there is not even a row to hold out."""
+    alpha = max(plan.alphas) if plan.alphas else first_alpha(ridge, plan)
+    size = plan.n_keep or plan.n_hidden
+    unknown = np.full((1, 1), np.nan), np.full(size, np.nan)
+    return Choice(alpha, size, Scores(np.array([alpha]), np.array([size]), *unknown), [], [])
+
+
 def first_alpha(ridge: Ridge, plan: Plan) -> float:
     """A guess, in proportion to the mean squared length of a row of H."""
     share = (plan.n_keep or plan.n_hidden) / plan.n_hidden
@@ -175,4 +192,4 @@ def first_alpha(ridge: Ridge, plan: Plan) -> float:
 
 def halvings(size: int) -> Array:
     """`size`, its half, its quarter and so on, smallest first."""
-    return np.array([size >> shift for shift in range(min(8, size.bit_length()))][::-1])
+    return np.array([size >> shift for shift in range(min(N_HALVINGS, size.bit_length()))][::-1])

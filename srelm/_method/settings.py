@@ -7,9 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from srelm._model.network import ACTIVATIONS, Layer
+from srelm._method import families
+from srelm._model.network import ACTIVATIONS, Layer, RadialNodes
 
-KINDS = ("uniform", "gaussian", "pairs", "local", "conv", "identity")
+# What `activation` may name: those of affine nodes, or radial nodes in their place.
+NONLINEARITIES = (*list(ACTIVATIONS)[1:], RadialNodes.activation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +21,7 @@ class Settings:
     seed: int
     n_hidden: int | None = None
     hidden: str | None = None
-    layer: Layer | None = None  # nodes that were drawn earlier, in place of a kind
+    layer: Layer | None = None  # nodes that were drawn earlier, in place of a family
     activation: str | None = None
     image_shape: tuple[int, int, int] | None = None
     scale: bool = True
@@ -30,6 +32,8 @@ class Settings:
     scoring: str | None = None
     tol: float | None = None
     precision: str | None = None
+    loss: str | None = None
+    early_exit: bool = False
     balanced: bool = False
     supervised: bool = True  # whether there are targets for trials to go by
 
@@ -42,9 +46,9 @@ class Settings:
         return cls(
             seed=seed,
             n_hidden=_count(params, "n_hidden"),
-            hidden=None if drawn else _choice(params, "hidden", ("auto", *KINDS)),
+            hidden=None if drawn else _choice(params, "hidden", ("auto", *families.NAMES)),
             layer=hidden if drawn else None,
-            activation=_choice(params, "activation", ("auto", *ACTIVATIONS[1:])),
+            activation=_choice(params, "activation", ("auto", *NONLINEARITIES)),
             image_shape=_image_shape(params["image_shape"]),
             scale=_flag(params, "scale"),
             fit_intercept=_flag(params, "fit_intercept"),
@@ -58,35 +62,14 @@ class Settings:
         )
 
     def check_against(self, n_features: int, task_kind: str) -> None:
-        """Refuse settings that contradict each other or the data."""
+        """Refuse settings that contradict the data."""
         if self.image_shape and prod(self.image_shape) != n_features:
             raise ValueError(
                 f"image_shape gives {prod(self.image_shape)} values for an image, "
                 f"but X has {n_features} features."
             )
-        if self.hidden in ("local", "conv") and not self.image_shape:
-            raise ValueError(f"hidden={self.hidden!r} works on images: give image_shape.")
-        if self.layer and self.layer.n_features != n_features:
-            raise ValueError(
-                f"The layer given as hidden takes {self.layer.n_features} features, "
-                f"but X has {n_features}."
-            )
-        if fixed := self.fixed_pool(n_features):
-            if self.activation and not (self.layer and self.layer.activation == self.activation):
-                raise ValueError("This hidden layer takes no activation: leave it 'auto'.")
-            if self.n_hidden not in (None, fixed):
-                raise ValueError(f"This hidden layer has {fixed} nodes: leave n_hidden 'auto'.")
-        pool = fixed or self.n_hidden
-        if self.n_keep and pool and self.n_keep > pool:
-            raise ValueError(f"n_keep={self.n_keep} is more than the pool of {pool} nodes.")
         if self.scoring == "accuracy" and task_kind == "regression":
             raise ValueError("scoring='accuracy' is for classifiers. Use 'squared_error'.")
-
-    def fixed_pool(self, n_features: int) -> int | None:
-        """The number of nodes, where the hidden layer itself settles it."""
-        if self.layer:
-            return self.layer.n_nodes
-        return n_features if self.hidden == "identity" else None
 
 
 def _is(value: object, word: str) -> bool:

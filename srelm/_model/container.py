@@ -18,10 +18,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from srelm._model.network import Array
+from srelm._typing import Array
 
 MAGIC = b"\x89SRELM\r\n"  # Neither 7-bit transfer nor a change of line endings leaves it whole.
-VERSION = 1
 PREAMBLE = struct.Struct("<8sIIQ")  # magic, version, bytes of header, bytes of arrays
 CHECKSUM_BYTES = 32
 
@@ -65,7 +64,7 @@ class _Entry(NamedTuple):
         return size
 
 
-def write_tree(tree: dict[str, Any], file: BinaryIO) -> None:
+def write_tree(tree: dict[str, Any], version: int, file: BinaryIO) -> None:
     """Write the tree, copying no more than a few megabytes of an array at a time."""
     arrays: list[tuple[_Entry, Array]] = []
     skeleton = _detach_arrays(tree, [], arrays)
@@ -75,20 +74,21 @@ def write_tree(tree: dict[str, Any], file: BinaryIO) -> None:
     _check_header_size(len(header))
 
     checksum = hashlib.sha256()
-    preamble = PREAMBLE.pack(MAGIC, VERSION, len(header), array_bytes)
+    preamble = PREAMBLE.pack(MAGIC, version, len(header), array_bytes)
     for piece in chain([preamble, header], *(_chunks(*pair) for pair in arrays)):
         checksum.update(piece)
         file.write(piece)
     file.write(checksum.digest())
 
 
-def read_tree(file: BinaryIO) -> Any:
-    """Read a tree in one pass, each array straight into memory of its own.
+def read_tree(file: BinaryIO, newest: int) -> tuple[Any, int]:
+    """Read a tree and its version in one pass, each array straight into memory of its own.
 
     A header of the wrong structure raises whatever using it raises: TypeError, KeyError and so on.
     """
     preamble = file.read(PREAMBLE.size)
-    header_bytes, array_bytes = _parse_preamble(preamble, os.fstat(file.fileno()).st_size)
+    file_bytes = os.fstat(file.fileno()).st_size
+    version, header_bytes, array_bytes = _parse_preamble(preamble, file_bytes, newest)
     text = file.read(header_bytes)
     header = json.loads(text.decode())
     entries = [_Entry(**row) for row in header["arrays"]]
@@ -105,10 +105,10 @@ def read_tree(file: BinaryIO) -> Any:
 
     for entry, buffer in zip(entries, buffers, strict=True):
         _attach_array(header["model"], entry, buffer)
-    return header["model"]
+    return header["model"], version
 
 
-def _parse_preamble(preamble: bytes, file_bytes: int) -> tuple[int, int]:
+def _parse_preamble(preamble: bytes, file_bytes: int, newest: int) -> tuple[int, int, int]:
     if not preamble.startswith(MAGIC):
         raise UnknownFormatError(
             "is not an srelm model. Models are written by `srelm train` or an estimator's `save`."
@@ -116,10 +116,10 @@ def _parse_preamble(preamble: bytes, file_bytes: int) -> tuple[int, int]:
     if len(preamble) < PREAMBLE.size:
         raise ValueError("it is cut off")
     _, version, header_bytes, array_bytes = PREAMBLE.unpack(preamble)
-    if version > VERSION:
+    if version > newest:
         raise UnknownFormatError(
             f"is in version {version} of the model format, and this srelm reads up to "
-            f"version {VERSION}. Upgrade srelm."
+            f"version {newest}. Upgrade srelm."
         )
     if version == 0:
         raise ValueError("it has no format version")
@@ -128,7 +128,7 @@ def _parse_preamble(preamble: bytes, file_bytes: int) -> tuple[int, int]:
     if file_bytes != expected:
         fault = "cut off" if file_bytes < expected else "too long"
         raise ValueError(f"it is {fault}, with {file_bytes:,} bytes instead of {expected:,}")
-    return header_bytes, array_bytes
+    return version, header_bytes, array_bytes
 
 
 def _check_header_size(size: int) -> None:

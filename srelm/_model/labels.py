@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srelm._model.network import Array
+from srelm._typing import Array
 
 # For the items of an object array: the type, and the ways to and from its stored value. A subclass
 # stands before its base.

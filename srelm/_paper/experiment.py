@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.svm import SVC
 
 from srelm._estimators.classifiers import RELMClassifier, SRELMClassifier
-from srelm._model.network import Array
 from srelm._paper.grids import GRIDS, Grid
 from srelm._paper.protocol import PUBLISHED, Protocol, Sample, Settings
 from srelm._runtime import Runtime
+from srelm._typing import Array
 from srelm.io import Dataset
 
 # The paper's RELM and SRELM differ in lambda and L as well as in pruning. RELM on SRELM's own pool

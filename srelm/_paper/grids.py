@@ -14,16 +14,16 @@ from sklearn.svm import SVC
 from srelm._estimators.classifiers import SRELMClassifier
 from srelm._estimators.validation import Targets, read_settings
 from srelm._linalg import serial_blas
+from srelm._method import plan
 from srelm._method.folds import Fold
-from srelm._method.learner import plan_rows
 from srelm._method.plan import Pool
 from srelm._method.ridge import RowRidge
 from srelm._method.search import Search
-from srelm._model.network import Array
 from srelm._paper.protocol import Protocol, Sample, Settings
 from srelm._runtime import Runtime
 from srelm._statistics.accumulate import hidden_outputs
 from srelm._threads import for_each
+from srelm._typing import Array
 
 
 class Grid(NamedTuple):
@@ -83,7 +83,7 @@ def draw_pool(sample: Sample, n_nodes: int) -> Pool:
     estimator = SRELMClassifier.from_paper(n_nodes, random_state=sample.seed)
     targets, y = Targets.of(sample.y, False)
     task, rows = targets.task(None, complete=True), targets.rows(sample.X, y)
-    return plan_rows(read_settings(estimator), task, rows, Runtime())[0]
+    return plan.draw_pool(read_settings(estimator), task, rows, len(rows), False, Runtime())
 
 
 def _search(sample: Sample, protocol: Protocol, runtime: Runtime) -> Search:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srelm._model.network import Array
+from srelm._typing import Array
 from srelm.io import Dataset
 
 

@@ -6,11 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from srelm._core.probabilities import Link
+from srelm._format_1_pickles import is_from_format_1, model_record
 from srelm._model.file import read_model
 from srelm._model.model import Model
-from srelm._model.network import Array
+from srelm._model.upgrade import VERSION, upgrade
 from srelm._serving.engine import Engine
 from srelm._threads import count_threads
+from srelm._typing import Array, Record
+
+_SIGNS = np.array([-1.0, 1.0])  # Two classes with one output y score (-y, y).
 
 
 class Predictor:
@@ -31,12 +36,17 @@ class Predictor:
         The width of a row.
     """
 
+    __module__ = "srelm"  # Pickles name it by its public name, which outlives any move.
+
     def __init__(self, model: Model, n_threads: int | None = 1) -> None:
+        if is_from_format_1(model):
+            model = Model.from_record(upgrade(model_record(model), 1))
         self._model = model
         self._requested_threads = n_threads
         self._engine = Engine(model.network, count_threads(n_threads), model.image_shape)
+        self._probabilities = _choose_link(model)
         self.classes_ = model.classes
-        self.n_features_in_ = model.network.layer.n_features
+        self.n_features_in_ = model.network.n_features
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], n_threads: int | None = 1) -> Self:
@@ -77,7 +87,7 @@ class Predictor:
         -------
         ndarray of shape (n_samples, n_classes) or (n_samples, n_labels)
         """
-        if self._model.task == "regression":
+        if self._probabilities is None:
             raise ValueError("A regression model has no probabilities. Use predict.")
         return self._apply(self._probabilities, X)
 
@@ -87,9 +97,14 @@ class Predictor:
 
         export_onnx(self._model, path)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> Record:
         # Weights are packed again on arrival, for whichever CPU is there.
-        return type(self), (self._model, self._requested_threads)
+        model = self._model.to_record()
+        return {"version": VERSION, "model": model, "n_threads": self._requested_threads}
+
+    def __setstate__(self, state: Record) -> None:
+        model = Model.from_record(upgrade(state["model"], state["version"]))
+        Predictor.__init__(self, model, state["n_threads"])
 
     def _apply(self, finish: Callable[[Array], Array], X: Any) -> Array:
         if type(X) is not np.ndarray and hasattr(X, "columns"):
@@ -97,8 +112,8 @@ class Predictor:
         return self._engine.map(finish, X)
 
     def _from_frame(self, frame: Any) -> Any:
-        if self._model.intake is not None:
-            return self._model.intake.encode(frame)
+        if self._model.encoder is not None:
+            return self._model.encoder.encode(frame)
         names = self._model.feature_names
         if not names:
             return frame
@@ -120,31 +135,18 @@ class Predictor:
             return (outputs > 0).astype(int)
         return self._squeeze(outputs)
 
-    def _probabilities(self, outputs: Array) -> Array:
-        with np.errstate(over="ignore", under="ignore"):
-            if self._model.task == "classification" and outputs.shape[1] > 1:
-                return _softmax(outputs, self._model.sharpness)
-            positive = _sigmoid(outputs, self._model.sharpness)
-            if self._model.task == "multilabel":
-                return positive
-            return np.hstack([_sigmoid(-outputs, self._model.sharpness), positive])
-
 
 def _winners(outputs: Array) -> Array:
     return outputs.argmax(1) if outputs.shape[1] > 1 else outputs[:, 0] > 0
 
 
-# Rounding can turn a narrow win into a tie. Both functions keep the winner ahead by the last bit,
-# so that probabilities always agree with `predict`.
-_BELOW_ONE = np.nextafter(1.0, 0.0)
-
-
-def _softmax(outputs: Array, sharpness: Any) -> Array:
-    gaps = outputs - outputs.max(axis=1, keepdims=True)
-    odds = np.minimum(np.exp(gaps * sharpness), np.where(gaps < 0, _BELOW_ONE**4, 1.0))
-    return odds / odds.sum(axis=1, keepdims=True)
-
-
-def _sigmoid(outputs: Array, sharpness: Any) -> Array:
-    probabilities = 1 / (1 + np.exp(-outputs * sharpness))
-    return np.maximum(probabilities, np.where(outputs > 0, np.nextafter(0.5, 1.0), 0.0))
+def _choose_link(model: Model) -> Callable[[Array], Array] | None:
+    """The function from outputs to probabilities, if the model has any."""
+    if model.task == "regression" or model.sharpness is None:
+        return None
+    if model.task == "multilabel":
+        return Link(model.sharpness.copy()).sigmoid
+    if len(model.sharpness) > 1:
+        return Link(model.sharpness.copy()).softmax
+    sigmoid = Link(model.sharpness.repeat(2)).sigmoid
+    return lambda outputs: sigmoid(outputs * _SIGNS)

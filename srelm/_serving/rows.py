@@ -6,13 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from srelm._model.network import Array, Layer
+from srelm._typing import Array
 
 KERNEL_DTYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
 
 
-def check_rows(X: Any, layer: Layer, image_shape: tuple[int, ...] | None = None) -> Any:
-    """X as an array or CSR matrix of the layer's rows. Its values are not read yet."""
+def image_shapes(image_shape: tuple[int, ...] | None) -> tuple[tuple[int, ...], ...]:
+    """The shapes in which an image of (height, width, channels) may come."""
+    if image_shape is None:
+        return ()
+    return (image_shape, image_shape[:2]) if image_shape[2] == 1 else (image_shape,)
+
+
+def check_rows(X: Any, n_features: int, image_shape: tuple[int, ...] | None = None) -> Any:
+    """X as an array or CSR matrix of rows. Its values are not read yet."""
     if hasattr(X, "tocsr"):
         X = X.tocsr() if X.ndim == 2 else X
     elif isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
@@ -28,11 +35,11 @@ def check_rows(X: Any, layer: Layer, image_shape: tuple[int, ...] | None = None)
             f"X must have a row for each sample, but has shape {X.shape}. "
             "Pass a single sample as X.reshape(1, -1)."
         )
-    if (width := math.prod(X.shape[1:])) != layer.n_features:
+    if (width := math.prod(X.shape[1:])) != n_features:
         raise ValueError(
-            f"X of shape {X.shape} has {width} features, but the model needs {layer.n_features}."
+            f"X of shape {X.shape} has {width} features, but the model needs {n_features}."
         )
-    if X.ndim > 2 and image_shape and X.shape[1:] not in (image_shape, image_shape[:2]):
+    if X.ndim > 2 and image_shape and X.shape[1:] not in image_shapes(image_shape):
         raise ValueError(
             f"X holds images of shape {X.shape[1:]}, but the model needs "
             f"(height, width, channels) = {image_shape}."

@@ -2,7 +2,7 @@
 
 import threading
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,16 +11,26 @@ from numpy.typing import DTypeLike
 from srelm._core import blas
 from srelm._core.sensitivity import magnitudes
 from srelm._linalg import add_gram
-from srelm._model.network import Array, Layer
+from srelm._model.network import Layer, Scaling
 from srelm._runtime import Runtime
-from srelm._serving.engine import Projector, add_byte_gram, byte_gram_available, to_bytes
+from srelm._serving.engine import Projector
+from srelm._statistics.byte_products import (
+    add_byte_gram,
+    byte_gram_available,
+    times_bytes,
+    to_bytes,
+)
 from srelm._statistics.rows import Matrix, Rows, dense
 from srelm._statistics.sums import Statistics, Units
 from srelm._statistics.task import Task
 from srelm._threads import for_each, spans
+from srelm._typing import Array
 
 CHUNK_ROWS = 4096  # rows to a Gram product: enough to hide the pass over the float64 sums
 BLOCK_ROWS = 192  # rows that one thread projects at a time
+N_UNIT_ROWS = 1024  # that each node's origin and range are taken from
+MAX_VALUE = 1e100  # A weight times two such values still fits float64.
+MAX_FLOAT32_INPUT = 1e15  # Sums of its squares still fit float32.
 
 _TOO_LARGE = (
     "X, y or the weights hold values so large that their squares overflow. "
@@ -49,12 +59,12 @@ def hidden_outputs(layer: Layer, X: Matrix, precision: str, n_threads: int) -> A
 
 
 def choose_units(layer: Layer, task: Task, sample: Rows, precision: str, n_threads: int) -> Units:
-    sample = sample[:: -(-len(sample) // 1024)]
+    sample = sample[:: -(-len(sample) // N_UNIT_ROWS)]
     H = hidden_outputs(layer, sample.X, precision, n_threads)
     origin, step = H.mean(axis=0), np.ones(layer.n_nodes)
     if precision == "uint8":
         low, high = H.min(axis=0), H.max(axis=0)
-        # Values beyond the range are clipped, so leave room for those that the sample lacks.
+        # Values beyond the 256 levels are clipped, so these span 1.5 times the sample's range.
         room = np.maximum(high - low, np.median(high - low) or 1) / 2
         origin = np.where(low < 0, low - room, np.maximum(low - room, 0))
         step = (low + 3 * room - origin) / 255
@@ -88,20 +98,13 @@ class Accumulator:
     units: Units
 
     def __call__(self, rows: Rows, runtime: Runtime) -> Statistics:
-        n_nodes, width = self.layer.n_nodes, 1 + self.task.n_columns
-        sums = Statistics(
-            self.units,
-            int(np.count_nonzero(rows.weights)),
-            totals=np.zeros(width),
-            cross=np.zeros((width, n_nodes)),
-            gram=np.zeros((n_nodes, n_nodes)),
-            magnitudes=np.zeros(n_nodes),
-        )
+        n_nodes, n_rows = self.layer.n_nodes, int(np.count_nonzero(rows.weights))
+        sums = replace(Statistics.of_no_rows(self.units), n_rows=n_rows)
         buffer = np.empty((min(len(rows), CHUNK_ROWS), n_nodes), self.units.precision)
         scratch = _Scratch()
         with runtime.progress("Statistics", "rows", len(rows)) as bar:
             for span in spans(len(rows), CHUNK_ROWS):
-                chunk = rows[span].weighty()
+                chunk = rows[span].without_zero_weights()
                 self._add(sums, chunk, buffer[: len(chunk)], scratch, runtime.n_threads)
                 bar.update(span.stop - span.start)
         check_overflow(sums.gram.diagonal(), sums.cross)
@@ -124,7 +127,7 @@ class Accumulator:
             roots = np.sqrt(weights / heaviest)[:, None]
             U *= roots.astype(U.dtype)
             T *= roots
-        _add_cross(sums.cross, T, U, heaviest, scratch, n_threads)
+        _add_cross(sums.cross, T, U, heaviest, n_threads)
         if U.dtype == np.uint8:
             add_byte_gram(U, sums.gram, n_threads)
         else:
@@ -153,18 +156,16 @@ class Accumulator:
         return sums.sum(axis=0)
 
 
-def _add_cross(
-    cross: Array, T: Array, U: Array, factor: float, scratch: _Scratch, n_threads: int
-) -> None:
+def _add_cross(cross: Array, T: Array, U: Array, factor: float, n_threads: int) -> None:
     """Add `factor` times T'U."""
-    T = T.astype(np.promote_types(U.dtype, np.float32), order="C")
+    if U.dtype == np.uint8:
+        cross += factor * times_bytes(T, U, np.arange(len(U), dtype=np.int64), n_threads)
+        return
+    T = T.astype(U.dtype, order="C")
 
     def add_strip(nodes: slice) -> None:
-        strip, product = U[:, nodes], np.empty(cross[:, nodes].shape, T.dtype)
-        if U.dtype != T.dtype:
-            strip = scratch.like(strip, T.dtype)
-            strip[:] = U[:, nodes]
-        blas.gemm(T, strip, product, transpose_a=True)
+        product = np.empty(cross[:, nodes].shape, T.dtype)
+        blas.gemm(T, U[:, nodes], product, transpose_a=True)
         cross[:, nodes] += product * np.float64(factor)
 
     for_each(add_strip, spans(U.shape[1], 128), n_threads)
@@ -175,12 +176,14 @@ def check_range(rows: Rows, layer: Layer | None) -> None:
     if not len(rows):
         return
     ends = np.vstack([dense(rows.X.min(axis=0)), dense(rows.X.max(axis=0))])
-    if max(np.abs(ends).max(), np.abs(rows.y).max(), rows.weights.max()) > 1e100:
+    if max(np.abs(ends).max(), np.abs(rows.y).max(), rows.weights.max()) > MAX_VALUE:
         raise ValueError(_TOO_LARGE)
-    if layer and layer.scaling:
-        ends = (ends - layer.scaling.offset) * layer.scaling.scale
-    if layer and np.abs(ends).max() > 1e15:  # Beyond that, squares leave float32's range.
-        raise ValueError(_TOO_LARGE)
+    for first, *_ in (block.parts for block in layer.blocks) if layer else ():
+        inputs = ends
+        if isinstance(first, Scaling):
+            inputs = (ends[:, first.columns] - first.offset) * first.scale
+        if np.abs(inputs).max() > MAX_FLOAT32_INPUT:
+            raise ValueError(_TOO_LARGE)
 
 
 def check_overflow(*sums: Array) -> None:

@@ -1,9 +1,8 @@
-"""Rows in Dask blocks: workers make statistics, and a tree adds them."""
+"""Rows in Dask blocks: workers summarise them, and a tree merges the summaries."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,16 @@ import numpy as np
 from srelm._extras import require
 from srelm._linalg import serial_blas
 from srelm._runtime import Runtime
-from srelm._statistics.accumulate import Accumulator
 from srelm._statistics.rows import SAMPLE_SIZE, Rows
-from srelm._statistics.sums import Statistics
+from srelm._statistics.sources import Source, Summary
+from srelm._statistics.task import Task
 
 FAN_IN = 4
-MIN_TASK_ROWS = 16_384  # Each task sends a Gram matrix, so small blocks share one.
+MIN_GROUP_ROWS = 16_384  # Each group of blocks sends a Gram matrix, so small blocks share one.
 
 
 @dataclass(frozen=True)
-class Blocks:
+class OnCluster(Source):
     """Delayed `Rows`, with their positions in the whole, and how many each has."""
 
     parts: Sequence[Any]
@@ -30,23 +29,38 @@ class Blocks:
         return _tree(Rows.join, self.parts)
 
     def sample(self) -> Rows:
+        return self._samples.sample()
+
+    def held_out(self, task: Task) -> list[Rows]:
+        return [self._samples.held_out()]
+
+    @cached_property
+    def _samples(self) -> Rows:
+        """Both at once, in one reading."""
         delayed = require("dask", "dask").delayed
         # Keys are spread evenly, so all that are needed lie within this of either end.
         reach = 4 * SAMPLE_SIZE / sum(self.lengths)
         return _tree(_merge_samples, [delayed(_extremes)(part, reach) for part in self.parts])
 
-    def statistics(self, accumulate: Accumulator) -> Statistics:
+    def summarise(
+        self,
+        work: Callable[[Rows, Runtime], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        runtime: Runtime,
+    ) -> Summary:
         delayed = require("dask", "dask").delayed
-        shared = delayed(accumulate)  # One key in the graph, so each worker gets the nodes once.
+        # One key in the graph, so each worker gets the nodes once.
+        shared = delayed(partial(work), traverse=False)
         groups: list[list[Any]] = []
-        n_rows = MIN_TASK_ROWS
+        n_rows = MIN_GROUP_ROWS
         for part, length in zip(self.parts, self.lengths, strict=True):
-            if n_rows >= MIN_TASK_ROWS:
+            if n_rows >= MIN_GROUP_ROWS:
                 groups.append([])
                 n_rows = 0
             groups[-1].append(part)
             n_rows += length
-        return _tree(_total, [delayed(_summarise)(shared, group) for group in groups])
+        summaries = [delayed(_summarise)(shared, group) for group in groups]
+        return _tree(partial(reduce, merge), summaries)
 
 
 def _tree(combine: Callable[[list[Any]], Any], parts: Sequence[Any]) -> Any:
@@ -66,10 +80,6 @@ def _merge_samples(parts: list[Rows]) -> Rows:
     return Rows.join([rows.held_out(), rows.sample()])
 
 
-def _summarise(accumulate: Accumulator, parts: list[Rows]) -> Statistics:
-    with serial_blas():  # Dask spreads the tasks over the cores, so each takes one thread.
-        return accumulate(parts[0] if len(parts) == 1 else Rows.join(parts), Runtime())
-
-
-def _total(parts: list[Statistics]) -> Statistics:
-    return reduce(add, parts)
+def _summarise(work: Callable[[Rows, Runtime], Summary], parts: list[Rows]) -> Summary:
+    with serial_blas():  # Dask spreads the groups over the cores, so each takes one thread.
+        return work(parts[0] if len(parts) == 1 else Rows.join(parts), Runtime())

@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from srelm._model.network import Array
+from srelm._statistics.task import Task
+from srelm._typing import Array
 
 Matrix = Any  # an array, perhaps memory-mapped, or a sparse matrix in CSR form
 
@@ -46,8 +47,7 @@ class Rows:
         )
         return cls(X, y, weights, positions)
 
-    def weighty(self) -> Self:
-        """Without the rows that have no weight."""
+    def without_zero_weights(self) -> Self:
         return self if self.weights.all() else self[np.flatnonzero(self.weights)]
 
     def keys(self) -> Array:
@@ -88,6 +88,17 @@ class Rows:
             values = np.hstack([dense(self.X[i : i + 1])[0], self.y[i], self.weights[i]])
             filled = np.flatnonzero(values)
             yield filled.tobytes() + values[filled].tobytes()
+
+
+def split(rows: Rows, task: Task) -> list[Array]:
+    """The indices of the rows to hold out in turn: folds of small data, or else one holdout."""
+    if len(rows) > MAX_ROWS_FOR_FOLDS:
+        return [np.flatnonzero(np.isin(rows.positions, rows.held_out().positions))]
+    if len(rows) < 2:
+        return []
+    # Dealing out rows in order of their target gives each fold its share of every class.
+    dealt = np.lexsort((rows.keys(), rows.y if task.kind == "classification" else rows.y[:, 0]))
+    return [np.sort(dealt[start::N_FOLDS]) for start in range(min(N_FOLDS, len(rows)))]
 
 
 def dense(X: Matrix) -> Array:

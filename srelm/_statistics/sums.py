@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from srelm._linalg import mirror
-from srelm._model.network import Array
+from srelm._typing import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,12 @@ class Statistics:
     gram: Array  # (n_nodes, n_nodes) U'U, in the lower triangle
     magnitudes: Array  # (n_nodes,) the sum of |H|
 
+    @classmethod
+    def of_no_rows(cls, units: Units) -> Self:
+        n_nodes, width = len(units.origin), 1 + len(units.target_origin)
+        cross, gram = np.zeros((width, n_nodes)), np.zeros((n_nodes, n_nodes))
+        return cls(units, 0, np.zeros(width), cross, gram, np.zeros(n_nodes))
+
     def __add__(self, other: Self) -> Self:
         return self._combine(other, np.add)
 
@@ -57,8 +63,8 @@ class Statistics:
             operation(self.magnitudes, other.magnitudes),
         )
 
-    def drowns(self, rest: Self) -> bool:
-        """Whether taking these off a total has cost `rest` more than half of its digits."""
+    def cancels(self, rest: Self) -> bool:
+        """Whether `rest`, a total less these, has lost over half of its digits to cancellation."""
         eps = np.finfo(np.float32 if self.units.precision == "float32" else np.float64).eps
         pairs = (self.gram.diagonal(), rest.gram.diagonal()), (self.cross, rest.cross)
         return any(np.abs(gone).max() * eps**0.5 > np.abs(left).max() for gone, left in pairs)

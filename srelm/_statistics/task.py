@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from srelm._model.network import Array
+from srelm._typing import Array
 
 
 @dataclass(frozen=True, eq=False)

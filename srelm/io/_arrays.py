@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from srelm._model.intake import listing
-from srelm._model.network import Array
+from srelm._model.encoders import listing
+from srelm._typing import Array
 
 # The names of the rows and of their labels; {} is "train" or "test".
 PAIRS = (

@@ -8,8 +8,8 @@ from itertools import islice
 import numpy as np
 
 from srelm._model.cells import as_days, as_number, as_text, is_missing
-from srelm._model.intake import MAX_CATEGORIES, CellError, Column, Notation
-from srelm._model.network import Array
+from srelm._model.encoders import MAX_CATEGORIES, CellError, Column, Notation
+from srelm._typing import Array
 
 EXAMINED_CELLS = 200
 ENOUGH_VOTES = 2

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from srelm._model.intake import Intake, PictureIntake
-from srelm._model.network import Array
+from srelm._model.encoders import Encoder, PictureEncoder
+from srelm._typing import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Dataset:
     X: Array
     y: Array | None = None
     image_shape: tuple[int, ...] | None = None
-    intake: Intake | None = None
+    intake: Encoder | None = None
     ids: dict[str, Array] = field(default_factory=dict)
 
 
@@ -70,5 +70,5 @@ def from_arrays(X: Array, y: Array | None, source: object) -> Dataset:
         raise ValueError(f"{source} holds NaN or infinity among its pixels.")
     # Pixels run up to 1, to 16 in scikit-learn's digits, to 255, or to 65,535.
     white = float(next((top for top in (1, 16, 255, 65_535) if brightest <= top), brightest))
-    intake = PictureIntake(X.shape[1:], white=white, on_black=border_level(X) < white / 8)
+    intake = PictureEncoder(X.shape[1:], white=white, on_black=border_level(X) < white / 8)
     return Dataset(rows, y, intake.image_shape, intake)

@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from srelm._model.intake import listing
+from srelm._model.encoders import listing
 from srelm.io._grids import Block, connect
 from srelm.io._header import Row, find_header
 from srelm.io._reading import Options, note

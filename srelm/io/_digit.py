@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from srelm._model.network import Array
+from srelm._typing import Array
 
 SIDE = 28
 BOX = 20  # The digit's longer side.

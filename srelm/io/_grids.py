@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from srelm._model.network import Array
 from srelm._threads import spans
+from srelm._typing import Array
 
 # Enough for each column's work to be vectorised, in an array of any width.
 MIN_ARRAY_BLOCK_ROWS = 1024

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 from srelm._model.cells import as_days, as_number, as_text, is_missing
-from srelm._model.intake import listing, match_columns
+from srelm._model.encoders import listing, match_columns
 
 Row = tuple[int, list[str]]  # its number, and its cells
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from srelm._model.cells import Vocabulary, as_text, is_missing, loosen
-from srelm._model.intake import listing
-from srelm._model.network import Array
+from srelm._model.encoders import listing
+from srelm._typing import Array
 from srelm.io._reading import note
 
 MAX_CLASSES = 10_000

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from srelm._model.network import Array
+from srelm._typing import Array
 from srelm.io._dataset import Dataset, from_arrays
 from srelm.io._idx import find_idx_files, read_idx
 

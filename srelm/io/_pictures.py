@@ -11,9 +11,9 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from srelm._model.cells import as_text
-from srelm._model.intake import PictureIntake, listing
-from srelm._model.network import Array
+from srelm._model.encoders import PictureEncoder, listing
 from srelm._threads import spans
+from srelm._typing import Array
 from srelm.io._dataset import Dataset, border_level
 from srelm.io._labels import as_classes, match_classes
 from srelm.io._reading import Expectation, Options, naming, note, progress
@@ -42,38 +42,38 @@ def read_for_training(path: Path, options: Options) -> Dataset:
     files, labels = _list_pictures(path, "train", needs_labels=True)
     assert labels is not None
     shape = options.image_shape or (DIGIT_SHAPE if options.digit else (*_usual_size(files), 3))
-    intake = PictureIntake(shape, options.digit)
-    images = np.concatenate([batch for _, batch in _load_batches(path, files, intake)])
+    encoder = PictureEncoder(shape, options.digit)
+    images = np.concatenate([batch for _, batch in _load_batches(path, files, encoder)])
     if not options.image_shape and images.ndim == 4 and not np.ptp(images, axis=3).any():
         images = images[..., 0]
-    intake = replace(intake, image_shape=images.shape[1:], on_black=border_level(images) < 32)
+    encoder = replace(encoder, image_shape=images.shape[1:], on_black=border_level(images) < 32)
     y = match_classes(labels, as_classes(labels))
-    return Dataset(images.reshape(len(y), -1), y, intake.image_shape, intake, _ids(files))
+    return Dataset(images.reshape(len(y), -1), y, encoder.image_shape, encoder, _ids(files))
 
 
 def read_for_model(
     path: Path, expected: Expectation, options: Options, needs_labels: bool | None
 ) -> Iterator[Dataset]:
-    intake = expected.intake
-    if not isinstance(intake, PictureIntake):
+    encoder = expected.encoder
+    if not isinstance(encoder, PictureEncoder):
         if expected.image_shape is None:
             raise ValueError("The model was not trained on images, so it cannot take pictures.")
-        intake = PictureIntake(expected.image_shape)
+        encoder = PictureEncoder(expected.image_shape)
         note("The model does not record the range of its pixels, which is taken to be 0 to 255.")
-    intake = replace(intake, digit=intake.digit or options.digit)
+    encoder = replace(encoder, digit=encoder.digit or options.digit)
     files, labels = _list_pictures(path, "test", needs_labels)
     if labels is not None:
         if expected.classes is None:
             raise ValueError("Folders give classes, but the model is a regression.")
         labels = match_classes(labels, expected.classes)
-    for span, images in _load_batches(path, files, intake):
-        if span.start == 0 and intake.on_black and border_level(images) > intake.white / 2:
+    for span, images in _load_batches(path, files, encoder):
+        if span.start == 0 and encoder.on_black and border_level(images) > encoder.white / 2:
             message = f"{path}: the background is light, but the model was trained on black ones."
-            if intake.image_shape[:2] == DIGIT_SHAPE:
+            if encoder.image_shape[:2] == DIGIT_SHAPE:
                 message += " For scans or photos of digits, give --digit."
             note(message)
         X, y = images.reshape(len(images), -1), None if labels is None else labels[span]
-        yield Dataset(X, y, intake.image_shape, intake, _ids(files[span]))
+        yield Dataset(X, y, encoder.image_shape, encoder, _ids(files[span]))
 
 
 def _ids(files: list[Path]) -> dict[str, Array]:
@@ -154,29 +154,29 @@ def _usual_size(files: list[Path]) -> tuple[int, int]:
 
 
 def _load_batches(
-    source: Path, files: list[Path], intake: PictureIntake
+    source: Path, files: list[Path], encoder: PictureEncoder
 ) -> Iterator[tuple[slice, Array]]:
-    shape = intake.image_shape
+    shape = encoder.image_shape
     if shape[2:] not in ((), (1,), (3,)):
         raise ValueError(f"Pictures have 1 or 3 channels, which does not suit the shape {shape}.")
-    if intake.digit and shape not in (DIGIT_SHAPE, (*DIGIT_SHAPE, 1)):
+    if encoder.digit and shape not in (DIGIT_SHAPE, (*DIGIT_SHAPE, 1)):
         raise ValueError(f"--digit draws MNIST's 28 x 28 grey images, not ones of shape {shape}.")
     with progress(source, "pictures", len(files)) as bar:
         for span in spans(len(files), BATCH_PICTURES):
             images = np.empty((len(files[span]), *shape), np.uint8)
             for image, path in zip(images, files[span], strict=True):
                 with _open(path) as picture:
-                    image[...] = _load(picture, intake).reshape(shape)
+                    image[...] = _load(picture, encoder).reshape(shape)
                 bar.update()
-            yield span, images if intake.white == 255 else images * (intake.white / 255)
+            yield span, images if encoder.white == 255 else images * (encoder.white / 255)
 
 
-def _load(picture: Image.Image, intake: PictureIntake) -> Array:
-    height, width, *channels = intake.image_shape
+def _load(picture: Image.Image, encoder: PictureEncoder) -> Array:
+    height, width, *channels = encoder.image_shape
     picture.draft(None, (max(1024, 2 * height, 2 * width),) * 2)  # JPEG can shrink as it decodes.
     turn, picture = UPRIGHT.get(_orientation(picture)), _flatten(picture)
     picture = picture if turn is None else picture.transpose(turn)
-    if intake.digit:
+    if encoder.digit:
         from srelm.io._digit import redraw_digit  # SciPy is slow to import.
 
         return redraw_digit(picture)

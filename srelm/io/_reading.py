@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 from tqdm import tqdm
 
-from srelm._model.intake import Intake
+from srelm._model.encoders import Encoder
 from srelm._model.model import Model
-from srelm._model.network import Array
+from srelm._typing import Array
 from srelm.io._dataset import Dataset
 
 note = logging.getLogger("srelm.io").warning
@@ -49,16 +49,16 @@ class Expectation:
     """The form in which a model needs new data."""
 
     n_features: int
-    intake: Intake | None
+    encoder: Encoder | None
     classes: Array | None  # None for a regression
     image_shape: tuple[int, ...] | None
     feature_names: tuple[str, ...] | None = None
 
     @classmethod
     def of_model(cls, model: Model) -> Self:
-        n_features = model.network.layer.n_features
+        n_features = model.network.n_features
         classes = model.classes if model.task == "classification" else None
-        return cls(n_features, model.intake, classes, model.image_shape, model.feature_names)
+        return cls(n_features, model.encoder, classes, model.image_shape, model.feature_names)
 
     @classmethod
     def of_dataset(cls, data: Dataset) -> Self:

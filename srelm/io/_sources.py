@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from srelm._model.intake import PictureIntake, TableIntake
-from srelm._model.network import Array
+from srelm._model.encoders import PictureEncoder, TableEncoder
+from srelm._typing import Array
 from srelm.io import _pictures
 from srelm.io._arrays import read_arrays
 from srelm.io._dataset import Dataset, from_arrays
@@ -19,8 +19,8 @@ from srelm.io._idx import find_idx_files, is_idx_name, read_idx
 from srelm.io._labels import check_class_count, match_classes
 from srelm.io._named import NAMES, load_dataset
 from srelm.io._reading import Expectation, Options, naming, note
-from srelm.io._survey import Survey
 from srelm.io._table import Table, encode_for_model
+from srelm.io._training_table import TrainingTable
 
 Source = str | os.PathLike[str]
 
@@ -46,12 +46,12 @@ FOREIGN = {
 }
 
 
-def open_for_training(source: Source, options: Options) -> Dataset | Survey:
+def open_for_training(source: Source, options: Options) -> Dataset | TrainingTable:
     """The training part of a source. A table is surveyed, and is yet to be read in full."""
     with naming(source):
         opened = _open(source, "train", options, None)
         if isinstance(opened, Table):
-            return Survey(opened)
+            return TrainingTable(opened)
         if isinstance(opened, Path):
             return _pictures.read_for_training(opened, options)
         if opened.y is None:
@@ -97,7 +97,7 @@ def _open(
     if suffix in FOREIGN:
         raise ValueError(f"srelm takes no {suffix} files as data. {FOREIGN[suffix]}")
 
-    known = expected.intake if expected and isinstance(expected.intake, TableIntake) else None
+    known = expected.encoder if expected and isinstance(expected.encoder, TableEncoder) else None
     grid: Grid
     if suffix in (".npy", ".npz") or is_idx_name(path):
         X, y = (read_idx(path), None) if is_idx_name(path) else read_arrays(path, part)
@@ -130,7 +130,7 @@ def _check_arrays(
             f"Its rows have shape {data.image_shape or data.X.shape[1:]}, "
             f"but the model takes {expected.image_shape or (expected.n_features,)}."
         )
-    whites = [i.white for i in (data.intake, expected.intake) if isinstance(i, PictureIntake)]
+    whites = [i.white for i in (data.intake, expected.encoder) if isinstance(i, PictureEncoder)]
     if len(set(whites)) > 1:
         note(f"{source}: its pixels run up to {whites[0]:g}, but the model's ran to {whites[1]:g}.")
     if needs_labels and data.y is None:

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from srelm._model.cells import Vocabulary, as_text
-from srelm._model.intake import CellError, Column, Notation, TableIntake, listing, match_columns
-from srelm._model.network import Array
+from srelm._model.encoders import CellError, Column, Notation, TableEncoder, listing, match_columns
+from srelm._typing import Array
 from srelm.io._columns import find_decimal_mark
 from srelm.io._dataset import Dataset
 from srelm.io._delimited import DelimitedGrid
@@ -24,7 +24,7 @@ MIN_BLOCK_ROWS = 64
 
 class Table:
     def __init__(
-        self, path: Path, grid: Grid, options: Options, known: TableIntake | None = None
+        self, path: Path, grid: Grid, options: Options, known: TableEncoder | None = None
     ) -> None:
         """`known` describes the file that a model was trained on."""
         self.path, self.grid, self.options = path, grid, options
@@ -82,10 +82,10 @@ class Table:
         if n_rows:
             note(f"{self.path}: rows left out for having no {target!r}: {n_rows:,}.")
 
-    def encode(self, block: Block, intake: TableIntake) -> Array:
-        frame = {name: self.column(block, name) for name in intake.names}
+    def encode(self, block: Block, encoder: TableEncoder) -> Array:
+        frame = {name: self.column(block, name) for name in encoder.names}
         with self.locating(block):
-            return replace(intake, notation=self.notation).encode(frame)
+            return replace(encoder, notation=self.notation).encode(frame)
 
     def ids(self, block: Block) -> dict[str, Array]:
         return {name: self.column(block, name).copy() for name in self.find(self.options.ids)}
@@ -109,7 +109,7 @@ class Table:
                 message += f"{skip if self.delimiter else ''}.{advice}"
             raise ValueError(message) from None
 
-    def _name_columns(self, known: TableIntake | None) -> list[str]:
+    def _name_columns(self, known: TableEncoder | None) -> list[str]:
         grid = self.grid
         if known and known.layout and (grid.header is None or not known.has_header):
             return self._name_by_position(known)
@@ -117,7 +117,7 @@ class Table:
         names = [as_text(name) for name in grid.header or [""] * grid.width]
         return [name or f"column {place}" for place, name in enumerate(names, 1)]
 
-    def _name_by_position(self, known: TableIntake) -> list[str]:
+    def _name_by_position(self, known: TableEncoder) -> list[str]:
         if known.has_header and self.delimiter and self.options.header is None:
             raise ValueError(
                 f"It has no header, so its columns cannot be matched to {listing(known.names)}. "
@@ -149,27 +149,27 @@ def encode_for_model(
     table: Table, expected: Expectation, needs_labels: bool | None
 ) -> Iterator[Dataset]:
     """The table's rows as the model needs them. With None, labels come if there are any."""
-    intake = _rename(_intake_for(table, expected, needs_labels), table)
-    target = _find_target(table, intake, needs_labels)
+    encoder = _rename(_encoder_for(table, expected, needs_labels), table)
+    target = _find_target(table, encoder, needs_labels)
     is_quantity = expected.classes is None
-    numeric = [column.name for column in intake.columns if column.kind == "number"]
+    numeric = [column.name for column in encoder.columns if column.kind == "number"]
     numeric += [target] if target and is_quantity else []
     n_unlabelled = 0
     unseen: Counter[str] = Counter()
-    empty = [column.name for column in intake.columns if not column.categories]
-    for block in table.blocks(numeric, intake.n_features):
+    empty = [column.name for column in encoder.columns if not column.categories]
+    for block in table.blocks(numeric, encoder.n_features):
         y = None
         if target:
             n_unlabelled += len(block.rows)
             block, y = table.labelled(block, target, is_quantity)
             n_unlabelled -= len(block.rows)
             y = y if expected.classes is None else match_classes(y, expected.classes)
-        X = table.encode(block, intake)
-        for column, features in zip(intake.columns, intake.split(X), strict=True):
+        X = table.encode(block, encoder)
+        for column, features in zip(encoder.columns, encoder.split(X), strict=True):
             if column.categories:
                 unseen[column.name] += len(X) - int(features.sum())
         empty = [n for n in empty if not any(map(table.notation.word, table.column(block, n)))]
-        yield Dataset(X, y, expected.image_shape, expected.intake, table.ids(block))
+        yield Dataset(X, y, expected.image_shape, expected.encoder, table.ids(block))
     for name, count in (+unseen).items():
         note(f"{table.path}: rows whose {name!r} was rare or absent in training: {count:,}.")
     if empty:
@@ -177,10 +177,10 @@ def encode_for_model(
     table.note_unlabelled(target, n_unlabelled)
 
 
-def _intake_for(table: Table, expected: Expectation, needs_labels: bool | None) -> TableIntake:
-    """The model's intake or, for one that was fitted on bare numbers, an equivalent."""
-    if isinstance(expected.intake, TableIntake):
-        return expected.intake
+def _encoder_for(table: Table, expected: Expectation, needs_labels: bool | None) -> TableEncoder:
+    """The model's encoder or, for one that was fitted on bare numbers, an equivalent."""
+    if isinstance(expected.encoder, TableEncoder):
+        return expected.encoder
     options = table.options
     names = list(expected.feature_names or ())
     if not names:
@@ -196,25 +196,25 @@ def _intake_for(table: Table, expected: Expectation, needs_labels: bool | None) 
         )
     columns = tuple(Column(name, "number") for name in names)
     others = table.other_than(match_columns(names, table.names))
-    return TableIntake(columns, others[-1] if others and needs_labels else None)
+    return TableEncoder(columns, others[-1] if others and needs_labels else None)
 
 
-def _rename(intake: TableIntake, table: Table) -> TableIntake:
-    """The intake, with its columns named as this table spells them."""
-    names = match_columns(intake.names, table.names)
-    columns = (replace(old, name=name) for old, name in zip(intake.columns, names, strict=True))
-    target = None if intake.target in names else intake.target
-    return replace(intake, columns=tuple(columns), target=target)
+def _rename(encoder: TableEncoder, table: Table) -> TableEncoder:
+    """The encoder, with its columns named as this table spells them."""
+    names = match_columns(encoder.names, table.names)
+    columns = (replace(old, name=name) for old, name in zip(encoder.columns, names, strict=True))
+    target = None if encoder.target in names else encoder.target
+    return replace(encoder, columns=tuple(columns), target=target)
 
 
-def _find_target(table: Table, intake: TableIntake, needs_labels: bool | None) -> str | None:
+def _find_target(table: Table, encoder: TableEncoder, needs_labels: bool | None) -> str | None:
     if needs_labels is False:
         return None
     if table.options.target:
         return table.find([table.options.target])[0]
-    others = table.other_than(intake.names)
-    index = Vocabulary(others).find(intake.target) if intake.target else None
+    others = table.other_than(encoder.names)
+    index = Vocabulary(others).find(encoder.target) if encoder.target else None
     if index is None and needs_labels:
-        wanted = f"column {intake.target!r}" if intake.target else "column"
+        wanted = f"column {encoder.target!r}" if encoder.target else "column"
         raise ValueError(f"It has no {wanted} with the true answers. Name one with --target.")
     return None if index is None else others[index]

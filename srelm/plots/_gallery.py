@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srelm._model.network import Array
+from srelm._typing import Array
 from srelm.plots._display import model_of
 
 N_IMAGES = 24  # that are drawn unless more are asked for
@@ -20,7 +20,7 @@ def image_shape_of(estimator: Any, given: Sequence[int] | None) -> tuple[int, ..
     if given is None:
         shape = model.image_shape
         return shape[:2] if shape and shape[2] == 1 else shape
-    n_features = model.network.layer.n_features
+    n_features = model.network.n_features
     if len(given) not in (2, 3) or min(given) < 1 or math.prod(given) != n_features:
         raise ValueError(
             "image_shape must be (height, width) or (height, width, channels) with "

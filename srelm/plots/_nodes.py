@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from srelm._model.intake import TableIntake
+from srelm._model.encoders import TableEncoder
 from srelm._model.model import Model
-from srelm._model.network import Array, Layer
+from srelm._model.network import AffineNodes, ColumnNodes, Convolution, Layer, RadialNodes, Scaling
+from srelm._typing import Array
 from srelm.plots._display import BLUE, GREY, Display, check_count, model_of, shorten, tidy
 from srelm.plots._gallery import N_IMAGES, draw_gallery, gallery_inches, image_shape_of
 
@@ -112,16 +113,18 @@ class WeightsDisplay(Display):
         """
         check_count("n_nodes", n_nodes)
         model, shape = model_of(estimator), image_shape_of(estimator, image_shape)
-        layer = model.network.layer
-        if layer.convolution:
-            filters = layer.convolution.filters[_filter_order(layer)[:n_nodes]]
-            return cls(filters, title="The first filters of the convolution").plot(ax)
-        if layer.weights is None:
+        layer = model.network.without_early_exits().layer
+        for stage in layer.stages:
+            if isinstance(stage, Convolution):
+                filters = stage.filters[_filter_order(layer, len(stage.filters))[:n_nodes]]
+                return cls(filters, title="The first filters of the convolution").plot(ax)
+        if layer.is_linear:
             raise ValueError(
                 "The nodes of hidden='identity' are the input's columns, and have no weights. "
                 "Plot their sensitivities instead."
             )
-        weights = layer.weights[:n_nodes] * layer.gain[:n_nodes, None]
+        first_nodes = np.arange(min(n_nodes, layer.n_nodes))
+        weights = np.array([_input_weights(layer.take(node)) for node in first_nodes[:, None]])
         if shape:
             return cls(weights.reshape(-1, *shape)).plot(ax)
         return cls(weights, _feature_names(model)).plot(ax)
@@ -157,16 +160,28 @@ class WeightsDisplay(Display):
             ax.set_ylabel(f"The {len(shown)} heaviest of {n_features:,} features")
 
 
-def _filter_order(layer: Layer) -> Array:
+def _filter_order(layer: Layer, n_filters: int) -> Array:
     """Filters in the order of their best nodes. A layer on top of them mixes all alike."""
-    assert layer.convolution is not None
-    n_filters = len(layer.convolution.filters)
-    if layer.columns is None:
+    nodes = layer.blocks[-1].nodes
+    if len(layer.blocks) > 1 or not isinstance(nodes, ColumnNodes):
         return np.arange(n_filters)
-    return np.array(list(dict.fromkeys(layer.columns % n_filters)))
+    return np.array(list(dict.fromkeys(nodes.columns % n_filters)))
+
+
+def _input_weights(one_node: Layer) -> Array:
+    """A weight for each feature, among them those that pruning has dropped."""
+    (block,) = one_node.blocks
+    nodes = block.nodes.affine if isinstance(block.nodes, RadialNodes) else block.nodes
+    assert isinstance(nodes, AffineNodes)
+    read = next(
+        (stage.columns for stage in block.stages if isinstance(stage, Scaling)), slice(None)
+    )
+    weights = np.zeros(one_node.n_features)
+    weights[read] = nodes.weights[0] * nodes.gain[0]
+    return weights
 
 
 def _feature_names(model: Model) -> Sequence[str] | None:
-    if isinstance(model.intake, TableIntake):
-        return model.intake.feature_names
+    if isinstance(model.encoder, TableEncoder):
+        return model.encoder.feature_names
     return model.feature_names

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from srelm._extras import require
-from srelm._model.network import Array
+from srelm._typing import Array
 from srelm.plots._display import BLUE, ORANGE, Display, model_of, tidy
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn import metrics
 
 from srelm import Predictor, RELMClassifier, RELMRegressor, SRELMClassifier, load
-from srelm._serving.engine import kernel_name
+from srelm._kernel import current_kernel
 from srelm.io import load_dataset, read_pictures, read_table
 
 
@@ -173,7 +173,12 @@ def test_pictures(srelm, tmp_path):
 
 def test_info(srelm, model):
     text = " ".join(srelm("info", model).stdout.split())
-    for fact in "on 90 rows", "text columns 'colour'", f"Kernel {kernel_name()}", "n_hidden 40":
+    for fact in (
+        "on 90 rows",
+        "text columns 'colour'",
+        f"Kernel {current_kernel().name}",
+        "n_hidden 40",
+    ):
         assert fact in text
 
 

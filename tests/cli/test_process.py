@@ -23,9 +23,9 @@ def long_table(table):
     return path
 
 
-def test_evaluate_starts_without_scikit_learn(model, table):
-    output, imports = start("evaluate", model, table, python=("-X", "importtime")).communicate()
-    assert "100.00%" in output
+def test_predict_starts_without_scikit_learn(model, table):
+    output, imports = start("predict", model, table, python=("-X", "importtime")).communicate()
+    assert output.startswith("prediction")
     assert "numpy" in imports
     assert "sklearn" not in imports
 

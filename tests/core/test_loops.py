@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 
 from srelm._core.forward import select_panel
 from srelm._core.gather import gather_rows
+from srelm._core.probabilities import Link
 from srelm._core.scores import Measure, score, score_prefixes
 from srelm._core.sensitivity import magnitudes, sensitivities
 
@@ -90,3 +92,15 @@ def test_arrays_that_do_not_match_are_refused():
     ):
         with pytest.raises(ValueError, match=r"match|outside|needs one"):
             call()
+
+
+@pytest.mark.parametrize("shape", [(0, 2), (1, 1), (7, 3), (33, 101)])
+def test_probabilities(shape):
+    rng = np.random.default_rng(shape)
+    outputs, sharpness = rng.normal(0, 9, shape), rng.uniform(0.1, 5, shape[1])
+    assert_allclose(Link(sharpness).sigmoid(outputs.copy()), special.expit(sharpness * outputs))
+    softmax = Link(np.full(shape[1], 2.0)).softmax
+    assert_allclose(softmax(outputs.copy()), special.softmax(2 * outputs, axis=1))
+    for wrong in (outputs.astype("f"), outputs[:, 1:].copy(), outputs.ravel()):
+        with pytest.raises(ValueError, match="float64 matrix"):
+            softmax(wrong)

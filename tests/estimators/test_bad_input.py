@@ -55,7 +55,7 @@ def model():
         ({"n_jobs": 0}, "non-zero integer"),
         ({"keep_statistics": "yes"}, "keep_statistics must be"),
         ({"class_weight": {7: 1}}, "not in y"),
-        ({"class_weight": {0: -1}}, "not negative"),
+        ({"class_weight": {0: -1}}, "Negative values .* class_weight"),
         ({"class_weight": "even"}, "class_weight must be"),
         ({"class_weight": dict.fromkeys(range(3), 0)}, "weight of zero"),
     ],
@@ -82,7 +82,7 @@ def test_parameters(model, params, cause):
         (X, pd.Series([1, None] * 75, dtype="Int64"), None, "missing labels"),
         (X, ["a", 1] * 75, None, "mixes"),
         (X, np.column_stack([Y, Y]), None, "0 and 1"),
-        (X, Y, -np.ones(150), "not negative"),
+        (X, Y, -np.ones(150), "Negative values .* sample_weight"),
         (X, Y, np.ones(3), "shape"),
     ],
 )

@@ -33,7 +33,7 @@ def test_every_kind_of_node_learns_digits(hidden, activation):
     )
     assert (model.plan_["hidden"], model.plan_["activation"]) == (hidden, activation)
     rounded = hidden in ("gaussian", "pairs", "local") and activation != "rbf"
-    assert (model.hidden_layer_.layer_.weights.dtype == np.int8) == rounded
+    assert model.hidden_layer_.layer_.blocks[-1].nodes.takes_bytes == rounded
 
 
 @pytest.mark.parametrize("hidden", ["local", "conv"])
@@ -251,6 +251,20 @@ def test_coarse_products_give_nearly_the_same_model(precision):
     exact = model.fit(X_DIGITS, Y_DIGITS).decision_function(X_DIGITS)
     coarse = model.set_params(precision=precision).fit(X_DIGITS, Y_DIGITS)
     assert_allclose(coarse.decision_function(X_DIGITS), exact, atol=0.03)
+
+
+@pytest.mark.parametrize("n_hidden", [50, 400], ids=["primal", "dual"])
+def test_a_regression_with_nothing_to_choose_solves_once_until_asked(n_hidden, monkeypatch):
+    solves, solve = [], ridge.Ridge._regularised
+    monkeypatch.setattr(ridge.Ridge, "_regularised", lambda *args: solves.append(1) or solve(*args))
+    X = X_WINE[:, 1:].copy()
+    model = RELMRegressor(n_hidden, alpha=1.0, random_state=0).fit(X, X_WINE[:, 0])
+    model.predict(X)
+    assert len(solves) == 1
+    X[:] = 0  # The caller's array is the caller's again.
+    searched = RELMRegressor(n_hidden, alpha=[1.0, 1e9], random_state=0)
+    expected = searched.fit(X_WINE[:, 1:], X_WINE[:, 0]).validation_scores_
+    assert_allclose(model.validation_scores_, expected)
 
 
 def test_progress_goes_to_standard_error_when_asked(capsys):

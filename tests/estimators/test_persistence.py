@@ -1,4 +1,7 @@
+import io
+import pickle
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -7,8 +10,8 @@ from sklearn.datasets import load_iris
 
 import srelm
 from srelm import HiddenLayer, RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor
+from srelm._model.encoders import PictureEncoder
 from srelm._model.file import read_model, write_model
-from srelm._model.intake import PictureIntake
 
 X, Y = load_iris(return_X_y=True, as_frame=True)
 ATTRIBUTES = "alpha_ n_hidden_ coef_ intercept_ alphas_ sizes_ score_surface_ validation_scores_"
@@ -42,7 +45,7 @@ def test_an_estimator_comes_back_whole(model, y, tmp_path):
     [
         ("fit", {"hidden": "local", "image_shape": (4, 5, 3)}, None),
         ("partial_fit", {"hidden": "pairs", "image_shape": (4, 5, 3)}, None),
-        ("fit", {}, PictureIntake((4, 5, 3))),
+        ("fit", {}, PictureEncoder((4, 5, 3))),
     ],
 )
 def test_a_saved_model_knows_the_shape_of_its_images(method, settings, intake, tmp_path):
@@ -59,7 +62,7 @@ def test_a_saved_model_knows_the_shape_of_its_images(method, settings, intake, t
 def test_an_intake_of_other_images_is_refused(tmp_path):
     model = RELMClassifier(20, image_shape=(1, 4)).fit(X, Y)
     with pytest.raises(ValueError, match="disagree on the image shape"):
-        model.save(tmp_path / "m.srelm", intake=PictureIntake((2, 2)))
+        model.save(tmp_path / "m.srelm", intake=PictureEncoder((2, 2)))
 
 
 def test_given_nodes_are_saved_for_the_next_fit(tmp_path):
@@ -75,3 +78,37 @@ def test_a_damaged_record_is_named(change, tmp_path):
     write_model(replace(model, training=model.training | change), path)
     with pytest.raises(ValueError, match="record of the estimator is damaged"):
         srelm.load(path)
+
+
+class PublicNamesOnly(pickle.Unpickler):
+    def find_class(self, module, name):
+        assert not module.startswith("srelm."), f"{module}.{name} is private"
+        return super().find_class(module, name)
+
+
+def through_pickle(value):
+    return PublicNamesOnly(io.BytesIO(pickle.dumps(value))).load()
+
+
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_a_pickle_names_nothing_private(start, tmp_path):
+    model = getattr(SRELMClassifier(hidden=HiddenLayer(30).fit(X)), start)(X, Y)
+    assert_array_equal(through_pickle(model).predict_proba(X), model.predict_proba(X))
+    model.save(tmp_path / "m.srelm")
+    predictor = through_pickle(srelm.Predictor.load(tmp_path / "m.srelm"))
+    assert_array_equal(predictor.predict_proba(X), model.predict_proba(X))
+
+
+def test_a_pickle_holds_labels_that_a_file_cannot():
+    model = RELMClassifier(5).fit(X, Y)
+    classes = np.array([Decimal(1), Decimal(2), Decimal(3)])
+    predictor = through_pickle(srelm.Predictor(replace(model._model, classes=classes)))
+    assert_array_equal(predictor.predict(X), classes[model.predict(X)])
+
+
+def test_a_newer_pickle_is_refused():
+    model = RELMClassifier(5).fit(X, Y)
+    attributes = model.__getstate__()
+    attributes["_state"]["version"] += 1
+    with pytest.raises(ValueError, match=r"pickle is in version .* Upgrade srelm"):
+        model.__setstate__(attributes)

@@ -8,7 +8,7 @@ from sklearn.datasets import make_classification
 
 import srelm
 from srelm import HiddenLayer, RELMClassifier, RELMRegressor, SRELMClassifier
-from srelm._method import learner
+from srelm._method import fit, updates
 
 N = 23_000
 X, Y = make_classification(N, 6, n_informative=4, n_classes=3, random_state=0)
@@ -114,8 +114,8 @@ def test_a_stream_can_predict_from_its_first_row_and_still_end_well():
 
 
 def test_solving_waits_for_a_prediction(monkeypatch):
-    solves, solve = [], learner.Learner.solve
-    monkeypatch.setattr(learner.Learner, "solve", lambda *args: solves.append(1) or solve(*args))
+    solves, solve = [], updates.Streaming.solve
+    monkeypatch.setattr(updates.Streaming, "solve", lambda *args: solves.append(1) or solve(*args))
     model = streamed(fixed(), batches(3000))
     assert not solves
     model.predict(X[:5])
@@ -154,7 +154,7 @@ def test_statistics_are_left_out_unless_asked_for(tmp_path, monkeypatch):
     fixed().fit(X[:99], Y[:99]).save(tmp_path / "m.srelm")
     with pytest.raises(ValueError, match="statistics=True"):
         srelm.load(tmp_path / "m.srelm").partial_fit(X, Y)
-    monkeypatch.setattr(learner, "MAX_KEPT_STATISTICS", 39)
+    monkeypatch.setattr(fit, "MAX_KEPT_BYTES", 8 * 39**2)
     with pytest.raises(ValueError, match="keep_statistics=True"):
         fixed().fit(X[:99], Y[:99]).partial_fit(X, Y)
     assert_same(

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from srelm.io import _survey, _table, read_table
+from srelm.io import _table, _training_table, read_table
 from srelm.io._reading import Options
 from srelm.io._sources import open_for_training
 
@@ -350,8 +350,8 @@ def test_numpy_files(tmp_path):
 
 
 def test_a_large_sorted_table_is_led_by_a_spread_out_sample(write, monkeypatch):
-    monkeypatch.setattr(_survey, "MIN_SAMPLE_ROWS", 100)
-    for module, name in (_survey, "SAMPLE_CELLS"), (_table, "BLOCK_CELLS"):
+    monkeypatch.setattr(_training_table, "MIN_SAMPLE_ROWS", 100)
+    for module, name in (_training_table, "SAMPLE_CELLS"), (_table, "BLOCK_CELLS"):
         monkeypatch.setattr(module, name, 1)
     path = write("a,b\n" + "".join(f"{2 * i},{i // 500}\n" for i in range(2000)))
     batches = list(open_for_training(path, Options()).batches(sample_first=True))

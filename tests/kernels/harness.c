@@ -1,7 +1,7 @@
 /* Serves the kernels over stdin and stdout, for builds that Python cannot load: those with
  * sanitizers, or for another CPU. remote_kernels.py is the other end.
  *
- * Every number is an int64. An array is its size in bytes, or -1 for NULL, and then its bytes.
+ * Every number is an int64. An array is its size in bytes, and then its bytes.
  * Each gets an allocation of exactly its size, so that AddressSanitizer sees any overrun.
  */
 #include <stdio.h>
@@ -10,9 +10,10 @@
 
 #include "kernels.h"
 
-enum { RUN, TO_BYTES, GRAM_PACK, GRAM_ADD };
+enum { RUN, TO_BYTES, GRAM_PACK, GRAM_ADD, BYTES_TIMES, TIMES_BYTES };
+enum { NUMBER, ARRAY, STRUCTS };
 
-static void *arrays[32];
+static void *arrays[1024];
 static size_t n_arrays, last_size;
 
 static ptrdiff_t number(void) {
@@ -23,32 +24,29 @@ static ptrdiff_t number(void) {
 
 static void *array(void) {
     const ptrdiff_t size = number();
-    if (size < 0) return NULL;
     void *data = arrays[n_arrays++] = malloc(last_size = (size_t)size);
     if (!data || fread(data, 1, last_size, stdin) != last_size) exit(1);
     return data;
 }
 
-static void read_affine(srelm_affine *map) {
-    map->n_inputs = number(), map->n_nodes = number(), map->on_bytes = number();
-    map->weights = array(), map->used = array(), map->gain = array(), map->bias = array();
+/* A descriptor's field: a number, an array, or the words of some structs, which are fields too. */
+static uintptr_t field(void) {
+    const ptrdiff_t kind = number();
+    if (kind == NUMBER) return (uintptr_t)number();
+    if (kind == ARRAY) return (uintptr_t)array();
+    const size_t n_words = (size_t)number();
+    uintptr_t *words = arrays[n_arrays++] = malloc(n_words * sizeof *words);
+    for (size_t i = 0; i < n_words; i++) words[i] = field();
+    return (uintptr_t)words;
 }
 
 static int64_t run(const srelm_routines *routines) {
-    srelm_plan p;
-    p.n_features = number(), p.offset = array(), p.scale = array();
-    p.n_squashed = number(), p.squashed = array();
-    p.height = number(), p.width = number(), p.channels = number();
-    p.filter_size = number(), p.pool = number(), p.stride = number();
-    read_affine(&p.filters), read_affine(&p.nodes);
-    p.columns = array(), p.metric = array(), p.activation = number(), p.place = array();
-    p.n_outputs = number(), p.coef = array(), p.magnitude = array(), p.intercept = array();
-
+    const srelm_network *network = (const srelm_network *)field();
     srelm_rows rows;
     rows.data = array(), rows.data += number();
     rows.n_rows = number(), rows.item_size = number();
     rows.row_stride = number(), rows.column_stride = number();
-    return routines->run(&p, &rows, array());
+    return routines->run(network, &rows, array());
 }
 
 /* A request's last array is its output. */
@@ -61,6 +59,12 @@ static int64_t serve(ptrdiff_t request, const srelm_routines *routines) {
         uint8_t *out = array();
         for (ptrdiff_t at = 0; at < n_rows * width; at += width)
             routines->to_bytes(h + at, low, step, out + at, width);
+    } else if (request == BYTES_TIMES || request == TIMES_BYTES) {
+        const srelm_bytes q = {input, width, array(), n_rows};
+        const float *reals = array();
+        const ptrdiff_t n_outputs = number();
+        if (request == BYTES_TIMES) routines->bytes_times(&q, reals, n_outputs, array());
+        else routines->times_bytes(&q, reals, n_outputs, array());
     } else {
         const ptrdiff_t band = number();
         if (request == GRAM_PACK) routines->gram_pack(input, n_rows, width, band, array());

@@ -9,21 +9,28 @@ import shlex
 import struct
 import subprocess
 import threading
-from dataclasses import fields, is_dataclass
 
 import numpy as np
 
-from srelm._serving import engine
+from srelm import _kernel
 
-RUN, TO_BYTES, GRAM_PACK, GRAM_ADD = range(4)
+RUN, TO_BYTES, GRAM_PACK, GRAM_ADD, BYTES_TIMES, TIMES_BYTES = range(6)
+NUMBER, ARRAY, STRUCTS = range(3)
 
 
 def encode(value):
-    if is_dataclass(value):
-        return b"".join(encode(getattr(value, field.name)) for field in fields(value))
     if isinstance(value, np.ndarray | bytes):
         return encode(len(data := bytes(memoryview(value)))) + data
-    return struct.pack("q", -1 if value is None else value)
+    return struct.pack("q", value)
+
+
+def flatten(field):
+    """A descriptor's field, as the numbers and arrays that harness.c reads it from."""
+    if isinstance(field, dict | list):
+        structs = [field] if isinstance(field, dict) else field
+        words = [value for each in structs for value in each.values()]
+        return [STRUCTS, len(words), *(item for word in words for item in flatten(word))]
+    return [ARRAY, field] if isinstance(field, np.ndarray) else [NUMBER, int(field or 0)]
 
 
 class RemoteKernel:
@@ -48,18 +55,24 @@ class RemoteKernel:
             out[...] = np.frombuffer(reply, out.dtype, offset=8).reshape(out.shape)
         return struct.unpack_from("q", reply)[0]
 
-    def bind(self, plan, precision):
+    def bind(self, network, precision):
         def program(X, out):
             # The memory under X goes as it is, with its strides and misalignment.
             low, high = np.lib.array_utils.byte_bounds(X)
             memory = bytes(low % 8) + ctypes.string_at(low, high - low)
             rows = (memory, low % 8 + X.ctypes.data - low, len(X), X.itemsize, *X.strides)
-            return self.call(RUN, plan, *rows, out, precision=precision)
+            return self.call(RUN, *flatten(network), *rows, out, precision=precision)
 
         return program
 
     def to_bytes(self, H, low, step, out):
         self.call(TO_BYTES, H, *H.shape, low, step, out)
+
+    def bytes_times(self, Q, rows, coef, out):
+        self.call(BYTES_TIMES, Q, len(rows), Q.shape[1], rows, coef, len(coef), out)
+
+    def times_bytes(self, Q, rows, R, out):
+        self.call(TIMES_BYTES, Q, len(rows), Q.shape[1], rows, R, len(out), out)
 
     def gram_pack(self, Q, band, packed):
         self.call(GRAM_PACK, Q, *Q.shape, band, packed)
@@ -74,5 +87,5 @@ def pytest_configure(config):
     descriptions = process.stdout.readline().decode().split()
     assert descriptions, "The harness did not start."
     kernels = [RemoteKernel(process, *entry) for entry in enumerate(descriptions)]
-    engine._supported_kernels = lambda: {kernel.name: kernel for kernel in kernels}
+    _kernel.supported_kernels = lambda: {kernel.name: kernel for kernel in kernels}
     config.add_cleanup(process.communicate)

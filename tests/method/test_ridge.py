@@ -8,8 +8,8 @@ from sklearn.linear_model import Ridge
 from srelm._core.scores import Measure
 from srelm._method import ranking, ridge
 from srelm._method.folds import Fold
-from srelm._method.nodes import Recipe
-from srelm._method.walk import walk
+from srelm._method.line_search import line_search
+from srelm._model.network import ColumnNodes, Layer
 from srelm._runtime import Runtime
 from srelm._statistics.accumulate import Accumulator, choose_units
 from srelm._statistics.rows import Rows
@@ -27,7 +27,7 @@ class Problem:
             self.ridge = ridge.RowRidge(self.H, self.Y, self.weights, intercept, 2)
             return
         rows, task = Rows(self.H, self.Y, self.weights, np.arange(n_rows)), Task("regression", 2)
-        layer = Recipe("identity", "identity").front(n_nodes)
+        layer = Layer.of(ColumnNodes.identity(n_nodes))
         units = choose_units(layer, task, rows[:3], "float64", 1)
         sums = Accumulator(layer, task, units)(rows, Runtime(2))
         self.ridge = ridge.GramRidge(sums, task, intercept, 2)
@@ -100,6 +100,23 @@ def test_every_prefix_scores_as_its_refit_does(problem, method, monkeypatch):
     assert_allclose(fold.score_prefixes(ranked, ALPHA, n, Measure.SQUARED_ERROR), expected)
 
 
+@pytest.mark.parametrize("depth", [1, 4, 7])
+def test_the_ranking_s_own_factor_gives_the_sensitivities(problem, depth, monkeypatch):
+    monkeypatch.setattr(ranking, "PANEL", 3)
+    ranking.forward(problem.ridge, ALPHA, depth, with_sensitivities=True)
+    monkeypatch.setattr(problem.ridge, "solver", None)
+    norms = np.linalg.norm(problem.refit(slice(None)).coef_, axis=0)
+    expected = np.average(np.abs(problem.H), axis=0, weights=problem.weights) * norms
+    assert_allclose(problem.ridge.sensitivities(ALPHA), expected)
+
+
+def test_one_factorisation_solves_several_sizes(problem):
+    nodes, sizes = np.array([5, 0, 3, 6, 1]), np.array([1, 2, 4])
+    for size, readout in zip(sizes, problem.ridge.prefix_solver(nodes, sizes)(ALPHA), strict=True):
+        assert_allclose(readout.coef, problem.refit(nodes[:size]).coef_, atol=1e-10)
+        assert_allclose(readout.intercept, problem.refit(nodes[:size]).intercept_, atol=1e-10)
+
+
 def test_in_a_very_wide_pool_the_most_sensitive_nodes_compete(monkeypatch):
     monkeypatch.setattr(ridge, "MAX_WIDE_GRAM", 10)
     wide = Problem("rows", 9, 30, True).ridge
@@ -109,6 +126,6 @@ def test_in_a_very_wide_pool_the_most_sensitive_nodes_compete(monkeypatch):
 
 
 @pytest.mark.parametrize(("target", "expected"), [(1, 1), (27, 27), (1 / 9, 1 / 9), (1e9, 81)])
-def test_a_walk_ends_at_the_best_step_within_its_bounds(target, expected):
-    found = walk(lambda value: 1 + np.log(value / target) ** 2, 1, 3, 0.01, 100)
+def test_a_line_search_ends_at_the_best_step_within_its_bounds(target, expected):
+    found = line_search(lambda value: 1 + np.log(value / target) ** 2, 1, 3, 0.01, 100)
     assert found == pytest.approx(expected)

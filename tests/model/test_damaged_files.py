@@ -14,7 +14,7 @@ from benchmarks import twin
 from srelm._model.file import read_model, write_model
 from tests.model.examples import make_model
 
-KINDS = ["dense", "columns", "conv"]
+KINDS = ["dense", "columns", "conv", "exits"]
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def unseal(data):
     return header, bytearray(data[24 + length : -32])
 
 
-def seal(header, arrays, version=1):
+def seal(header, arrays, version=2):
     text = header if isinstance(header, bytes) else json.dumps(header).encode()
     body = b"\x89SRELM\r\n" + struct.pack("<IIQ", version, len(text), len(arrays)) + text + arrays
     return body + hashlib.sha256(body).digest()
@@ -51,10 +51,10 @@ def test_the_specification_is_enough_to_read_and_write(path):
     for entry in header["arrays"]:
         array = np.ndarray(entry["shape"], entry["dtype"], arrays, order=entry["order"])
         arrays = arrays[array.nbytes :]
-        if entry["path"] == ["network", "coef"]:
+        if entry["path"] == ["network", "exits", 0, "coef"]:
             coef = array
     assert not arrays
-    assert np.array_equal(coef, model.network.coef)
+    assert np.array_equal(coef, model.network.exits[0].coef)
     assert read(seal(*unseal(saved(model, path))), path).task == "classification"
 
 
@@ -65,8 +65,8 @@ def test_a_foreign_file(data, path):
 
 
 def test_a_newer_file(path):
-    with pytest.raises(ValueError, match=r"m\.srelm is in version 2 .* Upgrade srelm"):
-        read(seal(b"anything", b"", version=2), path)
+    with pytest.raises(ValueError, match=r"m\.srelm is in version 3 .* Upgrade srelm"):
+        read(seal(b"anything", b"", version=3), path)
 
 
 def test_a_file_of_any_other_length(path):
@@ -121,12 +121,12 @@ def test_false_claims_are_refused_without_allocating(data, message, path):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda model: model["network"]["layer"].pop("scaling"), r"missing .*\['scaling'\]"),
+        (lambda model: model["network"]["layer"].pop("order"), r"missing .*\['order'\]"),
         (lambda model: model.update(dropout=0.5), r"unknown fields, \['dropout'\]"),
         (lambda model: model.update(flat=True), "exactly one output"),
         (lambda model: model.update(feature_names="abcdefghijkl"), "list of strings"),
         (lambda model: model.update(classes=[1, 2, 3]), "classes is given twice"),
-        (lambda model: model.update(intake={"pictures": {"image_shape": [2, 2]}}), "The intake"),
+        (lambda model: model.update(encoder={"pictures": {"image_shape": [2, 2]}}), "The intake"),
         (lambda model: model.update(image_shape=[2, 2, 1]), "image_shape .* does not match"),
         (lambda model: model.update(image_shape=[-4, -3, 1]), "image_shape .* does not match"),
     ],
@@ -183,7 +183,7 @@ def test_a_sealed_mutant_is_refused_or_sound(kind, path):
             refusals.append(str(error))
             continue
         with np.errstate(all="ignore"):
-            outputs = twin.outputs(model.network, np.ones((2, model.network.layer.n_features)))
+            outputs = twin.outputs(model.network, np.ones((2, model.network.n_features)))
         assert outputs.shape == (2, 3)
         if model.task == "classification":
             assert model.classes[outputs.argmax(axis=1)].shape == (2,)

@@ -42,7 +42,7 @@ def results(data):
 
 def pose(sample, n_nodes):
     """The baseline's problem, and the test rows' hidden outputs."""
-    layer = grids.draw_pool(sample, n_nodes).layer
+    layer = grids.draw_pool(sample, n_nodes).layer.blocks[0].nodes
     H, H_val, H_test = (
         baseline.hidden(X, layer.weights, layer.bias)
         for X in (sample.X, sample.X_val, sample.X_test)

@@ -100,18 +100,20 @@ def test_sensitivities_are_split_into_kept_and_pruned(model):
 
 def test_weights_are_drawn_with_zero_in_the_middle_of_the_scale(model):
     images = WeightsDisplay.from_estimator(model, n_nodes=5).ax_.images
-    for image, weights in zip(images, model.hidden_layer_.layer_.weights[:5], strict=True):
+    for image, weights in zip(
+        images, model.hidden_layer_.layer_.blocks[0].nodes.weights[:5], strict=True
+    ):
         expected = weights.reshape(8, 8) / np.abs(weights).max()
         assert_allclose(2 * image.get_array() - 1, expected, atol=1e-12)
 
 
 def test_filters_come_in_the_order_of_their_best_nodes():
     estimator = SRELMClassifier(60, n_keep=20, random_state=0, **IMAGES).fit(X, y)
-    layer = estimator.hidden_layer_.layer_
-    used = np.unravel_index(layer.columns, layer.convolution.output_shape)[2]
+    convolution, nodes = estimator.hidden_layer_.layer_.blocks[0].parts
+    used = np.unravel_index(nodes.columns, convolution.output_shape)[2]
     filters = WeightsDisplay.from_estimator(estimator).weights
     assert len(filters) == len(set(used))
-    assert_array_equal(filters[0], layer.convolution.filters[used[0]])
+    assert_array_equal(filters[0], convolution.filters[used[0]])
 
 
 def test_a_wide_table_shows_its_heaviest_columns_by_name():

@@ -6,66 +6,28 @@ import numpy as np
 import pytest
 
 from benchmarks import twin
-from srelm._model.network import ACTIVATIONS, PRECISIONS, Convolution, Layer, Network, Scaling
+from srelm import _kernel
+from srelm._model.network import PRECISIONS, AffineNodes, ColumnNodes, Layer, RadialNodes, Scaling
+from srelm._model.network.layout import Layout
+from srelm._model.network.parts import MAX_BYTE_INPUTS
 from srelm._serving import engine
 from srelm._serving.engine import Engine, Projector
-from srelm._serving.packing import MAX_BYTE_INPUTS, pack
+from srelm._serving.packing import pack
+from srelm._statistics import byte_products
+from tests.model.networks import ACTIVATIONS, KINDS, draw_cascade, draw_case, with_readout
 
-KINDS = ("float", "scaled", "bytes", "local", "columns", "conv", "conv_float", "conv_columns")
 TOLERANCES = {"float32": 2e-5, "float64": 1e-13}
 
 
-@pytest.fixture(autouse=True, params=list(engine._supported_kernels()))
+@pytest.fixture(autouse=True, params=list(_kernel.supported_kernels()))
 def kernel(request, monkeypatch):
     monkeypatch.setenv("SRELM_KERNEL", request.param)
     return request.param
 
 
-def draw_weights(rng, shape, integer):
-    if integer:
-        return rng.integers(-63, 64, shape).astype(np.int8)
-    return rng.normal(0, 36, shape).astype(np.float32)
-
-
-def draw_case(kind, activation, seed):
-    """A network of odd sizes, and rows of bytes with runs of zeros."""
-    rng = np.random.default_rng([KINDS.index(kind), ACTIVATIONS.index(activation), seed])
-    n_features = n_inputs = int(rng.choice([1, 3, 17, 64, 255, 257, 530]))
-    n_nodes = int(rng.choice([1, 15, 33, 128, 161, 700]))
-    convolution = scaling = None
-    spread = 100
-    if kind.startswith("conv"):
-        size, pool, stride, channels = map(int, rng.integers(1, [8, 5, 5, 4]))
-        height, width = map(int, size + pool - 1 + rng.integers(0, [7, 19]))
-        shape = (rng.choice([1, 7, 24, 37]), size, size, channels)
-        filters = draw_weights(rng, shape, kind != "conv_float")
-        bias = rng.normal(0, 1000, len(filters))
-        convolution = Convolution((height, width, channels), filters, bias, pool, stride)
-        n_features, n_inputs = height * width * channels, int(np.prod(convolution.output_shape))
-        n_nodes = min(n_nodes, 161)
-    if kind in ("scaled", "conv_float"):
-        offset, scale = rng.uniform(0, 100, n_features), rng.uniform(0.5, 1, n_features)
-        scaling = Scaling(offset, scale, rng.random(n_features) < 0.3)
-    weights = columns = None
-    if kind.endswith("columns"):
-        columns = rng.integers(0, n_inputs, n_nodes)
-    else:
-        weights = draw_weights(rng, (n_nodes, n_inputs), kind in ("bytes", "local"))
-        spread *= 36 * n_inputs**0.5
-    if kind == "local":
-        distance = np.arange(n_inputs) - rng.integers(0, n_inputs, (n_nodes, 1))
-        weights[np.abs(distance) > 20] = 0
-    gain, bias = rng.normal(0, 1 / spread, n_nodes), rng.normal(0, 1, n_nodes)
-    metric = rng.uniform(0, 1e-4 / n_inputs, n_inputs) if activation == "rbf" else None
-    layer = Layer(
-        n_features, activation, gain, bias, weights, columns, metric, scaling, convolution
-    )
-    n_outputs = rng.choice([1, 2, 5, 11])
-    coef = rng.normal(0, n_nodes**-0.5, (n_outputs, n_nodes))
-    X = rng.integers(0, 256, (rng.choice([1, 2, 7, 19, 43]), n_features), np.uint8)
-    X[:, np.arange(n_features) % 50 > 30] = 0
-    X[rng.random(X.shape) < rng.choice([0, 0.9])] = 0
-    return Network(layer, coef, rng.normal(size=n_outputs)), X
+def affine_layer(weights, activation="identity", stages=()):
+    ones = np.ones(len(weights))
+    return Layer.of(AffineNodes(weights, ones, 0 * ones, activation), stages)
 
 
 def outputs(network, X, n_threads=1):
@@ -78,7 +40,7 @@ def assert_near(actual, expected, precision):
 
 
 def test_the_forced_kernel_is_used(kernel):
-    assert engine.kernel_name() == kernel
+    assert _kernel.current_kernel().name == kernel
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -87,7 +49,7 @@ def test_agrees_with_the_twin(kind, precision):
     for activation in ACTIVATIONS:
         for seed in range(2):
             network, X = draw_case(kind, activation, seed)
-            if seed:
+            if seed and kind != "conv_bytes":  # whose levels would tip on inexact sums
                 X = X + (np.arange(len(X)) % 3 == 0)[:, None] * 0.25  # Some rows are not bytes.
             H = Projector(network.layer, precision)(X)
             assert H.dtype == precision
@@ -109,6 +71,36 @@ def test_a_row_does_not_depend_on_its_batch(kind, precision):
         every_height = [slice(n, 2 * n) for n in range(1, engine.TILE_ROWS + 2)]
         for span in (slice(0, 1), *every_height, slice(380, 415)):
             np.testing.assert_array_equal(runner.map(np.copy, X[span]), whole[span])
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("seed", range(6))
+def test_blocks_and_exits_agree_with_the_twin(seed, precision):
+    network, X = draw_cascade(seed)
+    assert set(twin.exits_taken(network, X)) == {0, 1, 2, 3}
+    assert_near(Projector(network.layer, precision)(X), twin.hidden(network.layer, X), precision)
+    network = replace(network, precision=precision)
+    assert_near(outputs(network, X), twin.outputs(network, X), precision)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_row_takes_its_exit_whatever_its_batch(seed):
+    network, X = draw_cascade(seed, n_rows=40)
+    X = X.astype(float)
+    X[::7] /= 3  # These are refused as bytes, some only at a later block.
+    runner, rows = Engine(network, 1), np.random.default_rng(0).integers(len(X), size=2_100)
+    alone = np.vstack([runner.map(np.copy, row[None]) for row in X])
+    np.testing.assert_array_equal(runner.map(np.copy, X[rows]), alone[rows])
+
+
+def test_columns_that_were_pruned_are_skipped_but_still_checked():
+    scaling = Scaling.of_all(np.arange(5.0), np.full(5, 2.0), np.arange(5) == 3)
+    layer = Layer.of(ColumnNodes.identity(5), [scaling]).take(np.array([3, 1]))
+    X = np.array([[1e300, 2, 0, 4, 0]])
+    assert_near(Projector(layer, "float32")(X), np.array([[np.arcsinh(2), 2]]), "float32")
+    X[0, 4] = np.nan
+    with pytest.raises(ValueError, match="nan in row 0, column 4"):
+        Projector(layer, "float32")(X)
 
 
 def unaligned(X):
@@ -144,15 +136,13 @@ def test_the_projection_of_bytes_is_exact_at_the_extremes(n_inputs):
     weights[2] = rng.integers(-63, 64, n_inputs)
     X = np.full((3, n_inputs), 255, np.uint8)
     X[1], X[2] = 1, rng.integers(0, 256, n_inputs)
-    H = Projector(Layer(n_inputs, "identity", np.ones(3), np.zeros(3), weights), "float32")(X)
+    H = Projector(affine_layer(weights), "float32")(X)
     np.testing.assert_array_equal(H, (X.astype(np.int64) @ weights.T).astype(np.float32))
 
 
 def test_rows_too_wide_for_integer_sums_do_not_wrap():
     n_inputs = MAX_BYTE_INPUTS + 4
-    layer = Layer(
-        n_inputs, "identity", np.ones(1), np.zeros(1), np.full((1, n_inputs), 63, np.int8)
-    )
+    layer = affine_layer(np.full((1, n_inputs), 63, np.int8))
     H = Projector(layer, "float32")(np.full((1, n_inputs), 255, np.uint8))
     assert H[0, 0] == pytest.approx(255 * 63 * n_inputs, rel=0.01)
 
@@ -164,10 +154,15 @@ def test_activations_keep_their_error_bounds(activation, precision):
     magnitudes = 10 ** rng.uniform(-12, 17, 8000) * rng.choice([-1, 1], 8000)
     a = np.r_[np.linspace(-45, 45, 24000), np.linspace(-4, 4, 32000), magnitudes]
     a = a.astype(precision).reshape(-1, 64)
-    metric = np.zeros(64) if activation == "rbf" else None
-    layer = Layer(64, activation, np.ones(64), np.zeros(64), columns=np.arange(64), metric=metric)
-    H = Projector(layer, precision)(a)
-    error = np.abs(H - twin.ACTIVATIONS[activation](a.astype(np.longdouble)))
+    ones, zeros = np.ones(64), np.zeros(64)
+    if activation == "rbf":
+        nodes = RadialNodes(AffineNodes(np.eye(64, dtype="f"), ones, zeros, "identity"), zeros)
+        expected = np.exp(np.minimum(a.astype(np.longdouble), 0))
+    else:
+        nodes = ColumnNodes(64, np.arange(64), ones, zeros, activation)
+        expected = twin.ACTIVATIONS[activation](a.astype(np.longdouble))
+    H = Projector(Layer.of(nodes), precision)(a)
+    error = np.abs(H - expected)
     bound = {"identity": 0, "relu": 0, "cosine": 4 + np.abs(a)}.get(activation, 4)
     assert np.all(error <= bound * np.finfo(precision).eps)
     if activation not in ("identity", "relu"):
@@ -201,16 +196,18 @@ def test_rows_beyond_float32_fall_to_float64_or_are_refused():
 def test_extreme_units_keep_their_precision():
     network, X = draw_case("scaled", "relu", 6)
     expected = twin.outputs(network, X)
+    (readout,), (block,) = network.exits, network.layer.blocks
     for unit in (1e-200, 1e200):
-        rescaled = Network(network.layer, network.coef * unit, network.intercept * unit)
+        rescaled = with_readout(network, readout.coef * unit, readout.intercept * unit)
         assert_near(outputs(rescaled, X) / unit, expected, "float32")
 
-    scaling = replace(network.layer.scaling, offset=network.layer.scaling.offset + 1e9)
-    shifted = replace(network, layer=replace(network.layer, scaling=scaling))
+    scaling = replace(block.stages[0], offset=block.stages[0].offset + 1e9)
+    shifted = replace(network, layer=Layer.of(block.nodes, [scaling]))
     assert_near(outputs(shifted, X + 1e9), expected, "float32")
 
     network, X = draw_case("float", "relu", 6)
-    tiny = replace(network, layer=replace(network.layer, gain=network.layer.gain * 1e60))
+    nodes = network.layer.blocks[0].nodes
+    tiny = replace(network, layer=Layer.of(replace(nodes, gain=nodes.gain * 1e60)))
     assert_near(outputs(tiny, X * 1e-60), twin.outputs(network, X), "float64")
 
 
@@ -218,15 +215,18 @@ def test_packing_groups_nodes_that_share_their_zeros():
     rng = np.random.default_rng(0)
     windows = rng.permutation(np.arange(256) % 8)
     weights = (np.arange(128) // 16 == windows[:, None]).astype(np.int8)
-    plan = pack(Layer(128, "relu", np.ones(256), np.zeros(256), weights), "float32", True, 32)
-    assert np.bitwise_count(plan.nodes.used).ravel().tolist() == [4] * 8
+    (block,) = pack(affine_layer(weights), Layout("float32", 32, True))["blocks"]
+    assert np.bitwise_count(block["nodes"]["used"]).ravel().tolist() == [4] * 8
 
 
 def test_only_small_offsets_move_into_the_bias():
-    scaling = Scaling(np.array([0.5, 1e6, 0.5]), np.full(3, 2.0), np.array([False, False, True]))
+    scaling = Scaling.of_all(
+        np.array([0.5, 1e6, 0.5]), np.full(3, 2.0), np.array([False, False, True])
+    )
     weights = np.array([[1, 2, 3], [-4, 5, 6]], np.float32)
-    layer = Layer(3, "identity", np.full(2, 0.1), np.ones(2), weights, scaling=scaling)
-    assert pack(layer, "float32", False, 32).offset.tolist() == [0, 1e6, 0.5]
+    layer = affine_layer(weights, stages=[scaling])
+    (block,) = pack(layer, Layout("float32", 32, False))["blocks"]
+    assert block["stages"][0]["fields"]["offset"].tolist() == [0, 1e6, 0.5]
     X = np.array([[0, 1e6, 0], [1, 1e6 + 0.01, 1]])
     assert_near(Projector(layer, "float32")(X), twin.hidden(layer, X), "float32")
 
@@ -245,12 +245,12 @@ def test_projector_writes_only_its_slice():
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 17), (64, 96), (301, 211), (40_001, 5)])
 def test_the_gram_product_of_bytes_is_exact(shape):
-    if not engine.byte_gram_available():
+    if not byte_products.byte_gram_available():
         pytest.skip("this kernel leaves it to BLAS")
     Q = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     Q[:, 0], Q[:, 1:2] = 255, 0
     gram = np.full((shape[1], shape[1]), 0.5)
-    engine.add_byte_gram(Q, gram, 2)
+    byte_products.add_byte_gram(Q, gram, 2)
     np.testing.assert_array_equal(np.tril(gram), np.tril(Q.T.astype(float) @ Q + 0.5))
 
 
@@ -261,5 +261,14 @@ def test_to_bytes_rounds_and_clips(width):
     low[0], step[0] = 0, 1
     H = (low + step * rng.integers(-50, 600, (23, width)) / 2).astype("f")
     out = np.empty(H.shape, np.uint8)
-    engine.to_bytes(H, low, step, out)
+    byte_products.to_bytes(H, low, step, out)
     np.testing.assert_array_equal(out, np.clip(np.round((H - low) / step), 0, 255))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 17, 5), (131, 64, 3), (2_100, 211, 11)])
+def test_thin_products_with_bytes(shape):
+    (n_rows, n_nodes, n_outputs), rng = shape, np.random.default_rng(shape)
+    Q, rows = rng.integers(0, 256, (50, n_nodes), np.uint8), rng.integers(50, size=n_rows)
+    coef, R = rng.normal(size=(n_outputs, n_nodes)), rng.integers(-2, 3, (n_rows, n_outputs))
+    assert_near(byte_products.bytes_times(Q, rows, coef, 2), Q[rows] @ coef.T, "float32")
+    np.testing.assert_array_equal(byte_products.times_bytes(R, Q, rows, 2), R.T @ Q[rows])

@@ -7,11 +7,21 @@ import pytest
 from scipy.special import expit, softmax
 
 from benchmarks import twin
-from srelm._model.intake import Column, TableIntake
+from srelm._model.encoders import Column, TableEncoder
 from srelm._model.model import Model
-from srelm._model.network import ACTIVATIONS, PRECISIONS, Convolution, Layer, Network, Scaling
-from srelm._serving import onnx as export
+from srelm._model.network import (
+    PRECISIONS,
+    AffineNodes,
+    ColumnNodes,
+    Convolution,
+    Layer,
+    Network,
+    RadialNodes,
+    Scaling,
+    graph,
+)
 from srelm._serving.onnx import export_onnx, to_onnx
+from tests.model.networks import ACTIVATIONS, draw_cascade, with_readout
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -22,24 +32,28 @@ TOLERANCE = {"float32": 1e-4, "float64": 1e-12}
 
 
 def make_network(
-    rng, nodes="float32", activation="tanh", precision="float32", n_outputs=3, n_nodes=7, **stages
+    rng, nodes="float32", activation="tanh", precision="float32", n_outputs=3, n_nodes=7, stages=()
 ):
-    convolution = stages.get("convolution")
-    n_inputs = np.prod(convolution.output_shape) if convolution else N_FEATURES
-    if nodes == "columns":
-        stages["columns"] = rng.integers(n_inputs, size=n_nodes, dtype=np.int64)
+    n_inputs = stages[-1].n_outputs if stages else N_FEATURES
+    gain, bias = rng.uniform(0.5, 1, n_nodes), rng.normal(size=n_nodes)
+    if nodes == "columns" and activation != "rbf":
+        columns = rng.integers(n_inputs, size=n_nodes, dtype=np.int64)
+        made = ColumnNodes(n_inputs, columns, gain, bias, activation)
     else:
-        stages["weights"] = rng.uniform(-63, 63, (n_nodes, n_inputs)).astype(nodes)
-    if activation == "rbf":
-        stages["metric"] = rng.random(n_inputs) / n_inputs / 4
-    gain = rng.uniform(0.5, 1, n_nodes) / (1 if nodes == "columns" else 63 * n_inputs**0.5)
-    layer = Layer(N_FEATURES, activation, gain, rng.normal(size=n_nodes), **stages)
+        weights = rng.uniform(-63, 63, (n_nodes, n_inputs)).astype("i1" if nodes == "int8" else "f")
+        made = AffineNodes(weights, gain / (63 * n_inputs**0.5), bias, "identity")
+        metric = rng.random(n_inputs) / n_inputs / 4
+        made = (
+            RadialNodes(made, metric)
+            if activation == "rbf"
+            else replace(made, activation=activation)
+        )
     coef, intercept = rng.normal(size=(n_outputs, n_nodes)), rng.normal(size=n_outputs)
-    return Network(layer, coef, intercept, precision)
+    return Network.of(Layer.of(made, stages), coef, intercept, precision)
 
 
 def classifier(network, classes=None):
-    n_outputs = len(network.intercept)
+    n_outputs = network.n_outputs
     classes = np.arange(max(2, n_outputs)) if classes is None else classes
     return Model(network, "classification", classes, np.full(n_outputs, 1.7))
 
@@ -90,35 +104,53 @@ def test_every_layer(nodes, activation, precision, n_nodes, rng, X):
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
 @pytest.mark.parametrize(
-    ("n_filters", "size", "pool", "stride"),
+    ("n_filters", "size", "window", "stride"),
     [(3, 3, 3, 2), (1, 1, 1, 1), (17, 4, 5, 9), (2, 2, 2, 3)],
 )
-def test_convolution(dtype, n_filters, size, pool, stride, precision, rng):
+def test_convolution(dtype, n_filters, size, window, stride, precision, rng):
     filters = rng.uniform(-9, 9, (n_filters, size, size, 2)).astype(dtype)
-    convolution = Convolution(IMAGE, filters, rng.normal(size=n_filters), pool, stride)
-    scaling = Scaling(
+    convolution = Convolution(IMAGE, filters, rng.normal(size=n_filters), window, stride, size // 2)
+    scaling = Scaling.of_all(
         rng.random(N_FEATURES), rng.random(N_FEATURES) / 2000, np.zeros(N_FEATURES, bool)
     )
-    network = make_network(
-        rng, "float32", "rbf", precision, convolution=convolution, scaling=scaling
-    )
+    network = make_network(rng, "float32", "rbf", precision, stages=(scaling, convolution))
     X = rng.integers(256, size=(5, N_FEATURES))
     assert_matches_twin(network, X)
     assert run(classifier(network), X[:0])["probabilities"].shape == (0, 3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_blocks_and_exits(seed, precision):
+    network, X = draw_cascade(seed)
+    model, expected = classifier(replace(network, precision=precision)), twin.outputs(network, X)
+    first_exit = np.flatnonzero(twin.exits_taken(network, X) == 0)
+    for rows in (np.arange(len(X)), first_exit, first_exit[:0]):
+        scores = run(model, X[rows])["scores"].reshape(expected[rows].shape)
+        # A mean times its count may miss the sum by a bit, and so tip a byte's level.
+        is_close = np.isclose(scores, expected[rows], TOLERANCE[precision], TOLERANCE[precision])
+        assert np.sum(~is_close.all(axis=1)) <= 1
+
+
+def test_pruned_columns(precision, rng, X):
+    scaling = Scaling.of_all(rng.random(N_FEATURES), rng.random(N_FEATURES))
+    network = make_network(rng, "columns", precision=precision, stages=(scaling,))
+    assert_matches_twin(replace(network, layer=network.layer.take(np.arange(7))), X)
 
 
 def test_large_offsets_and_long_tails_survive(precision, rng, X):
     squashed = np.arange(N_FEATURES) % 2 == 0
     offset = np.where(squashed, 0, 1.7e12)
     X = X * np.where(squashed, 10.0 ** rng.integers(-20, 250, X.shape), 1) + offset
-    scaling = Scaling(offset, rng.uniform(0.5, 1, N_FEATURES), squashed)
-    assert_matches_twin(make_network(rng, "float32", "identity", precision, scaling=scaling), X)
+    scaling = Scaling.of_all(offset, rng.uniform(0.5, 1, N_FEATURES), squashed)
+    assert_matches_twin(make_network(rng, "float32", "identity", precision, stages=(scaling,)), X)
 
 
 @pytest.mark.parametrize("n_outputs", [1, 2, 5])
 def test_classification(n_outputs, precision, rng, X):
     network = make_network(rng, precision=precision, n_outputs=n_outputs)
-    network = replace(network, intercept=network.intercept - twin.outputs(network, X).mean(axis=0))
+    network = with_readout(
+        network, intercept=network.exits[0].intercept - twin.outputs(network, X).mean(axis=0)
+    )
     outputs, y = run(classifier(network), X), twin.outputs(network, X)
     assert list(outputs) == ["prediction", "probabilities", "scores"]
     assert_close(outputs["scores"], y.squeeze(), precision)
@@ -134,7 +166,7 @@ def test_classification(n_outputs, precision, rng, X):
 @pytest.mark.parametrize("n_outputs", [1, 3])
 def test_the_first_class_wins_a_tie(n_outputs, rng, X):
     network = make_network(rng, n_outputs=n_outputs)
-    network = replace(network, coef=0 * network.coef, intercept=np.zeros(n_outputs))
+    network = with_readout(network, np.zeros((n_outputs, 7)), np.zeros(n_outputs))
     assert not run(classifier(network), X)["prediction"].any()
 
 
@@ -198,8 +230,10 @@ def test_the_file_names_its_input_and_keeps_integer_weights_small(rng, tmp_path)
 
 def test_a_table_is_encoded_outside_the_graph_as_the_metadata_says(rng):
     towns = tuple(f"town {i}" for i in range(N_FEATURES - 1))
-    intake = TableIntake((Column("age", "number", 41.5), Column("home", "text", categories=towns)))
-    proto = to_onnx(Model(make_network(rng), "regression", intake=intake))
+    encoder = TableEncoder(
+        (Column("age", "number", 41.5), Column("home", "text", categories=towns))
+    )
+    proto = to_onnx(Model(make_network(rng), "regression", encoder=encoder))
     metadata = {entry.key: json.loads(entry.value) for entry in proto.metadata_props}
     assert metadata["srelm.feature_names"][:2] == ["age", "home=town 0"]
     age, home = metadata["srelm.intake"]["table"]["columns"]
@@ -208,7 +242,7 @@ def test_a_table_is_encoded_outside_the_graph_as_the_metadata_says(rng):
 
 
 def test_a_model_too_large_for_onnx_is_refused(rng, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "MAX_BYTES", 1000)
+    monkeypatch.setattr(graph, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="2 GiB limit"):
         export_onnx(classifier(make_network(rng)), tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())

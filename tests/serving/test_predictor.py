@@ -13,10 +13,11 @@ from scipy import sparse, special
 
 from benchmarks import twin
 from srelm import Predictor
+from srelm._kernel import current_kernel
 from srelm._model.file import write_model
 from srelm._model.model import Model
-from srelm._model.network import Convolution, Layer, Network
-from srelm._serving import engine
+from srelm._model.network import AffineNodes, Convolution, Layer, Network
+from tests.model.networks import with_readout
 
 X = np.random.default_rng(0).integers(0, 256, (3_001, 48), np.uint8)
 FEW = X[:50]
@@ -25,8 +26,12 @@ FEW = X[:50]
 def make_model(task="classification", n_outputs=3, n_nodes=400, **extras):
     rng = np.random.default_rng(1)
     weights = rng.integers(-63, 64, (n_nodes, 48)).astype(np.int8)
-    layer = Layer(48, "tanh", np.full(n_nodes, 1e-4), -0.01275 * weights.sum(axis=1), weights)
-    network = Network(layer, rng.normal(0, 0.1, (n_outputs, n_nodes)), rng.normal(size=n_outputs))
+    layer = Layer.of(
+        AffineNodes(weights, np.full(n_nodes, 1e-4), -0.01275 * weights.sum(axis=1), "tanh")
+    )
+    network = Network.of(
+        layer, rng.normal(0, 0.1, (n_outputs, n_nodes)), rng.normal(size=n_outputs)
+    )
     if task == "classification":
         extras["classes"] = np.array(["ant", "bee", "cat"][: max(2, n_outputs)])
     if task != "regression":
@@ -85,9 +90,7 @@ def test_regression(flat):
 )
 def test_probabilities_agree_with_predict_at_the_edges(outputs, winner):
     model = make_model(n_outputs=len(outputs))
-    network = replace(
-        model.network, coef=0 * model.network.coef, intercept=np.array(outputs, float)
-    )
+    network = with_readout(model.network, np.zeros((len(outputs), 400)), np.array(outputs, float))
     predictor = Predictor(replace(model, network=network))
     (probabilities,) = predictor.predict_proba(X[:1])
     assert predictor.predict(X[:1])[0] == model.classes[winner]
@@ -206,8 +209,10 @@ def test_bad_rows_are_refused(rows, message):
 
 def test_images_with_channels_first_are_refused():
     convolution = Convolution((4, 4, 3), np.ones((1, 4, 4, 3), np.int8), np.ones(1), 1, 1)
-    layer = Layer(48, "relu", np.ones(1), np.ones(1), np.ones((1, 1), "f"), convolution=convolution)
-    predictor = Predictor(Model(Network(layer, np.ones((1, 1)), np.ones(1)), "regression"))
+    layer = Layer.of(
+        AffineNodes(np.ones((1, 1), "f"), np.ones(1), np.ones(1), "relu"), [convolution]
+    )
+    predictor = Predictor(Model(Network.of(layer, np.ones((1, 1)), np.ones(1)), "regression"))
     assert predictor.predict(FEW.reshape(-1, 4, 4, 3)).shape == (50, 1)
     with pytest.raises(ValueError, match=r"\(height, width, channels\) = \(4, 4, 3\)"):
         predictor.predict(FEW.reshape(-1, 3, 4, 4))
@@ -216,4 +221,4 @@ def test_images_with_channels_first_are_refused():
 def test_an_unknown_kernel_is_refused(monkeypatch):
     monkeypatch.setenv("SRELM_KERNEL", "abacus")
     with pytest.raises(ValueError, match=r"SRELM_KERNEL is 'abacus'.*portable"):
-        engine.kernel_name()
+        current_kernel()

@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from benchmarks import twin
-from srelm._method.nodes import Recipe, draw_layer
+from srelm._method.families import family_named
+from srelm._method.families.base import Recipe
 from srelm._runtime import Runtime
 from srelm._statistics import accumulate
 from srelm._statistics.rows import MAX_HELD_OUT, SAMPLE_SIZE, Rows
@@ -22,7 +23,7 @@ def make_rows(n, weighted=False):
 
 
 def make_accumulator(rows, precision, activation="relu"):
-    layer = draw_layer(Recipe("gaussian", activation), rows, 37, np.random.default_rng(0), 1)
+    layer = Recipe(family_named("gaussian"), activation).draw(rows, 37, np.random.default_rng(0), 1)
     units = accumulate.choose_units(layer, TASK, rows, precision, 1)
     return accumulate.Accumulator(layer, TASK, units)
 

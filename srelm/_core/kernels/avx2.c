@@ -4,6 +4,7 @@
 #include "generic/prelude.h"
 
 enum { LANES = 32 / sizeof(real), PANEL_VECS = 2, TILE_ROWS = 6, READOUT_ROWS = 2 };
+enum { TILE_POSITIONS = 4 };
 
 typedef BY_PRECISION(__m256, __m256d) vec;
 #define OP(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
@@ -46,6 +47,9 @@ INLINE ivec ivec_load(const void *p) { return _mm256_loadu_si256(p); }
 INLINE ivec ivec_splat(int32_t x) { return _mm256_set1_epi32(x); }
 INLINE ivec ivec_sub(ivec a, ivec b) { return _mm256_sub_epi32(a, b); }
 INLINE vec ivec_to_vec(ivec a) { return _mm256_cvtepi32_ps(a); }
+INLINE vec vec_from_bytes(const uint8_t *p) {
+    return ivec_to_vec(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)p)));
+}
 
 /* vpmaddubsw saturates at int16. Weights within +-63 never reach that. */
 INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {

@@ -1,10 +1,11 @@
-/* AVX-512 with VNNI. See portable.c for what each definition means. */
+/* AVX-512, compiled with and without VNNI. See portable.c for what each definition means. */
 #include <immintrin.h>
 
 #include "generic/prelude.h"
 
 /* 12 x 2 sums fill the registers as 6 x 4 would, but a narrow panel has more zeros to skip. */
 enum { LANES = 64 / sizeof(real), PANEL_VECS = 2, TILE_ROWS = 12, READOUT_ROWS = 4 };
+enum { TILE_POSITIONS = 8 };
 
 typedef BY_PRECISION(__m512, __m512d) vec;
 #define OP(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
@@ -30,7 +31,16 @@ INLINE ivec ivec_load(const void *p) { return _mm512_loadu_si512(p); }
 INLINE ivec ivec_splat(int32_t x) { return _mm512_set1_epi32(x); }
 INLINE ivec ivec_sub(ivec a, ivec b) { return _mm512_sub_epi32(a, b); }
 INLINE vec ivec_to_vec(ivec a) { return _mm512_cvtepi32_ps(a); }
+INLINE vec vec_from_bytes(const uint8_t *p) {
+    return ivec_to_vec(_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)p)));
+}
 
+#define HAS_GRAM
+enum { GRAM_ROWS = 8, GRAM_VECS = 3 };
+
+INLINE void ivec_store(int32_t *p, ivec a) { _mm512_storeu_si512(p, a); }
+
+#if defined(SRELM_VNNI)
 INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
 #if defined(__GNUC__) && !defined(__clang__)
     /* Given the intrinsic, GCC copies or spills every sum on every step. */
@@ -41,12 +51,30 @@ INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
 #endif
 }
 
-#define HAS_GRAM
-enum { GRAM_DEPTH = 4, GRAM_ROWS = 8, GRAM_VECS = 3, GRAM_SHIFT = 128 };
+enum { GRAM_DEPTH = 4, GRAM_SHIFT = 128 };
 
-INLINE void ivec_store(int32_t *p, ivec a) { _mm512_storeu_si512(p, a); }
 INLINE ivec gram_shift(ivec w) { return _mm512_xor_si512(w, _mm512_set1_epi8(-128)); }
 INLINE ivec gram_dot(ivec sum, ivec x, ivec w) { return dot_quads(sum, x, w); }
+#else
+/* As in avx2.c: products of bytes meet in int16, and those of a Gram product start from there. */
+enum { GRAM_DEPTH = 2, GRAM_SHIFT = 0 };
+
+INLINE ivec gram_shift(ivec w) { return w; }
+
+INLINE ivec gram_dot(ivec sum, ivec x, ivec w) {
+    const ivec products = _mm512_madd_epi16(x, w);
+#if defined(__GNUC__) && !defined(__clang__)
+    __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(products)); /* This keeps GCC's sums in place. */
+    return sum;
+#else
+    return _mm512_add_epi32(sum, products);
+#endif
+}
+
+INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
+    return gram_dot(sum, _mm512_maddubs_epi16(x, w), _mm512_set1_epi16(1));
+}
+#endif
 #endif
 
 #include "generic/routines.h"

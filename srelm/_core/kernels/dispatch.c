@@ -46,13 +46,17 @@ static int has_avx2(void) {
 }
 #endif
 
-#if defined(SRELM_HAS_AVX512_VNNI)
-static int has_avx512_vnni(void) {
+#if defined(SRELM_HAS_AVX512)
+static int has_avx512(void) {
     const uint32_t f = 1u << 16, dq = 1u << 17, cd = 1u << 28, bw = 1u << 30, vl = 1u << 31;
-    const uint32_t vnni = 1u << 11;
     const uint32_t masks_and_zmm = 0xe0;
     return has_avx2() && has_all(read_cpuid(7).ebx, f | dq | cd | bw | vl) &&
-           has_all(read_cpuid(7).ecx, vnni) && has_all(saved_registers(), masks_and_zmm);
+           has_all(saved_registers(), masks_and_zmm);
+}
+
+static int has_avx512_vnni(void) {
+    const uint32_t vnni = 1u << 11;
+    return has_avx512() && has_all(read_cpuid(7).ecx, vnni);
 }
 #endif
 
@@ -76,6 +80,7 @@ static int has_neon_dot(void) {
 static int always(void) { return 1; }
 
 extern const srelm_routines srelm_avx512_vnni_float32, srelm_avx512_vnni_float64;
+extern const srelm_routines srelm_avx512_float32, srelm_avx512_float64;
 extern const srelm_routines srelm_avx2_float32, srelm_avx2_float64;
 extern const srelm_routines srelm_neon_dot_float32, srelm_neon_dot_float64;
 extern const srelm_routines srelm_neon_float32, srelm_neon_float64;
@@ -84,6 +89,9 @@ extern const srelm_routines srelm_portable_float32, srelm_portable_float64;
 static const srelm_kernel KERNELS[] = {
 #if defined(SRELM_HAS_AVX512_VNNI)
     {"avx512_vnni", has_avx512_vnni, &srelm_avx512_vnni_float32, &srelm_avx512_vnni_float64},
+#endif
+#if defined(SRELM_HAS_AVX512)
+    {"avx512", has_avx512, &srelm_avx512_float32, &srelm_avx512_float64},
 #endif
 #if defined(SRELM_HAS_AVX2)
     {"avx2", has_avx2, &srelm_avx2_float32, &srelm_avx2_float64},

@@ -9,48 +9,105 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* In the order of ACTIVATIONS in srelm/_model/network.py. */
-enum { SRELM_IDENTITY, SRELM_RELU, SRELM_SIGMOID, SRELM_TANH, SRELM_COSINE, SRELM_RBF };
-
-/* a = gain * (weights @ u) + bias.
+/* ---- Descriptors ----
  *
- * Nodes come in panels of `panel_width`, the last one padded with zeros. Inputs come in steps: one
- * real, or a quad of four bytes. A step is skipped where a panel's weights, or the rows at hand,
- * are all zero, which changes no sum.
+ * srelm/_model/network and srelm/_serving/packing.py make these for one kernel, field for field.
+ * Every field is one word: a ptrdiff_t or a pointer, which is NULL for what is absent.
+ *
+ * Nodes and filters come in panels of `panel_width`, the last one padded with zeros. Their inputs
+ * come in steps: one real or, where `on_bytes` is set, a quad of uint8 under a quad of int8 weights.
+ * Only the float routines work on bytes.
  */
+
+/* In the order of STAGE_TYPES, NODE_TYPES and ACTIVATIONS in srelm/_model/network. */
+enum { SRELM_SCALING, SRELM_CONVOLUTION };
+enum { SRELM_AFFINE, SRELM_RADIAL, SRELM_COLUMNS };
+enum { SRELM_IDENTITY, SRELM_RELU, SRELM_SIGMOID, SRELM_TANH, SRELM_COSINE };
+
 typedef struct {
-    ptrdiff_t n_inputs;
-    ptrdiff_t n_nodes;
-    ptrdiff_t on_bytes;   /* Whether inputs are uint8 and weights int8. With float only. */
-    const void *weights;  /* [panel][step][node of the panel], reals or quads */
+    ptrdiff_t n_inputs, n_outputs;
+    const int64_t *columns; /* [output], ascending; absent if there is one for each input */
+    const double *offset;   /* [output] */
+    const double *scale;    /* [output] */
+    ptrdiff_t n_squashed;
+    const int64_t *squashed; /* The outputs that go through asinh. */
+} srelm_scaling;
+
+/* Responses are summed over square cells, and cells over windows. Distances count the values of
+ * the padded image. */
+typedef struct {
+    ptrdiff_t n_inputs, input_line; /* The values in the image, and in a row of its pixels; */
+    ptrdiff_t n_padded, line;       /* the same with its border of zeros; */
+    ptrdiff_t margin;               /* and the distance to its first pixel. */
+    ptrdiff_t on_bytes;
+    ptrdiff_t n_filters, n_steps;
+    const int64_t *taps; /* [step]: where it reads, from the filter's position */
+    const void *weights; /* [panel][step][filter of the panel] */
+    const void *bias;    /* [padded filter] reals */
+    ptrdiff_t n_positions;
+    const int64_t *positions;           /* The filter's in a cell, from the cell's corner. */
+    ptrdiff_t cells_down, cells_across; /* How many there are, */
+    ptrdiff_t cell_down, cell_across;   /* and the distance from each to the next. */
+    ptrdiff_t window, stride;           /* in cells */
+    const float *byte_scale;            /* [padded filter]; absent if the features are reals */
+} srelm_convolution;
+
+typedef struct {
+    ptrdiff_t type;
+    const void *fields; /* A srelm_scaling or a srelm_convolution. */
+} srelm_stage;
+
+/* A step is skipped where a panel's weights, or the rows at hand, are all zero. */
+typedef struct {
+    ptrdiff_t n_steps, on_bytes;
+    const void *weights;  /* [panel][step][node of the panel] */
     const uint64_t *used; /* [panel][step / 64]: a bit for each step with a non-zero weight */
     const void *gain;     /* [padded node] reals */
     const void *bias;     /* [padded node] reals */
+    ptrdiff_t activation;
 } srelm_affine;
 
-/* A network, packed for one kernel by srelm/_serving/packing.py. Absent parts are 0 or NULL. */
 typedef struct {
-    ptrdiff_t n_features;
-    const double *offset; /* [feature] */
-    const double *scale;  /* [feature] */
-    ptrdiff_t n_squashed;
-    const int64_t *squashed; /* The features that go through asinh. */
+    const srelm_affine *affine;
+    ptrdiff_t n_inputs;
+    const double *metric; /* [input] */
+} srelm_radial;
 
-    ptrdiff_t height, width, channels, filter_size, pool, stride;
-    srelm_affine filters;
-
-    srelm_affine nodes;
-    const int64_t *columns; /* [node]: the one input of each, in place of weights */
-    const double *metric;   /* [input], for SRELM_RBF */
+typedef struct {
+    const int64_t *columns; /* [padded node] */
+    const void *gain;       /* [padded node] reals */
+    const void *bias;       /* [padded node] reals */
     ptrdiff_t activation;
+} srelm_columns;
 
-    /* With no outputs, the result is the hidden layer, whose column j is node place[j]. */
-    const int64_t *place;
-    ptrdiff_t n_outputs;
-    const void *coef;        /* [output][padded node] reals */
+typedef struct {
+    ptrdiff_t index;
     const double *magnitude; /* [output]: the factor that was taken out of coef */
     const double *intercept; /* [output] */
-} srelm_plan;
+    const double *threshold; /* The gap above which a row stops; absent if every row does. */
+} srelm_exit;
+
+typedef struct {
+    ptrdiff_t has_input; /* Whether the block before has left the nodes' input ready. */
+    ptrdiff_t n_stages;
+    const srelm_stage *stages;
+    ptrdiff_t n_inputs, on_bytes, n_nodes; /* of the nodes */
+    ptrdiff_t type;
+    const void *nodes;             /* A srelm_affine, srelm_radial or srelm_columns. */
+    ptrdiff_t first_exit, n_exits; /* that read these nodes */
+    const void *coef;              /* [exit - first_exit][output][padded node] reals */
+    const srelm_exit *exit;        /* The one that this block completes. */
+} srelm_block;
+
+typedef struct {
+    ptrdiff_t n_features, n_blocks;
+    const srelm_block *blocks;
+    ptrdiff_t n_outputs, n_exits;
+    /* With no outputs, the result is the hidden layer, whose column j is node place[j]. */
+    const int64_t *place;
+} srelm_network;
+
+/* ---- Routines ---- */
 
 /* A matrix with n_features columns, at any strides and alignment. */
 typedef struct {
@@ -59,6 +116,13 @@ typedef struct {
     ptrdiff_t item_size;                 /* 1, 4 or 8: uint8, float or double */
     ptrdiff_t row_stride, column_stride; /* in bytes */
 } srelm_rows;
+
+typedef struct {
+    const uint8_t *data; /* [row][node] */
+    ptrdiff_t n_nodes;
+    const int64_t *rows;
+    ptrdiff_t n_rows;
+} srelm_bytes;
 
 enum {
     SRELM_NO_MEMORY = -1,
@@ -69,19 +133,27 @@ enum {
 typedef struct {
     ptrdiff_t panel_width;
 
-    /* Fill `out`: double [row][output], or real [row][node] if the plan has no outputs.
+    /* Fill `out`: double [row][output], or real [row][node] if there are no outputs.
      *
-     * A row that this plan cannot compute is refused, with NaN as its first result: one that is not
-     * finite, too large for a real, or not made of whole numbers 0..255 where the plan is on bytes.
+     * A row that cannot be computed is refused, with NaN as its first result: one that is not
+     * finite, too large for a real, or not made of whole numbers 0..255 where bytes are needed.
      * Returns the number of refused rows, or SRELM_NO_MEMORY.
      */
-    ptrdiff_t (*run)(const srelm_plan *plan, const srelm_rows *rows, void *out);
+    ptrdiff_t (*run)(const srelm_network *network, const srelm_rows *rows, void *out);
 
     /* The rest is in the float routines only. */
 
     /* out = clip(round((h - low) / step), 0, 255), for one row of n values. */
     void (*to_bytes)(const float *h, const float *low, const float *step, uint8_t *out,
                      ptrdiff_t n);
+
+    /* Products with some rows of a uint8 [row][node] matrix Q, for a few outputs:
+     *
+     *     out[row][output] = Q[rows] @ coef'     with float coef[output][node]
+     *     out[output][node] += r' @ Q[rows]      with float r[row][output]
+     */
+    void (*bytes_times)(const srelm_bytes *q, const float *coef, ptrdiff_t n_outputs, double *out);
+    void (*times_bytes)(const srelm_bytes *q, const float *r, ptrdiff_t n_outputs, double *out);
 
     /* The exact product Q'Q of a uint8 [row][node] matrix, `gram_depth` rows at a step. Where
      * BLAS is as fast, that is zero and the functions are NULL.

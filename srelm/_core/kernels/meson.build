@@ -5,10 +5,12 @@ is_msvc = cc.get_id() == 'msvc'
 kernel_targets = {'portable': ['portable.c', []]}
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma', '-mbmi', '-mbmi2']
-  avx512 = avx2 + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mavx512vnni']
+  avx512 = avx2 + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']
+  vnni = avx512 + ['-mavx512vnni']
   kernel_targets += {
     'avx2': ['avx2.c', is_msvc ? ['/arch:AVX2'] : avx2],
-    'avx512_vnni': ['avx512.c', is_msvc ? ['/arch:AVX512'] : avx512],
+    'avx512': ['avx512.c', is_msvc ? ['/arch:AVX512'] : avx512],
+    'avx512_vnni': ['avx512.c', (is_msvc ? ['/arch:AVX512'] : vnni) + ['-DSRELM_VNNI']],
   }
 elif host_machine.cpu_family() == 'aarch64' and not is_msvc
   kernel_targets += {

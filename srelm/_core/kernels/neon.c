@@ -5,6 +5,7 @@
 #include "generic/prelude.h"
 
 enum { LANES = 16 / sizeof(real), PANEL_VECS = 4, TILE_ROWS = 4, READOUT_ROWS = 2 };
+enum { TILE_POSITIONS = 4 };
 
 typedef BY_PRECISION(float32x4_t, float64x2_t) vec;
 #define OP(name, ...) BY_PRECISION(name##_f32(__VA_ARGS__), name##_f64(__VA_ARGS__))
@@ -51,6 +52,10 @@ INLINE ivec ivec_load(const void *p) { return vreinterpretq_s32_u8(vld1q_u8(p));
 INLINE ivec ivec_splat(int32_t x) { return vdupq_n_s32(x); }
 INLINE ivec ivec_sub(ivec a, ivec b) { return vsubq_s32(a, b); }
 INLINE vec ivec_to_vec(ivec a) { return vcvtq_f32_s32(a); }
+INLINE vec vec_from_bytes(const uint8_t *p) {
+    const uint16x8_t halves = vmovl_u8(vreinterpret_u8_s32(vdup_n_s32(read_quad(p))));
+    return vcvtq_f32_u32(vmovl_u16(vget_low_u16(halves)));
+}
 
 INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
     const int8x16_t centred = veorq_s8(vreinterpretq_s8_s32(x), vdupq_n_s8(-128));

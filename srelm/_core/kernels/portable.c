@@ -19,7 +19,8 @@ enum {
     LANES = sizeof(vec) / sizeof(real),
     PANEL_VECS = LANES > 1 ? 2 : 4, /* A tile is this many vectors of nodes wide, */
     TILE_ROWS = LANES > 1 ? 4 : 2,  /* and up to this many rows high. */
-    READOUT_ROWS = 2                /* The readout takes this many rows at once. */
+    READOUT_ROWS = 2,               /* The readout takes this many rows at once, */
+    TILE_POSITIONS = 4              /* and a convolution this many positions. */
 };
 
 #define RETURN_LANES(type, value)                            \
@@ -81,6 +82,7 @@ INLINE ivec ivec_load(const void *p) { RETURN_BYTES_AT(ivec, p); }
 INLINE ivec ivec_splat(int32_t x) { return x - (ivec){0}; }
 INLINE ivec ivec_sub(ivec a, ivec b) { return a - b; }
 INLINE vec ivec_to_vec(ivec a) { RETURN_LANES(vec, (real)LANE(a, i)); }
+INLINE vec vec_from_bytes(const uint8_t *p) { RETURN_LANES(vec, (real)p[i]); }
 
 /* In each lane, sum + x . w for a quad of uint8 x and a quad of int8 w within +-63. */
 INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {

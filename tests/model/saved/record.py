@@ -11,8 +11,8 @@ from sklearn.datasets import load_diabetes, load_digits, load_wine
 
 from benchmarks import twin
 from srelm import RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor
+from srelm._model.encoders import Column, PictureEncoder, TableEncoder
 from srelm._model.file import read_model
-from srelm._model.intake import Column, PictureIntake, TableIntake
 
 
 def recipes():
@@ -27,7 +27,7 @@ def recipes():
     names = np.array(["Barolo", "Grignolino", "Barbera"], object)[grapes]
     small, images = {"n_hidden": 24}, {"n_hidden": 24, "image_shape": (8, 8)}
 
-    table = TableIntake(
+    table = TableEncoder(
         (
             Column("hue", "number", fill=1.0),
             Column("bottled", "date"),
@@ -64,7 +64,7 @@ def recipes():
             SRELMClassifier(**images),
             pixels,
             digits,
-            {"intake": PictureIntake((8, 8), white=16.0, on_black=True)},
+            {"intake": PictureEncoder((8, 8), white=16.0, on_black=True)},
         ),
     }
 

@@ -88,13 +88,12 @@ INLINE real activation_floor(ptrdiff_t activation) {
     }                                              \
     break
 
-/* Activate n values of one row in place. `norm` is the row's metric @ u^2. */
-static void activate(ptrdiff_t activation, real *h, ptrdiff_t n, real norm) {
+/* Activate n values of one row in place, which are whole vectors and no less than the floor. */
+static void activate(ptrdiff_t activation, real *h, ptrdiff_t n) {
     switch (activation) {
     case SRELM_SIGMOID: REPLACE_EACH(sigmoid(a));
     case SRELM_TANH: REPLACE_EACH(hyperbolic_tangent(a));
     case SRELM_COSINE: REPLACE_EACH(cosine(a));
-    case SRELM_RBF: REPLACE_EACH(bounded_exp(vec_sub(a, vec_splat(norm)), 0));
     default: break;
     }
 }

@@ -1,32 +1,14 @@
-/* The affine map, in tiles of rows by nodes whose sums stay in registers.
+/* Affine nodes, in tiles of rows by nodes whose sums stay in registers.
  *
  * Every sum runs over its steps in the same order whatever the tile's shape, and a skipped step
  * would have added zero. So a row's result does not depend on the rows beside it.
  */
 
 enum {
-    PANEL = PANEL_VECS * LANES,
     /* A low tile takes several panels at once, for this many independent sums to hide latency. */
     WIDE_VECS = 8,
-    WIDE = WIDE_VECS * LANES,
-    STEP_BYTES = sizeof(real)
+    WIDE = WIDE_VECS * LANES
 };
-
-INLINE ptrdiff_t count_steps(const srelm_affine *map) {
-    return map->on_bytes ? divide_up(map->n_inputs, 4) : map->n_inputs;
-}
-
-INLINE ptrdiff_t count_words(const srelm_affine *map) { return divide_up(count_steps(map), 64); }
-
-/* Some rows of input, and where their results go. */
-typedef struct {
-    const char *u;        /* [row][step] */
-    ptrdiff_t u_stride;   /* in bytes */
-    const uint64_t *live; /* [step / 64]: a bit for each step that is non-zero in any of the rows */
-    real *h;              /* [row][node - first] */
-    ptrdiff_t h_stride;
-    real floor; /* Results are raised to this. */
-} affine_rows;
 
 /* The address of row r, for r = 0, 1, 2... in turn. x86 addresses three rows from one pointer at no
  * cost, but left to themselves compilers spend an addition or a register on each. */
@@ -45,8 +27,8 @@ INLINE ptrdiff_t offset_of(const int v, ptrdiff_t panel_size) {
 
 /* n_rows by n_vecs * LANES results, from `node` on. The first three arguments are constants. */
 INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
-                        const srelm_affine *map, const affine_rows *rows, ptrdiff_t node, real *h) {
-    const ptrdiff_t n_words = count_words(map), panel_size = count_steps(map) * PANEL;
+                        const srelm_affine *map, const tile *rows, ptrdiff_t node, real *h) {
+    const ptrdiff_t n_words = count_words(map->n_steps), panel_size = map->n_steps * PANEL;
     const real *weights = (const real *)map->weights + node / PANEL * panel_size;
     const uint64_t *used = map->used + node / PANEL * n_words;
     const ptrdiff_t u_stride = rows->u_stride;
@@ -93,7 +75,7 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
     }
 
     const ptrdiff_t h_stride = rows->h_stride;
-    const vec floor = vec_splat(rows->floor);
+    const vec floor = vec_splat(activation_floor(map->activation));
     UNROLL (v, n_vecs) {
         const vec gain = vec_load((const real *)map->gain + node + v * LANES);
         const vec bias = vec_load((const real *)map->bias + node + v * LANES);
@@ -108,7 +90,7 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
 }
 
 INLINE void affine_strip(const int on_bytes, const int n_rows, const srelm_affine *map,
-                         const affine_rows *rows, ptrdiff_t first, ptrdiff_t last) {
+                         const tile *rows, ptrdiff_t first, ptrdiff_t last) {
     ptrdiff_t node = first;
     const int n_vecs = WIDE_VECS / n_rows;
     if (n_vecs > PANEL_VECS)
@@ -118,15 +100,12 @@ INLINE void affine_strip(const int on_bytes, const int n_rows, const srelm_affin
         affine_tile(on_bytes, n_rows, PANEL_VECS, map, rows, node, rows->h + (node - first));
 }
 
-/* The height of the next tile, when this many rows are left. */
-INLINE int tile_height(ptrdiff_t n_rows) { return (int)smaller(TILE_ROWS, n_rows); }
-
 /* Each height has code of its own, so that a batch's last rows share one pass over the weights. */
-INLINE void affine_strip_of(const int on_bytes, int height, const srelm_affine *map,
-                            const affine_rows *rows, ptrdiff_t first, ptrdiff_t last) {
+INLINE void affine_strip_of(const int on_bytes, const srelm_affine *map, const tile *rows,
+                            ptrdiff_t first, ptrdiff_t last) {
     _Static_assert(TILE_ROWS <= 12, "Every height of a tile needs a case.");
 #define HEIGHT(n) \
-    if (n <= TILE_ROWS && height == n) affine_strip(on_bytes, n, map, rows, first, last)
+    if (n <= TILE_ROWS && rows->height == n) affine_strip(on_bytes, n, map, rows, first, last)
     /* clang-format off */
     HEIGHT(1); HEIGHT(2); HEIGHT(3); HEIGHT(4); HEIGHT(5); HEIGHT(6);
     HEIGHT(7); HEIGHT(8); HEIGHT(9); HEIGHT(10); HEIGHT(11); HEIGHT(12);
@@ -134,33 +113,10 @@ INLINE void affine_strip_of(const int on_bytes, int height, const srelm_affine *
 #undef HEIGHT
 }
 
-/* Nodes [first, last), which are whole panels, of a tile's height of rows. */
-OUTLINE void apply_affine(const srelm_affine *map, const affine_rows *rows, int height,
-                          ptrdiff_t first, ptrdiff_t last) {
-    if (SRELM_BITS == 32 && map->on_bytes) affine_strip_of(1, height, map, rows, first, last);
-    else affine_strip_of(0, height, map, rows, first, last);
-}
-
-/* Add a row's non-zero steps to `live`. The row is readable up to a whole vector. */
-static void mark_live_steps(const char *u, ptrdiff_t n_steps, uint64_t *live) {
-    for (ptrdiff_t first = 0; first < n_steps; first += 64) {
-        uint64_t steps = 0;
-        for (ptrdiff_t i = 0; i < smaller(64, n_steps - first); i += LANES)
-            steps |= (uint64_t)nonzero_lanes(u + (first + i) * STEP_BYTES) << i;
-        live[first / 64] |= steps;
-    }
-}
-
-/* The same results for nodes that each read one column. */
-static void apply_columns(const srelm_affine *map, const int64_t *columns, const affine_rows *rows,
-                          int height, ptrdiff_t first, ptrdiff_t last) {
-    const real *gain = map->gain, *bias = map->bias;
-    for (int r = 0; r < height; r++) {
-        const real *u = (const real *)(rows->u + r * rows->u_stride);
-        real *h = rows->h + r * rows->h_stride;
-        for (ptrdiff_t node = first; node < last; node++) {
-            const real a = node < map->n_nodes ? gain[node] * u[columns[node]] + bias[node] : 0;
-            h[node - first] = a < rows->floor ? rows->floor : a;
-        }
-    }
+OUTLINE void apply_affine(const srelm_affine *map, const tile *rows, ptrdiff_t first,
+                          ptrdiff_t last) {
+    if (SRELM_BITS == 32 && map->on_bytes) affine_strip_of(1, map, rows, first, last);
+    else affine_strip_of(0, map, rows, first, last);
+    for (int r = 0; r < rows->height; r++)
+        activate(map->activation, rows->h + r * rows->h_stride, last - first);
 }

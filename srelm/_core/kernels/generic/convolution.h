@@ -1,102 +1,188 @@
-/* sqrt(mean_pool(relu(convolve(image) + bias))), one line of the image at a time.
+/* The convolution stage: filters, ReLU, pooling and a square root.
  *
- * A line's patches become the rows of an affine map. Its responses are pooled at once, so that no
- * feature map is ever stored.
+ * No patch is copied and no feature map is stored. A step reads the image at its tap's distance
+ * from the filter's position, and responses go from registers straight into their cell's sum.
+ *
+ * For steps of four bytes the image is spread out first. Each value becomes the quad that runs down
+ * from it and, in a second image, the quad that runs along its row.
  */
 
-/* Patches are copied in whole pieces of this size, so their buffers have as much to spare. */
-enum { PIECE = 16 };
-
 typedef struct {
-    ptrdiff_t item_size;        /* of a pixel's channel */
-    ptrdiff_t n_lines, n_spots; /* the positions of a filter, down and across, that are pooled */
-    ptrdiff_t n_down, n_across; /* pooling windows */
-    ptrdiff_t n_padded;         /* filters, in whole panels */
-    ptrdiff_t patch_stride;     /* in bytes */
-    char *image;                /* [row][column][channel] */
-    char *patches;              /* [spot][step] */
-    real *responses;            /* [spot][padded filter] */
-    real *pooled;               /* [down][across][padded filter] */
-    uint64_t *every_step;
-} convolution;
+    double *wide;   /* [input] */
+    char *pixels;   /* [input] bytes or reals */
+    uint8_t *bytes; /* [padded input], and three lines to spare */
+    real *image;    /* [padded input] reals, or [down or along][padded input] quads */
+    real *cells;    /* [down][across][filter of the panel] */
+    char *features; /* [down][across][filter] bytes or reals, and a panel to spare */
+} convolution_space;
 
-/* The sizes alone: the caller provides the buffers. */
-static convolution measure_convolution(const srelm_plan *plan) {
-    convolution c = {0};
-    c.item_size = plan->filters.on_bytes ? 1 : (ptrdiff_t)sizeof(real);
-    c.n_down = (plan->height - plan->filter_size + 1 - plan->pool) / plan->stride + 1;
-    c.n_across = (plan->width - plan->filter_size + 1 - plan->pool) / plan->stride + 1;
-    c.n_lines = (c.n_down - 1) * plan->stride + plan->pool;
-    c.n_spots = (c.n_across - 1) * plan->stride + plan->pool;
-    c.n_padded = round_up(plan->filters.n_nodes, PANEL);
-    c.patch_stride = round_up(plan->filters.n_inputs * c.item_size + PIECE, PIECE);
-    return c;
+INLINE ptrdiff_t count_windows(const srelm_convolution *c, ptrdiff_t n_cells) {
+    return (n_cells - c->window) / c->stride + 1;
 }
 
-OUTLINE void gather_patches(const srelm_plan *plan, const convolution *c, ptrdiff_t line) {
-    const ptrdiff_t pixel = plan->channels * c->item_size, length = plan->filter_size * pixel;
-    const ptrdiff_t n_spots = c->n_spots, patch_stride = c->patch_stride;
-    /* Each piece's excess is overwritten by the next, or meets weights of zero. */
-    for (ptrdiff_t y = 0; y < plan->filter_size; y++)
-        for (ptrdiff_t at = 0; at < length; at += PIECE) {
-            const char *from = c->image + (line + y) * plan->width * pixel + at;
-            char *to = c->patches + y * length + at;
-            for (const char *end = from + n_spots * pixel; from < end; from += pixel) {
-                memcpy(to, from, PIECE);
-                to += patch_stride;
+INLINE values features_in(const srelm_convolution *c, const char *memory) {
+    const ptrdiff_t n = count_windows(c, c->cells_down) * count_windows(c, c->cells_across);
+    return contiguous(memory, n * c->n_filters, c->byte_scale ? 1 : sizeof(real));
+}
+
+static convolution_space reserve_convolution(const srelm_convolution *c, arena *from) {
+    const values features = features_in(c, NULL);
+    convolution_space space;
+    space.wide = take(from, c->n_inputs, sizeof *space.wide);
+    space.pixels = take(from, c->n_inputs, c->on_bytes ? 1 : sizeof(real));
+    space.bytes = take_zeros(from, c->on_bytes ? c->n_padded + 3 * c->line : 0, 1);
+    space.image = c->on_bytes ? take(from, 2 * c->n_padded, STEP_BYTES)
+                              : take_zeros(from, c->n_padded, sizeof(real));
+    space.cells = take(from, c->cells_down * c->cells_across * PANEL, sizeof *space.cells);
+    space.features = take(from, features.n + PANEL, (size_t)features.item_size);
+    return space;
+}
+
+/* quads[i] = bytes[i], bytes[i + distance], bytes[i + 2 * distance], bytes[i + 3 * distance] */
+static void spread_to_quads(const uint8_t *restrict bytes, ptrdiff_t n, ptrdiff_t distance,
+                            uint8_t *restrict quads) {
+    for (ptrdiff_t i = 0; i < n; i++)
+        UNROLL (k, 4) quads[4 * i + k] = bytes[i + k * distance];
+}
+
+static int read_image(const srelm_convolution *c, const convolution_space *space, const values *x) {
+    if (!convert(x, c->on_bytes, space->wide, space->pixels)) return 0;
+    const ptrdiff_t item_size = c->on_bytes ? 1 : (ptrdiff_t)sizeof(real);
+    char *padded = c->on_bytes ? (char *)space->bytes : (char *)space->image;
+    for (ptrdiff_t from = 0, to = c->margin; from < c->n_inputs; from += c->input_line, to += c->line)
+        memcpy(padded + to * item_size, space->pixels + from * item_size,
+               (size_t)(c->input_line * item_size));
+    if (c->on_bytes) {
+        spread_to_quads(space->bytes, c->n_padded, c->line, (uint8_t *)space->image);
+        spread_to_quads(space->bytes, c->n_padded, 1, (uint8_t *)(space->image + c->n_padded));
+    }
+    return 1;
+}
+
+/* Add to `total` a panel's responses at n positions. The first two arguments are constants. */
+INLINE void add_responses(const int on_bytes, const int n, const srelm_convolution *c,
+                          const real *corner, const int64_t *positions, const real *weights,
+                          const real *bias, vec *total) {
+    const real *at[TILE_POSITIONS];
+    vec sums[TILE_POSITIONS][PANEL_VECS];
+    UNROLL (p, n) {
+        at[p] = corner + positions[p];
+        OPAQUE(at[p]);
+        UNROLL (v, PANEL_VECS) sums[p][v] = vec_splat(0);
+    }
+#if SRELM_BITS == 32
+    ivec exact[TILE_POSITIONS][PANEL_VECS], blank[PANEL_VECS]; /* as in affine.h */
+    UNROLL (v, PANEL_VECS) {
+        blank[v] = ivec_splat(0);
+        UNROLL (p, n) exact[p][v] = ivec_splat(0);
+    }
+#endif
+
+    const int64_t *tap = c->taps, *end = tap + c->n_steps;
+    do {
+        if (!on_bytes) {
+            vec column[PANEL_VECS];
+            UNROLL (v, PANEL_VECS) column[v] = vec_load(weights + v * LANES);
+            UNROLL (p, n) {
+                const vec x = vec_splat(at[p][*tap]);
+                UNROLL (v, PANEL_VECS) sums[p][v] = vec_fma(x, column[v], sums[p][v]);
             }
         }
-}
+#if SRELM_BITS == 32
+        if (on_bytes) {
+            ivec column[PANEL_VECS];
+            UNROLL (v, PANEL_VECS) column[v] = ivec_load(weights + v * LANES);
+            if (CENTRES_BYTES)
+                UNROLL (v, PANEL_VECS) blank[v] = dot_quads(blank[v], ivec_splat(0), column[v]);
+            UNROLL (p, n) {
+                const ivec x = ivec_splat(read_quad(at[p] + *tap));
+                UNROLL (v, PANEL_VECS) exact[p][v] = dot_quads(exact[p][v], x, column[v]);
+            }
+        }
+#endif
+        weights += PANEL;
+    } while (++tap < end);
 
-static void filter_patches(const srelm_plan *plan, const convolution *c) {
-    for (ptrdiff_t spot = 0; spot < c->n_spots; spot += TILE_ROWS) {
-        const affine_rows rows = {
-            .u = c->patches + spot * c->patch_stride,
-            .u_stride = c->patch_stride,
-            .live = c->every_step,
-            .h = c->responses + spot * c->n_padded,
-            .h_stride = c->n_padded,
-            .floor = 0,
-        };
-        apply_affine(&plan->filters, &rows, tile_height(c->n_spots - spot), 0, c->n_padded);
+    UNROLL (v, PANEL_VECS) {
+        const vec offset = vec_load(bias + v * LANES);
+        UNROLL (p, n) {
+#if SRELM_BITS == 32
+            if (on_bytes) sums[p][v] = ivec_to_vec(ivec_sub(exact[p][v], blank[v]));
+#endif
+            total[v] = vec_add(total[v], vec_max(vec_splat(0), vec_add(sums[p][v], offset)));
+        }
     }
 }
 
-/* Add a line's responses to every window that covers it. */
-OUTLINE void pool_line(const srelm_plan *plan, const convolution *c, ptrdiff_t line) {
-    const ptrdiff_t pool = plan->pool, stride = plan->stride, n_padded = c->n_padded;
-    const ptrdiff_t first = divide_up(larger(0, line + 1 - pool), stride);
-    const ptrdiff_t last = smaller(c->n_down, line / stride + 1);
-    const ptrdiff_t n_across = c->n_across;
-    for (ptrdiff_t across = 0; across < n_across; across++)
-        for (ptrdiff_t filter = 0; filter < n_padded; filter += PANEL) {
-            const real *response = c->responses + across * stride * n_padded + filter;
-            vec sums[PANEL_VECS];
-            UNROLL (v, PANEL_VECS) sums[v] = vec_load(response + v * LANES);
-            for (ptrdiff_t x = 1; x < pool; x++)
-                UNROLL (v, PANEL_VECS)
-                    sums[v] = vec_add(sums[v], vec_load(response + x * n_padded + v * LANES));
-            for (ptrdiff_t down = first; down < last; down++) {
-                real *window = c->pooled + (down * n_across + across) * n_padded + filter;
-                UNROLL (v, PANEL_VECS)
-                    vec_store(window + v * LANES, vec_add(vec_load(window + v * LANES), sums[v]));
-            }
+INLINE void sum_cells_of(const int on_bytes, const srelm_convolution *c,
+                         const convolution_space *space, ptrdiff_t filter) {
+    const real *weights = (const real *)c->weights + filter * c->n_steps;
+    const real *bias = (const real *)c->bias + filter;
+    real *cell = space->cells;
+    for (ptrdiff_t down = 0; down < c->cells_down; down++)
+        for (ptrdiff_t across = 0; across < c->cells_across; across++, cell += PANEL) {
+            const real *corner = space->image + down * c->cell_down + across * c->cell_across;
+            const int64_t *at = c->positions, *end = at + c->n_positions;
+            vec total[PANEL_VECS];
+            UNROLL (v, PANEL_VECS) total[v] = vec_splat(0);
+            for (; end - at >= TILE_POSITIONS; at += TILE_POSITIONS)
+                add_responses(on_bytes, TILE_POSITIONS, c, corner, at, weights, bias, total);
+            for (; end - at >= 4; at += 4)
+                add_responses(on_bytes, 4, c, corner, at, weights, bias, total);
+            for (; at < end; at++) add_responses(on_bytes, 1, c, corner, at, weights, bias, total);
+            UNROLL (v, PANEL_VECS) vec_store(cell + v * LANES, total[v]);
         }
 }
 
-/* The features of `c->image`. `u` has a vector to spare. */
-static void convolve(const srelm_plan *plan, const convolution *c, real *u) {
-    const ptrdiff_t n_windows = c->n_down * c->n_across, n_filters = plan->filters.n_nodes;
-    memset(c->pooled, 0, (size_t)(n_windows * c->n_padded) * sizeof(real));
-    for (ptrdiff_t line = 0; line < c->n_lines; line++) {
-        gather_patches(plan, c, line);
-        filter_patches(plan, c);
-        pool_line(plan, c, line);
+/* Fill `space->cells` for the panel that begins at this filter. */
+OUTLINE void sum_cells(const srelm_convolution *c, const convolution_space *space,
+                       ptrdiff_t filter) {
+    if (SRELM_BITS == 32 && c->on_bytes) sum_cells_of(1, c, space, filter);
+    else sum_cells_of(0, c, space, filter);
+}
+
+/* A panel's features in the window that begins at `cell`. */
+INLINE void pool_window(const srelm_convolution *c, const real *cell, ptrdiff_t filter,
+                        char *restrict features) {
+    vec sums[PANEL_VECS];
+    UNROLL (v, PANEL_VECS) sums[v] = vec_splat(0);
+    for (ptrdiff_t down = 0; down < c->window; down++, cell += c->cells_across * PANEL)
+        for (ptrdiff_t across = 0; across < c->window; across++)
+            UNROLL (v, PANEL_VECS)
+                sums[v] = vec_add(sums[v], vec_load(cell + across * PANEL + v * LANES));
+    if (c->byte_scale) {
+        real sum[PANEL];
+        const float *scale = c->byte_scale + filter;
+        UNROLL (v, PANEL_VECS) vec_store(sum + v * LANES, sums[v]);
+        for (int i = 0; i < PANEL; i++)
+            ((uint8_t *)features)[i] = nearest_byte(sqrtf((float)sum[i] * scale[i]));
+    } else {
+        const vec share = constant(1. / (double)(c->window * c->window * c->n_positions));
+        UNROLL (v, PANEL_VECS)
+            vec_store((real *)features + v * LANES, vec_sqrt(vec_mul(sums[v], share)));
     }
-    const vec share = constant(1. / (double)(plan->pool * plan->pool));
-    for (ptrdiff_t window = 0; window < n_windows; window++)
-        for (ptrdiff_t filter = 0; filter < n_filters; filter += LANES) {
-            const vec sum = vec_load(c->pooled + window * c->n_padded + filter);
-            vec_store(u + window * n_filters + filter, vec_sqrt(vec_mul(sum, share)));
+}
+
+OUTLINE void pool_cells(const srelm_convolution *c, const convolution_space *space,
+                        ptrdiff_t filter) {
+    const ptrdiff_t item_size = features_in(c, NULL).item_size;
+    char *features = space->features + filter * item_size;
+    for (ptrdiff_t down = 0; down + c->window <= c->cells_down; down += c->stride)
+        for (ptrdiff_t across = 0; across + c->window <= c->cells_across; across += c->stride) {
+            pool_window(c, space->cells + (down * c->cells_across + across) * PANEL, filter,
+                        features);
+            features += c->n_filters * item_size;
         }
+}
+
+static int apply_convolution(const srelm_convolution *c, const convolution_space *space,
+                             values *x) {
+    if (!read_image(c, space, x)) return 0;
+    /* The last panel goes first: its padding spills into the next window, to be overwritten. */
+    for (ptrdiff_t filter = round_up(c->n_filters, PANEL) - PANEL; filter >= 0; filter -= PANEL) {
+        sum_cells(c, space, filter);
+        pool_cells(c, space, filter);
+    }
+    *x = features_in(c, space->features);
+    return 1;
 }

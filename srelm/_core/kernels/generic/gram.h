@@ -1,16 +1,5 @@
-/* For training: hidden outputs rounded to bytes, and their exact Gram product. */
+/* For training: the exact Gram product of hidden outputs that were rounded to bytes. */
 
-static void to_bytes(const float *restrict h, const float *restrict low, const float *restrict step,
-                     uint8_t *restrict out, ptrdiff_t n) {
-    for (ptrdiff_t i = 0; i < n; i++) {
-        float level = (h[i] - low[i]) / step[i];
-        level = level > 0 ? level : 0;
-        level = level < 255 ? level : 255;
-        out[i] = (uint8_t)(int32_t)((float)(level + 0x1p23f) - 0x1p23f); /* ties to even */
-    }
-}
-
-#if defined(HAS_GRAM)
 /* The instruction set provides tiles of GRAM_ROWS by GRAM_VECS, and
  *     gram_dot(sum, x, gram_shift(w)) = sum + x . (w - GRAM_SHIFT)
  * where a lane of x or w holds GRAM_DEPTH values of 0..255, in equal shares of its 32 bits.
@@ -96,4 +85,3 @@ static void gram_add(const uint8_t *packed, ptrdiff_t n_rows, ptrdiff_t n_nodes,
             }
         }
 }
-#endif

@@ -1,214 +1,197 @@
 /* A batch through the whole network, in memory that does not grow with the batch.
  *
- *     for each block of rows         read, scaled and convolved once
- *       for each chunk of nodes      its weights stay in the L2 cache
- *         for each tile of rows      projected, activated and read out within the L1 cache
+ *     for each queue of rows
+ *       for each block                   on the rows that no exit has taken yet
+ *         for each pass of rows          read, scaled and convolved once
+ *           for each chunk of nodes      its weights stay in the L2 cache
+ *             for each tile of rows      projected, activated and read out within the L1 cache
  */
 
-enum {
-    BLOCK_BYTES = 256 << 10,
-    MAX_BLOCK_BYTES = 8 << 20,
-    MIN_BLOCK_ROWS = 96,
-    MAX_BLOCK_ROWS = 384,
-    CHUNK_BYTES = 400 << 10,
-    MAX_CHUNK_NODES = 512
-};
-
 typedef struct {
-    ptrdiff_t block_rows, chunk_nodes;
-    ptrdiff_t u_stride, h_stride;
-    char *u;          /* [row of the block][step] */
-    uint64_t *live;   /* [row of the block][step / 64], set for the first row of each tile */
-    real *norms;      /* [row of the block] */
-    char *refused;    /* [row of the block] */
-    real *h;          /* [row of the tile][node of the chunk] */
-    double *wide_row; /* [feature] */
-    real *hidden_row; /* [node] */
-    convolution convolution;
-} workspace;
+    const srelm_network *network;
+    const srelm_rows *rows;
+    workspace w;
+    void *out;
+    ptrdiff_t n_refused;
 
-/* Hands out pieces of one allocation. With no memory it only adds up their sizes. */
-typedef struct {
-    char *memory;
-    ptrdiff_t size;
-} arena;
+    /* Of the block at hand. */
+    const srelm_block *block;
+    blocking sizes;
+    const stage_space *stages;
+    ptrdiff_t first_node;
+} job;
 
-#if defined(__SANITIZE_ADDRESS__)
-#include <sanitizer/asan_interface.h>
-#endif
-
-static void *take(arena *from, ptrdiff_t count, size_t item_size) {
-    char *piece = from->memory ? from->memory + from->size : NULL;
-    const ptrdiff_t size = count * (ptrdiff_t)item_size;
-    from->size += round_up(size, CACHE_LINE);
-#if defined(__SANITIZE_ADDRESS__) /* Or one piece could overrun into the next unseen. */
-    from->size += CACHE_LINE;
-    if (piece)
-        ASAN_POISON_MEMORY_REGION(piece + size, (size_t)(from->memory + from->size - piece - size));
-#endif
-    return piece;
+static void refuse(job *j, ptrdiff_t row) {
+    if (j->network->n_outputs) ((double *)j->out)[row * j->network->n_outputs] = NAN;
+    else ((real *)j->out)[row * j->w.n_nodes] = NAN;
+    j->n_refused++;
 }
 
-static workspace lay_out(const srelm_plan *plan, ptrdiff_t n_rows, arena *from) {
-    const ptrdiff_t row_bytes = count_steps(&plan->nodes) * STEP_BYTES;
-    workspace w = {0};
-    /* Rows have a vector to spare, and an odd count of cache lines spreads them over the cache. */
-    w.u_stride = ((divide_up(row_bytes, CACHE_LINE) + 1) | 1) * CACHE_LINE;
-    ptrdiff_t block_rows = larger(MIN_BLOCK_ROWS, smaller(MAX_BLOCK_ROWS, BLOCK_BYTES / row_bytes));
-    block_rows = smaller(block_rows, MAX_BLOCK_BYTES / row_bytes + 1);
-    w.block_rows = smaller(n_rows, round_up(block_rows, TILE_ROWS));
-    /* Chunks set the order of the readout's sums, so they must not depend on the batch. */
-    w.chunk_nodes = smaller(MAX_CHUNK_NODES, larger(1, CHUNK_BYTES / row_bytes / WIDE) * WIDE);
-    w.h_stride = w.chunk_nodes + LANES;
+INLINE char *input_of(const job *j, ptrdiff_t slot) { return j->w.u + slot * j->sizes.u_stride; }
 
-    w.u = take(from, w.block_rows, (size_t)w.u_stride);
-    w.live = take(from, w.block_rows * count_words(&plan->nodes), sizeof *w.live);
-    w.norms = take(from, w.block_rows, sizeof *w.norms);
-    w.refused = take(from, w.block_rows, 1);
-    w.h = take(from, tile_height(n_rows) * w.h_stride, sizeof *w.h);
-    w.wide_row = take(from, plan->n_features, sizeof *w.wide_row);
-    if (plan->place) w.hidden_row = take(from, plan->nodes.n_nodes, sizeof *w.hidden_row);
-    if (plan->filters.n_nodes) {
-        convolution c = measure_convolution(plan);
-        const ptrdiff_t n_words = count_words(&plan->filters);
-        c.image = take(from, plan->n_features * c.item_size + PIECE, 1);
-        c.patches = take(from, c.n_spots, (size_t)c.patch_stride);
-        c.responses = take(from, c.n_spots * c.n_padded, sizeof(real));
-        c.pooled = take(from, c.n_down * c.n_across * c.n_padded, sizeof(real));
-        c.every_step = take(from, n_words, sizeof(uint64_t));
-        if (c.every_step) memset(c.every_step, 0xff, (size_t)n_words * sizeof(uint64_t));
-        w.convolution = c;
+static void move_slot(const job *j, ptrdiff_t from, ptrdiff_t to, ptrdiff_t with_input) {
+    const workspace *w = &j->w;
+    if (from == to) return;
+    w->row[to] = w->row[from];
+    memcpy(w->y + to * w->n_sums, w->y + from * w->n_sums, (size_t)w->n_sums * sizeof *w->y);
+    if (with_input) memcpy(input_of(j, to), input_of(j, from), (size_t)j->sizes.u_stride);
+}
+
+/* Run a slot's row through the block's stages. Returns 0 if the row is refused. */
+static int make_input(const job *j, ptrdiff_t slot) {
+    const srelm_rows *rows = j->rows;
+    values x = {rows->data + j->w.row[slot] * rows->row_stride, j->network->n_features,
+                rows->item_size, rows->column_stride};
+    for (ptrdiff_t s = 0; s < j->block->n_stages; s++)
+        if (!apply_stage(j->block->stages + s, j->stages + s, &x)) return 0;
+    return convert(&x, j->block->on_bytes, j->w.wide_row, input_of(j, slot));
+}
+
+/* Move n slots forward and make their inputs. Returns how many are left after refusals. */
+static ptrdiff_t make_inputs(job *j, ptrdiff_t from, ptrdiff_t to, ptrdiff_t n) {
+    ptrdiff_t slot = to;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        move_slot(j, from + i, slot, 0);
+        if (make_input(j, slot)) slot++;
+        else refuse(j, j->w.row[slot]);
     }
-    return w;
+    return slot - to;
 }
 
-/* Make the nodes' input for one row. Returns 0 if the row is refused. */
-static int prepare_row(const srelm_plan *plan, const workspace *w, const srelm_rows *rows,
-                       ptrdiff_t row, char *u) {
-    if (!plan->filters.n_nodes)
-        return read_row(plan, rows, row, (int)plan->nodes.on_bytes, w->wide_row, u);
-    if (!read_row(plan, rows, row, (int)plan->filters.on_bytes, w->wide_row, w->convolution.image))
-        return 0;
-    convolve(plan, &w->convolution, (real *)u);
-    return 1;
-}
-
-/* Returns how many of the rows were accepted. The others keep harmless, stale inputs. */
-static ptrdiff_t prepare_block(const srelm_plan *plan, const workspace *w,
-                               const srelm_rows *block) {
-    const srelm_affine *nodes = &plan->nodes;
-    const ptrdiff_t n_words = count_words(nodes);
-    ptrdiff_t n_accepted = 0;
-    for (ptrdiff_t row = 0; row < block->n_rows;) {
-        uint64_t *live = w->live + row * n_words;
-        memset(live, 0, (size_t)n_words * sizeof *live);
-        for (const ptrdiff_t end = row + tile_height(block->n_rows - row); row < end; row++) {
-            char *u = w->u + row * w->u_stride;
-            w->refused[row] = !prepare_row(plan, w, block, row, u);
-            if (w->refused[row]) continue;
-            n_accepted++;
-            mark_live_steps(u, count_steps(nodes), live);
-            if (plan->metric)
-                w->norms[row] =
-                    (real)(nodes->on_bytes ? weighted_norm(1, plan->metric, u, nodes->n_inputs)
-                                           : weighted_norm(0, plan->metric, u, nodes->n_inputs));
-        }
+/* Fill `live` and `norms` for a pass. */
+static void summarise_inputs(const job *j, ptrdiff_t first_slot, ptrdiff_t n) {
+    const ptrdiff_t n_words = count_words(j->sizes.n_steps);
+    memset(j->w.live, 0, (size_t)(divide_up(n, TILE_ROWS) * n_words) * sizeof *j->w.live);
+    for (ptrdiff_t i = 0; i < n; i++) {
+        const char *u = input_of(j, first_slot + i);
+        mark_live_steps(u, j->sizes.n_steps, j->w.live + i / TILE_ROWS * n_words);
+        j->w.norms[i] = norm_for_nodes(j->block, u);
     }
-    return n_accepted;
 }
 
-/* Leave nodes [first, last) of a tile's rows in `w->h`. */
-static void compute_hidden(const srelm_plan *plan, const workspace *w, ptrdiff_t row, int height,
-                           ptrdiff_t first, ptrdiff_t last) {
-    const affine_rows rows = {
-        .u = w->u + row * w->u_stride,
-        .u_stride = w->u_stride,
-        .live = w->live + row * count_words(&plan->nodes),
-        .h = w->h,
-        .h_stride = w->h_stride,
-        .floor = activation_floor(plan->activation),
-    };
-    if (plan->columns) apply_columns(&plan->nodes, plan->columns, &rows, height, first, last);
-    else apply_affine(&plan->nodes, &rows, height, first, last);
-    for (int r = 0; r < height; r++)
-        activate(plan->activation, w->h + r * w->h_stride, last - first, w->norms[row + r]);
+/* Add a tile's nodes [first, last) to the sums of the exits that read them, or copy them out. */
+static void use_nodes(const job *j, const tile *rows, ptrdiff_t slot, ptrdiff_t first,
+                      ptrdiff_t last) {
+    const srelm_block *block = j->block;
+    const ptrdiff_t n_outputs = j->network->n_outputs;
+    if (n_outputs) {
+        const readout sums = {
+            .h = rows->h,
+            .h_stride = rows->h_stride,
+            .coef = (const real *)block->coef + first,
+            .coef_stride = round_up(block->n_nodes, PANEL),
+            .n_nodes = last - first,
+            .n_outputs = block->n_exits * n_outputs,
+            .y = j->w.y + slot * j->w.n_sums + block->first_exit * n_outputs,
+            .y_stride = j->w.n_sums,
+        };
+        add_readout(&sums, rows->height);
+        return;
+    }
+    for (int r = 0; r < rows->height; r++)
+        memcpy((real *)j->out + j->w.row[slot + r] * j->w.n_nodes + j->first_node + first,
+               rows->h + r * rows->h_stride,
+               (size_t)(smaller(last, block->n_nodes) - first) * sizeof(real));
 }
 
-static void compute_block(const srelm_plan *plan, const workspace *w, ptrdiff_t n_rows, void *out) {
-    const ptrdiff_t n_nodes = plan->nodes.n_nodes, n_padded = round_up(n_nodes, PANEL);
-    if (plan->n_outputs) memset(out, 0, (size_t)(n_rows * plan->n_outputs) * sizeof(double));
-    for (ptrdiff_t first = 0; first < n_padded; first += w->chunk_nodes) {
-        const ptrdiff_t last = smaller(n_padded, first + w->chunk_nodes);
-        for (ptrdiff_t row = 0; row < n_rows; row += TILE_ROWS) {
-            const int height = tile_height(n_rows - row);
-            compute_hidden(plan, w, row, height, first, last);
-            if (plan->n_outputs) {
-                const readout job = {
-                    .h = w->h,
-                    .h_stride = w->h_stride,
-                    .coef = (const real *)plan->coef + first,
-                    .coef_stride = n_padded,
-                    .n_nodes = last - first,
-                    .n_outputs = plan->n_outputs,
-                    .y = (double *)out + row * plan->n_outputs,
-                };
-                add_readout(&job, height);
-            } else {
-                for (int r = 0; r < height; r++)
-                    memcpy((real *)out + (row + r) * n_nodes + first, w->h + r * w->h_stride,
-                           (size_t)(smaller(last, n_nodes) - first) * sizeof(real));
-            }
+static void compute_pass(const job *j, ptrdiff_t first_slot, ptrdiff_t n) {
+    const ptrdiff_t n_padded = round_up(j->block->n_nodes, PANEL);
+    summarise_inputs(j, first_slot, n);
+    for (ptrdiff_t first = 0; first < n_padded; first += j->sizes.chunk_nodes) {
+        const ptrdiff_t last = smaller(n_padded, first + j->sizes.chunk_nodes);
+        for (ptrdiff_t i = 0; i < n; i += TILE_ROWS) {
+            const tile rows = {
+                .height = tile_height(n - i),
+                .u = input_of(j, first_slot + i),
+                .u_stride = j->sizes.u_stride,
+                .live = j->w.live + i / TILE_ROWS * count_words(j->sizes.n_steps),
+                .norms = j->w.norms + i,
+                .h = j->w.h,
+                .h_stride = j->w.h_stride,
+            };
+            apply_nodes(j->block, &rows, first, last);
+            use_nodes(j, &rows, first_slot + i, first, last);
         }
     }
 }
 
-/* Both finish one row, and return whether it stands. */
-static int finish_outputs(const srelm_plan *plan, int refused, double *y) {
-    if (!refused)
-        for (ptrdiff_t o = 0; o < plan->n_outputs; o++) {
-            y[o] = y[o] * plan->magnitude[o] + plan->intercept[o];
-            refused |= !isfinite(y[o]);
-        }
-    if (refused) y[0] = NAN;
-    return !refused;
-}
-
-static int finish_hidden(const srelm_plan *plan, int refused, real *restrict h,
-                         real *restrict copy) {
-    const ptrdiff_t n_nodes = plan->nodes.n_nodes;
-    if (refused) {
-        h[0] = NAN;
-    } else if (plan->place) {
-        memcpy(copy, h, (size_t)n_nodes * sizeof *h);
-        for (ptrdiff_t node = 0; node < n_nodes; node++) h[node] = copy[plan->place[node]];
+/* The gap between the two largest outputs, or the size of the only one. */
+static double gap_of(const double *y, ptrdiff_t n) {
+    if (n == 1) return fabs(y[0]);
+    double best = y[0], second = -INFINITY;
+    for (ptrdiff_t o = 1; o < n; o++) {
+        const double loser = y[o] < best ? y[o] : best;
+        second = loser > second ? loser : second;
+        best = y[o] > best ? y[o] : best;
     }
-    return !refused;
+    return best - second;
 }
 
-static ptrdiff_t run(const srelm_plan *plan, const srelm_rows *rows, void *out) {
+/* Write out a slot's result at the block's exit, and return whether its row stops with that. */
+static int try_exit(job *j, ptrdiff_t slot) {
+    const srelm_exit *way_out = j->block->exit;
+    const ptrdiff_t n = j->network->n_outputs, row = j->w.row[slot];
+    const double *sums = j->w.y + slot * j->w.n_sums + way_out->index * n;
+    double *restrict y = (double *)j->out + row * n;
+    for (ptrdiff_t o = 0; o < n; o++) y[o] = sums[o] * way_out->magnitude[o] + way_out->intercept[o];
+    if (!are_within(y, n, DBL_MAX)) {
+        refuse(j, row);
+        return 1;
+    }
+    return !way_out->threshold || gap_of(y, n) > *way_out->threshold;
+}
+
+/* Returns how many of the waiting rows go on to the next block. */
+static ptrdiff_t run_block(job *j, ptrdiff_t n_waiting) {
+    const srelm_block *block = j->block;
+    const int is_last = block + 1 == j->network->blocks + j->network->n_blocks;
+    const ptrdiff_t keeps_input = !is_last && block[1].has_input;
+    ptrdiff_t n_left = 0;
+    for (ptrdiff_t next = 0; next < n_waiting; next += j->sizes.pass_rows) {
+        const ptrdiff_t first = block->has_input ? next : n_left;
+        ptrdiff_t n = smaller(j->sizes.pass_rows, n_waiting - next);
+        if (!block->has_input) n = make_inputs(j, next, first, n);
+        compute_pass(j, first, n);
+        for (ptrdiff_t slot = first; slot < first + n; slot++)
+            if (!block->exit || !try_exit(j, slot)) move_slot(j, slot, n_left++, keeps_input);
+    }
+    return n_left;
+}
+
+static void put_in_order(const job *j, real *restrict h) {
+    real *restrict copy = j->w.hidden_row;
+    const int64_t *place = j->network->place;
+    memcpy(copy, h, (size_t)j->w.n_nodes * sizeof *h);
+    for (ptrdiff_t node = 0; node < j->w.n_nodes; node++) h[node] = copy[place[node]];
+}
+
+static void run_queue(job *j, ptrdiff_t first_row, ptrdiff_t n_waiting) {
+    const srelm_network *network = j->network;
+    for (ptrdiff_t slot = 0; slot < n_waiting; slot++) j->w.row[slot] = first_row + slot;
+    memset(j->w.y, 0, (size_t)(n_waiting * j->w.n_sums) * sizeof *j->w.y);
+    j->stages = j->w.stages;
+    j->first_node = 0;
+    for (ptrdiff_t b = 0; b < network->n_blocks && n_waiting; b++) {
+        j->block = network->blocks + b;
+        j->sizes = choose_blocking(j->block);
+        n_waiting = run_block(j, n_waiting);
+        j->stages += j->block->has_input ? 0 : j->block->n_stages;
+        j->first_node += j->block->n_nodes;
+    }
+    for (ptrdiff_t slot = 0; network->place && slot < n_waiting; slot++)
+        put_in_order(j, (real *)j->out + j->w.row[slot] * j->w.n_nodes);
+}
+
+static ptrdiff_t run(const srelm_network *network, const srelm_rows *rows, void *out) {
     arena space = {NULL, 0};
-    lay_out(plan, rows->n_rows, &space);
-    char *memory = calloc((size_t)space.size + CACHE_LINE, 1);
+    lay_out(network, rows->n_rows, &space);
+    char *memory = malloc((size_t)space.size + CACHE_LINE);
     if (!memory) return SRELM_NO_MEMORY;
     space = (arena){memory + (CACHE_LINE - (uintptr_t)memory % CACHE_LINE), 0};
-    const workspace w = lay_out(plan, rows->n_rows, &space);
-
-    const ptrdiff_t out_stride = plan->n_outputs ? plan->n_outputs * (ptrdiff_t)sizeof(double)
-                                                 : plan->nodes.n_nodes * (ptrdiff_t)sizeof(real);
-    ptrdiff_t n_refused = 0;
-    for (ptrdiff_t first = 0; first < rows->n_rows; first += w.block_rows) {
-        srelm_rows block = *rows;
-        block.data += first * rows->row_stride;
-        block.n_rows = smaller(w.block_rows, rows->n_rows - first);
-        char *results = (char *)out + first * out_stride;
-        if (prepare_block(plan, &w, &block)) compute_block(plan, &w, block.n_rows, results);
-        for (ptrdiff_t row = 0; row < block.n_rows; row++) {
-            void *result = results + row * out_stride;
-            n_refused += plan->n_outputs
-                             ? !finish_outputs(plan, w.refused[row], result)
-                             : !finish_hidden(plan, w.refused[row], result, w.hidden_row);
-        }
-    }
+    job j = {.network = network, .rows = rows, .out = out};
+    j.w = lay_out(network, rows->n_rows, &space);
+    for (ptrdiff_t first = 0; first < rows->n_rows; first += j.w.n_slots)
+        run_queue(&j, first, smaller(j.w.n_slots, rows->n_rows - first));
     free(memory);
-    return n_refused;
+    return j.n_refused;
 }

@@ -1,4 +1,5 @@
 /* What an instruction set's file needs before it defines its vectors. */
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

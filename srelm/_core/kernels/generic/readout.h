@@ -10,6 +10,7 @@ typedef struct {
     ptrdiff_t n_nodes; /* whole vectors */
     ptrdiff_t n_outputs;
     double *y; /* [row][output] */
+    ptrdiff_t y_stride;
 } readout;
 
 /* The first two arguments are constants. Each sum's order is the same whatever they are. */
@@ -29,7 +30,7 @@ INLINE void readout_tile(const int n_rows, const int n_outputs, const readout *j
     }
     UNROLL (r, n_rows)
         UNROLL (o, n_outputs)
-            job->y[(row + r) * job->n_outputs + output + o] += vec_sum(sums[r][o]);
+            job->y[(row + r) * job->y_stride + output + o] += vec_sum(sums[r][o]);
 }
 
 INLINE void readout_strip(const int n_rows, const readout *job, ptrdiff_t row) {

@@ -1,13 +1,25 @@
 /* Every routine, written once over the vectors of the file that includes this. */
 #include "activations.h"
-#include "affine.h"
-#include "input.h"
+#include "arena.h"
+#include "tile.h"
+#include "values.h"
 
+/* Stages and nodes. */
+#include "affine.h"
+#include "columns.h"
 #include "convolution.h"
+#include "radial.h"
+#include "scaling.h"
+
+#include "parts.h"
 #include "readout.h"
+#include "workspace.h"
 
 #include "network.h"
 #if SRELM_BITS == 32
+#include "bytes.h"
+#endif
+#if defined(HAS_GRAM)
 #include "gram.h"
 #endif
 
@@ -16,6 +28,8 @@ const srelm_routines SRELM_ROUTINES = {
     .run = run,
 #if SRELM_BITS == 32
     .to_bytes = to_bytes,
+    .bytes_times = bytes_times,
+    .times_bytes = times_bytes,
 #endif
 #if defined(HAS_GRAM)
     .gram_depth = GRAM_DEPTH,

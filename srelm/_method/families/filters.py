@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from srelm._method.nodes import round_weights
-from srelm._model.network import Array, Convolution
+from srelm._method.families.base import round_weights
+from srelm._model.network import Convolution
+from srelm._typing import Array
 
 N_PATCHES = 8_000
 
@@ -16,7 +17,7 @@ N_PATCHES = 8_000
 class Geometry:
     image_shape: tuple[int, int, int]
     size: int
-    pool: int
+    window: int
     stride: int
 
     @classmethod
@@ -32,7 +33,7 @@ class Geometry:
 
     @property
     def n_windows(self) -> int:
-        reach = self.size + self.pool - 1
+        reach = self.size + self.window - 1
         rows, columns = ((side - reach) // self.stride + 1 for side in self.image_shape[:2])
         return rows * columns
 
@@ -59,7 +60,7 @@ def draw_filters(
     bias = -(stored @ mean)
     shape = (n_filters, size, size, channels)
     return Convolution(
-        geometry.image_shape, stored.reshape(shape), bias, geometry.pool, geometry.stride
+        geometry.image_shape, stored.reshape(shape), bias, geometry.window, geometry.stride
     )
 
 

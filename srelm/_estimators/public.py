@@ -1,4 +1,4 @@
-"""The parts of the estimators' docstrings that they share."""
+"""What makes an estimator's class public: its name in `srelm`, and its whole docstring."""
 
 import re
 from textwrap import indent
@@ -68,8 +68,9 @@ sensitivities_ : ndarray of shape (n_pool,)
 }
 
 
-def filled_in(cls: Class) -> Class:
-    """Replace each line of a class's docstring that reads `{part}`."""
+def public(cls: Class) -> Class:
+    """Replace each line of a class's docstring that reads `{part}`, and move it to `srelm`."""
+    cls.__module__ = "srelm"  # Pickles name it by its public name, which outlives any move.
     cls.__doc__ = re.sub(
         r"(?m)^( *)\{(\w+)\}$", lambda line: indent(_PARTS[line[2]], line[1]), cls.__doc__ or ""
     )

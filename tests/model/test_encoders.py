@@ -7,16 +7,16 @@ import pandas as pd
 import pytest
 
 from srelm._model.cells import as_number
-from srelm._model.intake import (
+from srelm._model.encoders import (
     Column,
     Notation,
-    PictureIntake,
-    TableIntake,
-    intake_from_record,
+    PictureEncoder,
+    TableEncoder,
+    encoder_from_record,
     match_columns,
 )
 
-INTAKE = TableIntake(
+ENCODER = TableEncoder(
     (
         Column("petal width", "number", fill=2.5),
         Column("code", "text", categories=("", "007", "Zürich")),
@@ -64,7 +64,7 @@ def test_text_and_typed_frames_encode_alike():
         }
     )
     for frame in text, pd.DataFrame(text), typed, typed.astype(object):
-        assert INTAKE.encode(frame).tolist() == expected
+        assert ENCODER.encode(frame).tolist() == expected
 
 
 def test_a_decimal_comma_leaves_typed_numbers_alone():
@@ -76,7 +76,7 @@ def test_a_decimal_comma_leaves_typed_numbers_alone():
 def test_a_stray_cell_is_named(cell):
     frame = {"petal width": ["1", cell], "code": ["", ""], "seen": ["", ""]}
     with pytest.raises(ValueError, match=f"'petal width', position 1: '{cell}' is not"):
-        INTAKE.encode(frame)
+        ENCODER.encode(frame)
 
 
 def test_columns_are_matched_only_where_it_is_certain():
@@ -86,11 +86,11 @@ def test_columns_are_matched_only_where_it_is_certain():
             match_columns(wanted, present)
 
 
-@pytest.mark.parametrize("intake", [INTAKE, PictureIntake((4, 5, 3), white=16.0)])
-def test_damaged_records_are_refused_or_still_work(intake):
-    record = intake.to_record()
+@pytest.mark.parametrize("encoder", [ENCODER, PictureEncoder((4, 5, 3), white=16.0)])
+def test_damaged_records_are_refused_or_still_work(encoder):
+    record = encoder.to_record()
     assert json.loads(json.dumps(record)) == record
-    assert intake_from_record(record) == intake
+    assert encoder_from_record(record) == encoder
 
     def places(value, path=()):
         keys = value if isinstance(value, dict) else range(len(value))
@@ -107,12 +107,12 @@ def test_damaged_records_are_refused_or_still_work(intake):
                 holder = holder[parent]
             holder[key] = junk
             try:
-                read = intake_from_record(damaged)
+                read = encoder_from_record(damaged)
             except ValueError:
                 n_refused += 1
                 continue
             frame = np.zeros((1, read.n_features))
-            if isinstance(read, TableIntake):
+            if isinstance(read, TableEncoder):
                 frame = {c.name: ["2024-01-31" if c.kind == "date" else "1"] for c in read.columns}
             assert np.isfinite(read.encode(frame)).sum() == read.n_features
     assert n_refused > 50

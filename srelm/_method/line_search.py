@@ -1,11 +1,11 @@
-"""A search along one positive scale, where each try is dear."""
+"""A geometric line search, for when each try is dear."""
 
 from collections.abc import Callable
 
 WORTHWHILE = 1e-3  # the relative fall in error that earns another step
 
 
-def walk(
+def line_search(
     error: Callable[[float], float], start: float, step: float, lowest: float, highest: float
 ) -> float:
     """Multiply or divide `start` by `step` while the error falls, and return the best value."""

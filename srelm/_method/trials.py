@@ -6,17 +6,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from srelm import _linalg
-from srelm._method.nodes import Recipe, draw_layer
-from srelm._method.walk import walk
-from srelm._model.network import Array, Layer
+from srelm._method.families.base import Recipe
+from srelm._method.line_search import line_search
+from srelm._model.network import AffineNodes, Layer, RadialNodes
 from srelm._statistics.accumulate import hidden_outputs
 from srelm._statistics.rows import Rows
 from srelm._statistics.task import Task
+from srelm._typing import Array
 
 MAX_ROWS, MAX_NODES = 2_000, 500
 MAX_PRODUCTS = 2e9  # of one trial's projection: wide rows get smaller trials
 NOISE_RATIOS = np.logspace(-8, 2, 21)  # alpha, over the mean squared length of a row of H
 WIDTH_STEP = 1.6
+WIDTH_RANGE = (0.05, 8)  # standard deviations: from nodes that see one row to all but linear ones
+# The best bandwidth of a kernel smoother falls as n^(-1 / (4 + d)); this is that for d = 2.
+NARROWING_EXPONENT = -1 / 6
+MAX_GROWTH = 8  # of the pool over a trial's: that of the default 4,000 nodes
+# The next three are judgements, checked on the training rows of docs/benchmarks.md#tables.
+RELU_PREFERENCE = 1.04  # the factor by which a regression's other activations must do better
+MIN_EMPHASIS_GAIN = 0.01  # the share of the error that a step of emphasis must save
+MAX_EMPHASIS_STEPS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +36,7 @@ class Trial:
     coef: Array  # (n_nodes, n_outputs)
 
 
-class Pilot:
+class Trials:
     """Every trial draws with the same seed, so that only the recipes differ."""
 
     def __init__(self, sample: Rows, task: Task, n_nodes: int, seed: int, n_threads: int) -> None:
@@ -36,9 +45,8 @@ class Pilot:
         self._sample, self._seed, self._n_threads = sample[np.sort(rows)], seed, n_threads
         self._n_nodes = min(n_nodes, max(2, int(MAX_NODES * shrink)))
         # A model with more nodes than the trials' does best with narrower ones.
-        self._narrowing = float(np.clip(min(n_nodes, len(sample)) / self._n_nodes, 1, 8)) ** (
-            -1 / 6
-        )
+        growth = np.clip(min(n_nodes, len(sample)) / self._n_nodes, 1, MAX_GROWTH)
+        self._narrowing = float(growth) ** NARROWING_EXPONENT
         self._is_regression = task.kind == "regression"
         weights = task.weigh(self._sample.y, self._sample.weights)
         self._shares = weights / weights.sum()
@@ -61,13 +69,13 @@ class Pilot:
     def _handicapped(self, trial: Trial) -> float:
         """Beyond the data ReLU nodes carry a trend on and others lose it, which no trial shows."""
         loses_trends = self._is_regression and trial.recipe.activation != "relu"
-        return trial.error * (1.04 if loses_trends else 1)
+        return trial.error * (RELU_PREFERENCE if loses_trends else 1)
 
     def _emphasise(self, best: Trial) -> Trial:
-        # The emphasis is fitted on the rows that judge it, so it has to win by a margin.
-        margin = 0.01 + best.layer.n_inputs / len(self._sample) / 2
+        # Fitted on the n rows that judge them, d weights lower the error by about d / 2n by chance.
+        margin = MIN_EMPHASIS_GAIN + best.layer.blocks[0].nodes.n_inputs / len(self._sample) / 2
         plain = best
-        for _ in range(3 if margin < 1 else 0):
+        for _ in range(MAX_EMPHASIS_STEPS if margin < 1 else 0):
             trial = self._try(replace(best.recipe, emphasis=self._slopes(best)))
             if not trial.error < best.error * (1 - margin):
                 break
@@ -84,11 +92,11 @@ class Pilot:
                 trials[width] = self._try(replace(first.recipe, width=width))
             return trials[width].error
 
-        return trials[walk(error, first.recipe.width, WIDTH_STEP, 0.05, 8)]
+        return trials[line_search(error, first.recipe.width, WIDTH_STEP, *WIDTH_RANGE)]
 
     def _try(self, recipe: Recipe) -> Trial:
         rng = np.random.default_rng(self._seed)
-        layer = draw_layer(recipe, self._sample, self._n_nodes, rng, self._n_threads)
+        layer = recipe.draw(self._sample, self._n_nodes, rng, self._n_threads)
         H = self._centred(self._outputs(layer))
         gram = np.zeros((layer.n_nodes, layer.n_nodes))
         _linalg.add_gram(gram, H, self._n_threads)
@@ -111,16 +119,19 @@ class Pilot:
 
     def _slopes(self, trial: Trial) -> Array:
         """How steeply the trial's outputs change with each input, as a root mean square."""
-        layer, nudge = trial.layer, 1e-5
-        assert layer.weights is not None
-        derivatives = self._outputs(layer) - self._outputs(replace(layer, bias=layer.bias - nudge))
-        # In the mean square, a random sum of the outputs for each row stands in for them all.
+        nodes, nudge = trial.layer.blocks[0].nodes, 1e-5
+        affine = nodes.affine if isinstance(nodes, RadialNodes) else nodes
+        assert isinstance(affine, AffineNodes)
+        lower = replace(affine, bias=affine.bias - nudge)
+        nudged = replace(nodes, affine=lower) if isinstance(nodes, RadialNodes) else lower
+        rise = self._outputs(trial.layer) - self._outputs(Layer.of(nudged, trial.recipe.stages))
+        # For random signs s, the mean of (s . g)^2 is ||g||^2: one sum stands in for all outputs.
         signs = np.random.default_rng(self._seed).choice([-1.0, 1.0], self._Y.shape)
-        pulls = derivatives / nudge * (signs @ trial.coef.T)
-        gradients = pulls * layer.gain @ layer.weights
-        if layer.metric is not None:
-            inputs = self._outputs(trial.recipe.front(layer.n_features))
-            gradients -= 2 * pulls.sum(axis=1, keepdims=True) * layer.metric * inputs
+        by_node = rise / nudge * (signs @ trial.coef.T)  # that sum's derivative by each node's bias
+        gradients = by_node * affine.gain @ affine.weights
+        if isinstance(nodes, RadialNodes):
+            inputs = trial.recipe.inputs(self._sample.X, self._n_threads, "float64")
+            gradients -= 2 * by_node.sum(axis=1, keepdims=True) * nodes.metric * inputs
         slopes = np.sqrt(self._shares @ np.square(gradients))
         return slopes / (slopes.max() or 1)
 

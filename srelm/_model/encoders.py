@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from srelm._model.cells import Vocabulary, as_days, as_number, as_text, is_date_format, is_missing
-from srelm._model.network import Array
+from srelm._typing import Array
 
 KINDS = ("number", "date", "text")
 MAX_CATEGORIES = 2_000
@@ -143,7 +143,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class TableIntake:
+class TableEncoder:
     """How the columns of a table become features."""
 
     columns: tuple[Column, ...]
@@ -201,7 +201,7 @@ class TableIntake:
 
 
 @dataclass(frozen=True)
-class PictureIntake:
+class PictureEncoder:
     """The form that pictures are brought to."""
 
     image_shape: tuple[int, ...]  # (height, width) or (height, width, channels)
@@ -233,20 +233,20 @@ class PictureIntake:
         return {"pictures": _as_json(asdict(self))}
 
 
-Intake = TableIntake | PictureIntake
+Encoder = TableEncoder | PictureEncoder
 
 
-def intake_from_record(record: Any) -> Intake:
+def encoder_from_record(record: Any) -> Encoder:
     """Undo `to_record`, raising ValueError for anything that it could not have written."""
     try:
         ((kind, fields),) = record.items()
         fields = _with_tuples(fields)
         if kind == "pictures":
-            return PictureIntake(**fields)
-        _require(kind == "table", f"There is no intake of the kind {kind!r}.")
+            return PictureEncoder(**fields)
+        _require(kind == "table", f"There is no encoder of the kind {kind!r}.")
         fields["columns"] = tuple(Column(**_with_tuples(column)) for column in fields["columns"])
         fields["notation"] = Notation(**_with_tuples(fields["notation"]))
-        return TableIntake(**fields)
+        return TableEncoder(**fields)
     except (AttributeError, KeyError, TypeError, OverflowError) as error:
         raise ValueError(f"The intake is malformed: {error!r}.") from error
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from srelm._model.cells import as_number
-from srelm._model.intake import Column, TableIntake, listing
-from srelm._model.network import Array
+from srelm._model.encoders import Column, TableEncoder, listing
 from srelm._threads import spans
+from srelm._typing import Array
 from srelm.io._columns import learn_column
 from srelm.io._dataset import Dataset
 from srelm.io._grids import Block
@@ -28,7 +28,7 @@ BATCH_ROWS = 1024
 PANDAS_INDEX = ("", "Unnamed: 0")
 
 
-class Survey:
+class TrainingTable:
     """A training table. Its columns are judged on a random sample, which is all of a small one."""
 
     def __init__(self, table: Table) -> None:
@@ -42,7 +42,7 @@ class Survey:
         self._features = table.other_than([*self._aside, self._target])
         self._sample, self.n_samples, counts = self._draw_sample()
         self._classes = None if self._is_quantity else self._learn_classes(counts)
-        self.intake = TableIntake(
+        self.intake = TableEncoder(  # named as a Dataset's is
             self._learn_columns(),
             self._target,
             table.notation,

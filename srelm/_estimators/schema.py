@@ -1,0 +1,144 @@
+"""How training's objects are stored. docs/model-format.md is the specification.
+
+The keys here are the format. The attributes that they map to are not, and may be renamed.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from scipy import sparse
+
+from srelm._method.calibration import Calibration
+from srelm._method.on_demand import OnDemand
+from srelm._method.plan import Plan
+from srelm._method.report import Report
+from srelm._method.search import Scores
+from srelm._method.settings import Settings
+from srelm._method.updates import Buffering, Learner, ReadoutOnly, Streaming
+from srelm._model.network import Layer
+from srelm._model.network.parts import read_fields
+from srelm._statistics.rows import Matrix, Rows
+from srelm._statistics.sums import Statistics, Units
+from srelm._statistics.task import Task
+from srelm._typing import Record
+
+
+class Codec(NamedTuple):
+    write: Callable[[Any], Any]
+    read: Callable[[Any], Any]
+
+
+AS_IT_IS = Codec(lambda value: value, lambda value: value)
+
+
+def _optional(codec: Codec) -> Codec:
+    return Codec(
+        lambda value: None if value is None else codec.write(value),
+        lambda value: None if value is None else codec.read(value),
+    )
+
+
+def _tuple_of(codec: Codec) -> Codec:
+    return _optional(
+        Codec(
+            lambda items: list(map(codec.write, items)), lambda items: tuple(map(codec.read, items))
+        )
+    )
+
+
+def _on_demand(codec: Codec) -> Codec:
+    return Codec(
+        lambda later: codec.write(later.get()), lambda value: OnDemand.known(codec.read(value))
+    )
+
+
+def _object(cls: type, plain: str = "", **others: tuple[str, Codec]) -> Codec:
+    """`plain` lists the keys that hold the attribute of their name as it is."""
+    keys = {key: (key, AS_IT_IS) for key in plain.split()} | others
+
+    def write(value: Any) -> Record:
+        return {key: codec.write(getattr(value, name)) for key, (name, codec) in keys.items()}
+
+    def read(record: Record) -> Any:
+        pairs = zip(keys.values(), read_fields(record, cls.__name__, *keys), strict=True)
+        return cls(**{name: codec.read(value) for (name, codec), value in pairs})
+
+    return _optional(Codec(write, read))
+
+
+def _write_matrix(X: Matrix) -> Any:
+    if sparse.issparse(X):
+        return {"parts": [X.data, X.indices, X.indptr], "shape": list(X.shape)}
+    return X
+
+
+def _read_matrix(record: Any) -> Matrix:
+    if not isinstance(record, dict):
+        return record
+    matrix = sparse.csr_array(tuple(record["parts"]), shape=tuple(record["shape"]))
+    matrix.check_format()
+    return matrix
+
+
+TUPLE = _tuple_of(AS_IT_IS)
+LAYER = _optional(Codec(Layer.to_record, Layer.from_record))
+CALIBRATION = _object(Calibration, "sharpness offsets")
+PLAN = _object(
+    Plan,
+    "hidden activation n_hidden scaling width precision fit_intercept noise_ratio ranking n_keep "
+    "scoring tol relative_tol loss rounds early_exit",
+    alphas=("alphas", TUPLE),
+)
+REPORT = _object(
+    Report,
+    "alpha order exit_shares",
+    plan=("plan", PLAN),
+    n_samples=("n_rows", AS_IT_IS),
+    held_out_score=("held_out_score", _on_demand(AS_IT_IS)),
+    scores=("scores", _on_demand(_object(Scores, "alphas sizes surface curve"))),
+    sensitivities=("sensitivities", _on_demand(AS_IT_IS)),
+)
+SETTINGS = _object(
+    Settings,
+    "seed n_hidden hidden activation scale fit_intercept ranking n_keep scoring tol precision "
+    "loss early_exit balanced supervised",
+    layer=("layer", LAYER),
+    image_shape=("image_shape", TUPLE),
+    alphas=("alphas", TUPLE),
+)
+ROWS = _object(Rows, "y weights positions", X=("X", Codec(_write_matrix, _read_matrix)))
+STATISTICS = _object(
+    Statistics,
+    "n_rows totals cross gram magnitudes",
+    units=("units", _object(Units, "precision origin step target_origin")),
+)
+
+_EVERY_PHASE = {
+    "settings": ("settings", SETTINGS),
+    "task": ("task", _object(Task, "kind n_columns class_weights units spread")),
+    "n_seen": ("n_seen", AS_IT_IS),
+    "pending": ("pending", _tuple_of(ROWS)),
+}
+_SUMMING = _EVERY_PHASE | {"layer": ("layer", LAYER), "statistics": ("sums", STATISTICS)}
+_PHASES: dict[str, tuple[type, dict[str, tuple[str, Codec]]]] = {
+    "buffering": (Buffering, _EVERY_PHASE),
+    "streaming": (Streaming, _SUMMING | {"plan": ("plan", PLAN), "held_out": ("held_out", ROWS)}),
+    "readout only": (
+        ReadoutOnly,
+        _SUMMING | {"report": ("report", REPORT), "calibration": ("calibration", CALIBRATION)},
+    ),
+}
+
+
+def _write_learner(learner: Learner) -> Record:
+    phase = next(name for name, (cls, _) in _PHASES.items() if isinstance(learner, cls))
+    cls, keys = _PHASES[phase]
+    return {"phase": phase} | _object(cls, "", **keys).write(learner.compacted())
+
+
+def _read_learner(record: Record) -> Learner:
+    cls, keys = _PHASES[record["phase"]]
+    return _object(cls, "", **keys).read({key: record[key] for key in record if key != "phase"})
+
+
+LEARNER = _optional(Codec(_write_learner, _read_learner))

@@ -1,0 +1,124 @@
+"""What a family of nodes must know, with the answers that suit most."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from srelm._method.settings import Settings
+from srelm._model.network import MAX_INTEGER_WEIGHT, ColumnNodes, Layer, Stage
+from srelm._statistics.accumulate import hidden_outputs
+from srelm._statistics.rows import Matrix, Rows
+from srelm._typing import Array
+
+if TYPE_CHECKING:
+    from srelm._method.families.context import Context
+
+MAX_POOL = 12_000  # that is chosen unasked
+MAX_WEIGHTS = 50_000_000  # in a pool that is chosen unasked
+# Forward selection gains from a wide choice. docs/benchmarks.md#ranking shows how much.
+CANDIDATES_PER_KEPT_NODE = 32
+# Alpha over the mean squared length of a row of H, where no trial has measured it. The search for
+# alpha only starts here.
+USUAL_NOISE_RATIO = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that a family needs, beside rows, to draw any number of nodes."""
+
+    family: "Family"
+    activation: str
+    stages: tuple[Stage, ...] = ()
+    width: float = 1.0  # of a node's response, in standard deviations of the data
+    emphasis: Array | None = None  # (n_inputs,) how much each input counts
+    image_shape: tuple[int, int, int] | None = None
+    rounded: bool = False  # whether the weights become small integers
+    noise_ratio: float = USUAL_NOISE_RATIO
+
+    def input_layer(self, n_features: int) -> Layer:
+        """The layer whose outputs are the nodes' inputs: scaled columns, or pooled features."""
+        n_inputs = self.stages[-1].n_outputs if self.stages else n_features
+        return Layer.of(ColumnNodes.identity(n_inputs), self.stages)
+
+    def inputs(self, X: Matrix, n_threads: int, precision: str = "float32") -> Array:
+        return hidden_outputs(self.input_layer(X.shape[1]), X, precision, n_threads)
+
+    def draw(self, sample: Rows, n_nodes: int, rng: np.random.Generator, n_threads: int) -> Layer:
+        return self.family.draw(Draw(self, sample, n_nodes, rng, n_threads))
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """One request for nodes, with the random choices that families share."""
+
+    recipe: Recipe
+    sample: Rows
+    n_nodes: int
+    rng: np.random.Generator
+    n_threads: int
+
+    @property
+    def n_inputs(self) -> int:
+        return self.recipe.input_layer(self.sample.X.shape[1]).n_nodes
+
+    @property
+    def emphasis(self) -> Array:
+        emphasis = self.recipe.emphasis
+        return (np.ones(self.n_inputs) if emphasis is None else emphasis).astype(np.float32)
+
+    def inputs(self, rows: Array) -> Array:
+        return self.recipe.inputs(self.sample.X[rows], self.n_threads)
+
+    def rows(self) -> Array:
+        """A row for each node; none comes twice before all have come once."""
+        return np.resize(self.rng.permutation(len(self.sample)), self.n_nodes)
+
+    def normal(self) -> Array:
+        return self.rng.standard_normal((self.n_nodes, self.n_inputs), np.float32)
+
+
+class Family(ABC):
+    name: ClassVar[str]
+    needs_images: ClassVar[bool] = False
+    remedy_for_memory: ClassVar[str] = "Lower n_hidden."
+
+    def check(self, settings: Settings, n_features: int) -> None:
+        """Refuse settings that do not suit the family."""
+        if self.needs_images and not settings.image_shape:
+            raise ValueError(f"hidden={self.name!r} works on images: give image_shape.")
+
+    def fixed_size(self, n_features: int) -> int | None:
+        """The number of nodes, if the family itself settles it."""
+        return None
+
+    def default_size(self, context: "Context") -> int:
+        """The size of the pool, if none is asked for. docs/settings.md has the table."""
+        n_nodes = 4_000 if context.is_large else min(max(2 * context.n_rows, 100), 2_000)
+        if context.settings.n_keep and context.is_large:
+            wanted = CANDIDATES_PER_KEPT_NODE * context.settings.n_keep
+            n_nodes = min(max(n_nodes, wanted), MAX_POOL)
+        return min(n_nodes, max(100, MAX_WEIGHTS // context.n_features))
+
+    def useful_size(self, recipe: Recipe, sample: Rows) -> int | None:
+        """The size past which this recipe has nothing new to draw, if there is one."""
+        return None
+
+    def count_weights(self, n_nodes: int, n_features: int) -> int:
+        """About how many a pool has."""
+        return n_nodes * n_features
+
+    @abstractmethod
+    def choose(self, context: "Context", n_nodes: int, rng: np.random.Generator) -> Recipe:
+        """Settle the stages, the activation and its width, by rule or by trial."""
+
+    @abstractmethod
+    def draw(self, draw: Draw) -> Layer: ...
+
+
+def round_weights(weights: Array) -> Array:
+    """Each row as integers that span the range in which every CPU multiplies bytes exactly."""
+    largest = np.abs(weights).max(axis=1, keepdims=True)
+    factors = MAX_INTEGER_WEIGHT / np.where(largest > 0, largest, 1)
+    return np.rint(weights * factors).astype(np.int8)

@@ -1,0 +1,36 @@
+"""What a family may look at when it chooses its recipe."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from srelm._method.scaling import Columns
+from srelm._method.settings import Settings
+from srelm._method.trials import Trials
+from srelm._statistics.rows import MAX_ROWS_FOR_FOLDS, Rows
+from srelm._statistics.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    settings: Settings
+    task: Task
+    sample: Rows
+    n_rows: int  # of the whole data, or one more than a sample if they are more
+    n_threads: int
+
+    @property
+    def n_features(self) -> int:
+        return int(self.sample.X.shape[1])
+
+    @property
+    def is_large(self) -> bool:
+        """Whether there are rows beyond the sample."""
+        return self.n_rows > MAX_ROWS_FOR_FOLDS
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns(self.sample, is_partial=self.is_large)
+
+    def trials(self, n_nodes: int) -> Trials:
+        """Small models that stand in for one of this many nodes."""
+        return Trials(self.sample, self.task, n_nodes, self.settings.seed, self.n_threads)

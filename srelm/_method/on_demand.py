@@ -1,0 +1,30 @@
+"""Results that no prediction needs, worked out only if somebody asks."""
+
+from collections.abc import Callable
+from typing import Generic, Self, TypeVar
+
+from srelm._linalg import serial_blas
+
+Value = TypeVar("Value")
+
+# A fitted model keeps no more than this for later, unasked: the Gram matrix of 2,048 nodes.
+MAX_KEPT_BYTES = 8 * 2_048**2
+
+
+class OnDemand(Generic[Value]):
+    """Calls `compute` on first use; or at once, if it would keep too many bytes alive till then."""
+
+    def __init__(self, compute: Callable[[], Value], n_bytes: int = 0) -> None:
+        self._compute = compute
+        if n_bytes > MAX_KEPT_BYTES:
+            self.get()
+
+    @classmethod
+    def known(cls, value: Value) -> Self:
+        return cls(lambda: value)
+
+    def get(self) -> Value:
+        with serial_blas():
+            value = self._compute()
+        self._compute = lambda: value
+        return value

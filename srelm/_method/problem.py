@@ -1,0 +1,78 @@
+"""Read a source into a pool's ridge problem, and the folds that score its solutions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from srelm._method.folds import Fold
+from srelm._method.plan import Pool
+from srelm._method.ridge import GramRidge, Ridge, RowRidge
+from srelm._runtime import Runtime
+from srelm._statistics.accumulate import Accumulator, hidden_outputs
+from srelm._statistics.rows import Rows, split
+from srelm._statistics.sources import Source
+from srelm._statistics.sums import Statistics
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    ridge: Ridge  # of all rows
+    sums: Statistics | None  # of all rows, unless those are fewer than the nodes
+    validation: Rows | None  # the user's own rows to score on, in place of held-out ones
+    make_folds: Callable[[], list[Fold]]
+
+
+def pose(pool: Pool, source: Source, validation: Rows | None, runtime: Runtime) -> Problem:
+    rows, n_rows = source.rows, source.n_rows
+    if rows is not None and n_rows is not None and n_rows < pool.layer.n_nodes:
+        return _from_rows(pool, rows, validation, runtime)
+    return _from_statistics(pool, source, validation, runtime)
+
+
+def _from_rows(pool: Pool, rows: Rows, validation: Rows | None, runtime: Runtime) -> Problem:
+    H = hidden_outputs(pool.layer, rows.X, "float64", runtime.n_threads)
+    Y, weights = pool.task.targets(rows.y), pool.task.weigh(rows.y, rows.weights)
+    ridge = RowRidge(H, Y, weights, pool.plan.fit_intercept, runtime.n_threads)
+    splits, positions = split(rows, pool.task), rows.positions
+
+    def make_folds() -> list[Fold]:
+        if validation is not None:
+            return [_fold(pool, ridge, validation, "float64")]
+        return [
+            Fold(ridge.without(held), H[held], Y[held], weights[held], positions[held])
+            for held in splits
+            if 0 < np.count_nonzero(weights[held]) < ridge.n_rows
+        ]
+
+    return Problem(ridge, None, validation, make_folds)
+
+
+def _from_statistics(
+    pool: Pool, source: Source, validation: Rows | None, runtime: Runtime
+) -> Problem:
+    plan, task = pool.plan, pool.task
+    sums = source.statistics(pool.layer, task, plan.precision, runtime)
+    ridge = GramRidge(sums, task, plan.fit_intercept, runtime.n_threads)
+    held_out = source.held_out(task) if validation is None else []
+
+    def without(rows: Rows) -> GramRidge:
+        held = Accumulator(pool.layer, task, sums.units)(rows, runtime.quiet())
+        return GramRidge(sums - held, task, plan.fit_intercept, runtime.n_threads)
+
+    def make_folds() -> list[Fold]:
+        if validation is not None:
+            return [_fold(pool, ridge, validation, plan.precision)]
+        return [
+            _fold(pool, without(rows), rows, plan.precision)
+            for rows in held_out
+            if 0 < task.weigh(rows.y, rows.weights).sum() < sums.totals[0] * (1 - 1e-9)
+        ]
+
+    return Problem(ridge, sums, validation, make_folds)
+
+
+def _fold(pool: Pool, ridge: Ridge, rows: Rows, precision: str) -> Fold:
+    H = hidden_outputs(pool.layer, rows.X, precision, ridge.n_threads)
+    weights = pool.task.weigh(rows.y, rows.weights)
+    return Fold(ridge, H, pool.task.targets(rows.y), weights, rows.positions)

@@ -1,0 +1,42 @@
+"""What a fit leaves behind."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from srelm._method.calibration import Calibration
+from srelm._method.on_demand import OnDemand
+from srelm._method.plan import Plan
+from srelm._method.search import Scores
+from srelm._model.network import Network
+from srelm._statistics.sums import Statistics
+from srelm._statistics.task import Task
+from srelm._typing import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """What a fit chose, and on what evidence."""
+
+    plan: Plan
+    alpha: float
+    n_rows: int
+    order: Array  # (n_pool,)
+    scores: OnDemand[Scores]
+    held_out_score: OnDemand[float | None]  # accuracy or R^2, weighted as the rows are
+    sensitivities: OnDemand[Array | None]  # (n_pool,), if the nodes were ranked
+    exit_shares: Array | None = None  # (n_exits,) of the held-out rows, if there are early exits
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    network: Network
+    calibration: Calibration | None  # The network's intercept includes its offsets.
+    report: Report
+
+
+class Outcome(NamedTuple):
+    """A fit, and what updates would need."""
+
+    fit: Fit
+    task: Task
+    sums: Statistics | None  # of the kept nodes

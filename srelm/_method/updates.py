@@ -1,0 +1,237 @@
+"""Learning from batches. A learner never changes, so a failed update loses nothing.
+
+    Buffering    holds the rows themselves, until there are enough to draw a pool from
+    Streaming    holds that pool's statistics, and makes every choice afresh at each solve
+    ReadoutOnly  follows a finished fit: its nodes and alpha stay, and only the readout moves
+
+Rows wait in `pending` until there are enough of them to be worth a pass over the statistics.
+"""
+
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from srelm._linalg import serial_blas
+from srelm._method.calibration import Calibration
+from srelm._method.fit import fit_pool, fit_source
+from srelm._method.plan import Plan, Pool, draw_pool
+from srelm._method.readout import ridge_network
+from srelm._method.report import Fit, Outcome, Report
+from srelm._method.ridge import GramRidge
+from srelm._method.settings import Settings
+from srelm._model.network import Layer
+from srelm._runtime import Runtime
+from srelm._statistics.accumulate import Accumulator, check_range, choose_units
+from srelm._statistics.rows import SAMPLE_SIZE, Rows
+from srelm._statistics.sources import InMemory, ReadOnce
+from srelm._statistics.sums import Statistics
+from srelm._statistics.task import Task
+from srelm._typing import Array
+
+_CANNOT_FORGET = (
+    "These rows cannot be forgotten: they were not all learnt, with these labels and weights, "
+    "or no others would be left."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Learner(ABC):
+    settings: Settings
+    task: Task
+    n_seen: int
+    pending: tuple[Rows, ...]
+
+    @property
+    def is_empty(self) -> bool:
+        return False
+
+    def add(self, rows: Rows, runtime: Runtime) -> "Learner":
+        """Take in a batch, whose positions count from zero."""
+        n_seen = self.n_seen + len(rows)
+        rows = replace(rows, positions=rows.positions + self.n_seen).without_zero_weights()
+        self._check(rows)
+        is_enough = sum(map(len, self.pending)) + len(rows) > SAMPLE_SIZE
+        if not is_enough:
+            rows = Rows.join([rows])  # a copy, since the caller may refill its arrays
+        grown = replace(self, n_seen=n_seen, pending=(*self.pending, rows))
+        with serial_blas():
+            return grown._absorb(runtime) if is_enough else grown
+
+    def with_classes(self, places: Array, task: Task) -> Self:
+        """Move the classes so far to these places among the more of `task`."""
+        pending = tuple(replace(rows, y=places[rows.y]) for rows in self.pending)
+        return replace(self, task=task, pending=pending)
+
+    def compacted(self) -> Self:
+        """The same, with the pending rows in one piece."""
+        return replace(self, pending=(Rows.join(self.pending),)) if self.pending else self
+
+    @abstractmethod
+    def remove(self, rows: Rows, runtime: Runtime) -> Self:
+        """Take out rows that were added earlier."""
+
+    @abstractmethod
+    def solve(self, keep_statistics: bool | None, runtime: Runtime) -> Outcome:
+        """Fit all rows so far."""
+
+    @abstractmethod
+    def _check(self, rows: Rows) -> None:
+        """Refuse, on arrival, rows that would fail when their turn came."""
+
+    @abstractmethod
+    def _absorb(self, runtime: Runtime) -> "Learner":
+        """Move the pending rows into the statistics."""
+
+    def _lots(self) -> list[Rows]:
+        """The pending rows. A large batch may be mapped, and is not copied to join the rest."""
+        small = [rows for rows in self.pending if len(rows) <= SAMPLE_SIZE]
+        large = [rows for rows in self.pending if len(rows) > SAMPLE_SIZE]
+        return [Rows.join(small), *large] if small else large
+
+
+@dataclass(frozen=True, eq=False)
+class Buffering(Learner):
+    n_seen: int = 0
+    pending: tuple[Rows, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(map(len, self.pending))
+
+    def remove(self, rows: Rows, runtime: Runtime) -> Self:
+        had, rows = Rows.join(self.pending), rows.without_zero_weights()
+        left = had.without(rows)
+        if len(left) != len(had) - len(rows) or not len(left):
+            raise ValueError(_CANNOT_FORGET)
+        return replace(self, pending=(left,))
+
+    def solve(self, keep_statistics: bool | None, runtime: Runtime) -> Outcome:
+        source = InMemory(Rows.join(self.pending), can_reread=False)
+        return fit_source(self.settings, self.task, source, None, keep_statistics, runtime)
+
+    def _check(self, rows: Rows) -> None:
+        check_range(rows, None)
+
+    def _absorb(self, runtime: Runtime) -> "Streaming":
+        lots = self._lots()
+        sample = Rows.join([rows[:SAMPLE_SIZE] for rows in lots])[:SAMPLE_SIZE].sample()
+        pool = draw_pool(self.settings, self.task, sample, None, False, runtime)
+        units = choose_units(pool.layer, pool.task, sample, pool.plan.precision, runtime.n_threads)
+        nothing, sums = sample[:0], Statistics.of_no_rows(units)
+        begun = Streaming(
+            self.settings,
+            pool.task,
+            self.n_seen,
+            self.pending,
+            pool.layer,
+            sums,
+            pool.plan,
+            nothing,
+        )
+        return begun._absorb(runtime)
+
+
+@dataclass(frozen=True, eq=False)
+class _Summing(Learner):
+    """The phases that have nodes, and their statistics."""
+
+    layer: Layer
+    sums: Statistics
+
+    def remove(self, rows: Rows, runtime: Runtime) -> Self:
+        rows = rows.without_zero_weights()
+        self._check(rows)
+        with serial_blas():
+            learner = self._absorb(runtime)
+            gone = Accumulator(self.layer, self.task, self.sums.units)(rows, runtime)
+        sums = learner.sums - gone
+        # No weight, of all rows or of a class, can fall below zero if the rows were there.
+        weights = sums.totals[: 1 if self.task.kind == "regression" else None]
+        if sums.n_rows < 1 or weights[0] <= 0 or weights.min() < -1e-9 * learner.sums.totals[0]:
+            raise ValueError(_CANNOT_FORGET)
+        if gone.cancels(sums):
+            raise ValueError(
+                "These rows so outweigh the others that their rounding errors would swamp what is "
+                "left. Fit again without them."
+            )
+        return replace(learner, sums=sums)
+
+    def with_classes(self, places: Array, task: Task) -> Self:
+        if self.settings.balanced:
+            warnings.warn(
+                "A class has first appeared after the 'balanced' weights were fixed, so it weighs "
+                "one. Shuffle the rows, or give class_weight as a dict.",
+                stacklevel=2,
+            )
+            weights = np.ones(task.n_columns)
+            weights[places] = self.task.class_weights
+            task = replace(task, class_weights=weights)
+        sums = self.sums.with_classes(places, task.n_columns)
+        return replace(super().with_classes(places, task), sums=sums)
+
+    def _check(self, rows: Rows) -> None:
+        check_range(rows, self.layer)
+
+    def _absorb(self, runtime: Runtime) -> Self:
+        sums, accumulate = self.sums, Accumulator(self.layer, self.task, self.sums.units)
+        for rows in self._lots():
+            sums = sums + accumulate(rows, runtime.quiet())
+        return replace(self, pending=(), sums=sums)
+
+
+@dataclass(frozen=True, eq=False)
+class Streaming(_Summing):
+    plan: Plan
+    held_out: Rows
+
+    def remove(self, rows: Rows, runtime: Runtime) -> Self:
+        learner = super().remove(rows, runtime)
+        return replace(learner, held_out=learner.held_out.without(rows.without_zero_weights()))
+
+    def with_classes(self, places: Array, task: Task) -> Self:
+        held_out = replace(self.held_out, y=places[self.held_out.y])
+        return replace(super().with_classes(places, task), held_out=held_out)
+
+    def solve(self, keep_statistics: bool | None, runtime: Runtime) -> Outcome:
+        with serial_blas():
+            learner = self._absorb(runtime)
+            source = ReadOnce(learner.sums, learner.held_out)
+            pool = Pool(self.plan, self.layer, self.task)
+            return fit_pool(pool, source, None, keep_statistics, runtime)
+
+    def _absorb(self, runtime: Runtime) -> Self:
+        held_out = Rows.join([self.held_out, *(rows.held_out() for rows in self._lots())])
+        return replace(super()._absorb(runtime), held_out=held_out.held_out())
+
+
+@dataclass(frozen=True, eq=False)
+class ReadoutOnly(_Summing):
+    report: Report
+    calibration: Calibration | None
+
+    @classmethod
+    def after(cls, settings: Settings, outcome: Outcome) -> Self | None:
+        """The learner that goes on from a fit, if that kept its statistics."""
+        fit, task, sums = outcome
+        if sums is None:
+            return None
+        return cls(settings, task, 0, (), fit.network.layer, sums, fit.report, fit.calibration)
+
+    def with_classes(self, places: Array, task: Task) -> Self:
+        assert self.calibration
+        calibration = self.calibration.with_classes(places, task.n_columns)
+        return replace(super().with_classes(places, task), calibration=calibration)
+
+    def solve(self, keep_statistics: bool | None, runtime: Runtime) -> Outcome:
+        with serial_blas():
+            sums, report = self._absorb(runtime).sums, self.report
+            ridge = GramRidge(sums, self.task, report.plan.fit_intercept, runtime.n_threads)
+            nodes = np.arange(ridge.n_nodes)
+            network = ridge_network(
+                ridge, report.alpha, nodes, self.layer, self.task, self.calibration
+            )
+        fit = Fit(network, self.calibration, replace(report, n_rows=sums.n_rows))
+        return Outcome(fit, self.task, sums)
