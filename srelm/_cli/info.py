@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from srelm._cli.data import model_argument
-from srelm._cli.messages import echo_fields
+from srelm._cli.messages import echo_fields, echo_table
 from srelm._kernel import current_kernel
 from srelm._model.encoders import KINDS, PictureEncoder, TableEncoder, listing
 from srelm._model.file import read_model
@@ -33,6 +34,9 @@ def info(model_path: Path) -> None:
             ("Kernel", f"{current_kernel().name} ({stored}{network.precision} arithmetic)"),
         ]
     )
+    if len(network.exits) > 1:
+        click.echo()
+        echo_table(_tabulate_exits(model))
     if isinstance(plan, dict) and plan:
         click.echo("\nPlan")
         echo_fields(
@@ -52,6 +56,8 @@ def describe(model: Model) -> Iterator[Field]:
         yield "Classes", f"{len(model.classes):,}: {listing(model.classes, 12)}"
     yield from _describe_input(model)
     yield "Nodes", _describe_nodes(model.network.without_early_exits().layer)
+    if (n_early := len(model.network.exits) - 1) > 0:
+        yield "Early exits", n_early
     if "alpha" in report:
         yield "Alpha", _brief(report["alpha"])
     if isinstance(score := report.get("held_out_score"), float):
@@ -62,6 +68,19 @@ def describe(model: Model) -> Iterator[Field]:
 def _report(model: Model) -> Record:
     report = model.training.get("report")
     return report if isinstance(report, dict) else {}
+
+
+def _tabulate_exits(model: Model) -> list[list[object]]:
+    """Multiply-adds are all that a row has cost by then. Shares are of the held-out rows."""
+    network, shares = model.network, _report(model).get("exit_shares")
+    is_known = isinstance(shares, np.ndarray) and shares.shape == (len(network.exits),)
+    table: list[list[object]] = [["Exit", "Nodes", "Multiply-adds", "Share of rows"]]
+    for index, each in enumerate(network.exits):
+        counts = f"{each.coef.shape[1]:,}", f"{network.multiply_adds(index):,}"
+        table.append(
+            [index + 1, *counts, f"{shares[index]:.1%}" if is_known and shares is not None else "-"]
+        )
+    return table
 
 
 def _describe_nodes(layer: Layer) -> str:

@@ -14,7 +14,7 @@ from srelm._cli.data import FILE, check_distinct, reading_options, threads_optio
 from srelm._cli.info import describe
 from srelm._cli.messages import echo_fields
 from srelm._method import families
-from srelm._method.settings import NONLINEARITIES
+from srelm._method.settings import LOSSES, NONLINEARITIES
 from srelm._model.file import write_atomically
 from srelm._typing import Array
 from srelm.io._dataset import Dataset, join
@@ -46,6 +46,13 @@ MEMORY_SHARE = 1 / 8
     metavar="X",
     help="The ridge penalty. Repeat it to search among several.",
 )
+@click.option("--loss", type=click.Choice(LOSSES), help="What a classifier's readout minimises.")
+@click.option(
+    "--early-exit",
+    is_flag=True,
+    default=None,
+    help="Let rows that a small first model is sure of stop there.",
+)
 @click.option("--balanced", is_flag=True, help="Give every class the same total weight.")
 @click.option("--stream", is_flag=True, help="Train in batches, even if the table fits in memory.")
 @click.option(
@@ -74,6 +81,8 @@ def train(
     settings = {name: value for name, value in settings.items() if value is not None}
     if balanced and options.regression:
         raise click.UsageError("--balanced weighs classes, and a regression has none.")
+    if options.regression and settings.keys() & {"loss", "early_exit"}:
+        raise click.UsageError("--loss and --early-exit are for classifiers, not for a regression.")
     if settings.get("ranking") == "none" and "n_keep" in settings:
         raise click.UsageError("--keep needs a ranking. With --ranking none, give --pool.")
     check_distinct(output, [data])

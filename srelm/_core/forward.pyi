@@ -6,6 +6,7 @@ def select_panel(
     A: NDArray[Any],
     cross: NDArray[Any],
     diagonal: NDArray[Any],
+    costs: NDArray[Any],
     order: NDArray[Any],
     start: int,
     stop: int,

@@ -12,10 +12,10 @@ cdef inline void _swap(double *a, double *b) noexcept nogil:
 
 
 cdef Py_ssize_t _best_node(
-    const double[:, ::1] cross, const double[::1] diagonal, double least, Py_ssize_t first,
-    double[::1] gains,
+    const double[:, ::1] cross, const double[::1] diagonal, const double[::1] costs, double least,
+    Py_ssize_t first, double[::1] gains,
 ) noexcept nogil:
-    """The node from `first` on with the largest ||cross_j||^2 / diagonal_j, or -1 if none."""
+    """The node from `first` on with the largest ||cross_j||^2 / diagonal_j / costs_j, or -1."""
     cdef Py_ssize_t i, o, best = -1, n = diagonal.shape[0]
     cdef double best_gain = -1
     for i in range(first, n):
@@ -24,8 +24,8 @@ cdef Py_ssize_t _best_node(
         for i in range(first, n):
             gains[i] += cross[o, i] * cross[o, i]
     for i in range(first, n):
-        if diagonal[i] > least and gains[i] > best_gain * diagonal[i]:
-            best, best_gain = i, gains[i] / diagonal[i]
+        if diagonal[i] > least and gains[i] > best_gain * diagonal[i] * costs[i]:
+            best, best_gain = i, gains[i] / (diagonal[i] * costs[i])
     return best
 
 
@@ -45,6 +45,7 @@ def select_panel(
     double[:, ::1] A,
     double[:, ::1] cross,
     double[::1] diagonal,
+    double[::1] costs,
     int64_t[::1] order,
     Py_ssize_t start,
     Py_ssize_t stop,
@@ -61,6 +62,8 @@ def select_panel(
         The residual of Y'H. The column of each chosen node becomes its row of z = C^-1 H'Y.
     diagonal : (n,)
         The residual diagonal of H'H + alpha I.
+    costs : (n,)
+        What each node's gain is divided by.
     order : (n,)
         The node at each place.
     least : float
@@ -72,7 +75,7 @@ def select_panel(
         Row t is column `start + t` of the factor.
     """
     cdef Py_ssize_t n = A.shape[0], i, j, o, p, t
-    if not (A.shape[1] == cross.shape[1] == diagonal.shape[0] == order.shape[0] == n):
+    if not (A.shape[1] == cross.shape[1] == len(diagonal) == len(costs) == len(order) == n):
         raise ValueError("The system's arrays do not match.")
     if not 0 <= start < stop <= n:
         raise ValueError("The panel lies outside the system.")
@@ -86,7 +89,7 @@ def select_panel(
     with nogil:
         for j in range(start, stop):
             column = &panel[j - start, 0]
-            p = _best_node(cross, diagonal, least, j, gains)
+            p = _best_node(cross, diagonal, costs, least, j, gains)
             if p < 0:
                 column[j] = 1
                 for o in range(cross.shape[0]):
@@ -101,6 +104,7 @@ def select_panel(
             for o in range(cross.shape[0]):
                 _swap(&cross[o, j], &cross[o, p])
             _swap(&diagonal[j], &diagonal[p])
+            _swap(&costs[j], &costs[p])
             order[j], order[p] = order[p], order[j]
 
             n_below, n_done = <int>(n - j - 1), <int>(j - start)

@@ -16,6 +16,8 @@ from srelm._typing import Array
 @dataclass(eq=False, repr=False, kw_only=True)
 class BaseClassifier(ClassifierMixin, BaseELM):
     class_weight: dict[Any, float] | list[dict[int, float]] | str | None = None
+    loss: str = "auto"
+    early_exit: bool = False
 
     @classmethod
     def from_paper(cls, n_hidden: int = 2800, alpha: Any = 2.0**7, **params: Any) -> Self:
@@ -76,7 +78,7 @@ class RELMClassifier(BaseClassifier):
     ----------
     {layer}
     {readout}
-    {class_weight}
+    {classifier}
 
     Attributes
     ----------
@@ -95,7 +97,7 @@ class SRELMClassifier(Pruned, BaseClassifier):
     {layer}
     {readout}
     {pruning}
-    {class_weight}
+    {classifier}
 
     Attributes
     ----------

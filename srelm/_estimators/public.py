@@ -25,7 +25,7 @@ random_state : int or RandomState, optional""",
 alpha : float, sequence of float or "auto", default="auto"
     The ridge penalty, which is the paper's 1 / lambda; or values to choose from.
 scoring : {"auto", "squared_error", "accuracy"}, default="auto"
-    The held-out score that picks alpha and the size. "auto" is squared error, negated.
+    The held-out score that picks alpha and the size. "auto" is the loss, negated.
 fit_intercept : bool, default=True
 precision : {"auto", "float64", "float32", "uint8"}, default="auto"
     The type in which hidden outputs are multiplied in training. Sums are always float64.
@@ -40,10 +40,17 @@ n_keep : int or "auto", default="auto"
     Keep exactly this many nodes.
 tol : float or "auto", default="auto"
     Keep the fewest nodes that score within `tol` of the best. "auto" is 0.5% of the best error.""",
-    "class_weight": """\
+    "classifier": """\
 class_weight : dict or "balanced", optional
     For a multilabel y, "balanced" or a list of one dict for each label; a row then weighs the
-    mean of its labels' weights.""",
+    mean of its labels' weights.
+loss : {"auto", "squared_error", "squared_hinge", "log_loss"}, default="auto"
+    What the readout minimises. "auto" is squared error, which is plain ridge, if alpha is given or
+    the rows are 5,000 or fewer; otherwise the squared hinge, if held-out rows prefer it. Batches
+    are read once, and always get squared error.
+early_exit : bool, default=False
+    Whether rows that a small first model is sure of stop there. The fitted attributes then
+    describe the last exit.""",
     "attributes": """\
 alpha_ : float
 n_hidden_ : int

@@ -11,6 +11,7 @@ from scipy import sparse
 from srelm._method.calibration import Calibration
 from srelm._method.on_demand import OnDemand
 from srelm._method.plan import Plan
+from srelm._method.relaxation import Relaxation
 from srelm._method.report import Report
 from srelm._method.search import Scores
 from srelm._method.settings import Settings
@@ -112,6 +113,11 @@ STATISTICS = _object(
     "n_rows totals cross gram magnitudes",
     units=("units", _object(Units, "precision origin step target_origin")),
 )
+RELAXATION = _object(
+    Relaxation,
+    "loss coef intercept cross totals",
+    ridge_calibration=("ridge_calibration", CALIBRATION),
+)
 
 _EVERY_PHASE = {
     "settings": ("settings", SETTINGS),
@@ -125,7 +131,12 @@ _PHASES: dict[str, tuple[type, dict[str, tuple[str, Codec]]]] = {
     "streaming": (Streaming, _SUMMING | {"plan": ("plan", PLAN), "held_out": ("held_out", ROWS)}),
     "readout only": (
         ReadoutOnly,
-        _SUMMING | {"report": ("report", REPORT), "calibration": ("calibration", CALIBRATION)},
+        _SUMMING
+        | {
+            "report": ("report", REPORT),
+            "calibration": ("calibration", CALIBRATION),
+            "relaxation": ("relaxation", RELAXATION),
+        },
     ),
 }
 

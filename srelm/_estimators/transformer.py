@@ -21,7 +21,7 @@ from srelm._linalg import serial_blas
 from srelm._method.plan import draw_pool
 from srelm._model.network import Layer
 from srelm._model.upgrade import VERSION, upgrade_layer
-from srelm._statistics.accumulate import hidden_outputs
+from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.sources import InMemory
 from srelm._typing import Array
 

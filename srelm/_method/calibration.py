@@ -5,6 +5,7 @@ predicted. They undo the ridge's pull towards the common classes, and are zero u
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -40,17 +41,43 @@ class Calibration:
         return Calibration(np.full(n_classes, sharpness), widened)
 
 
-def calibrate(outputs: Array, Y: Array, weights: Array, task: Task, shift: bool) -> Calibration:
-    """Fit to held-out outputs and their targets; offsets too, if they may `shift` the outputs."""
-    if task.kind == "classification" and task.n_columns > 2:
-        sharpness, offsets = _fit_softmax(outputs, Y > 0, weights, shift)
-        return Calibration(np.full(task.n_columns, sharpness), offsets)
-    # A sigmoid of f is the softmax of (0, f).
-    fits = [
-        _fit_softmax(np.column_stack([0 * f, f]), np.column_stack([y < 0, y > 0]), weights, shift)
-        for f, y in zip(outputs.T, Y.T, strict=True)
-    ]
-    return Calibration(*np.array([(factor, pair[1] - pair[0]) for factor, pair in fits]).T.copy())
+class HeldOut(NamedTuple):
+    """A model's outputs on rows that it has not seen."""
+
+    outputs: Array  # (n_rows, n_outputs)
+    Y: Array  # (n_rows, n_outputs)
+    weights: Array  # (n_rows,)
+
+    def shifted(self, calibration: Calibration | None) -> "HeldOut":
+        return self._replace(outputs=self.outputs + calibration.offsets) if calibration else self
+
+    def score(self, task: Task) -> float | None:
+        return task.score(*self)
+
+    def calibrate(self, task: Task, shift: bool) -> Calibration:
+        """Fit the sharpness; and offsets too, if they may `shift` the outputs."""
+        outputs, Y, weights = self
+        if task.has_many_classes:
+            sharpness, offsets = _fit_softmax(outputs, Y > 0, weights, shift)
+            return Calibration(np.full(task.n_columns, sharpness), offsets)
+        # A sigmoid of f is the softmax of (0, f).
+        fits = [
+            _fit_softmax(
+                np.column_stack([0 * f, f]), np.column_stack([y < 0, y > 0]), weights, shift
+            )
+            for f, y in zip(outputs.T, Y.T, strict=True)
+        ]
+        return Calibration(
+            *np.array([(factor, pair[1] - pair[0]) for factor, pair in fits]).T.copy()
+        )
+
+    def log_loss(self, task: Task, calibration: Calibration) -> float:
+        logits = self.shifted(calibration).outputs * calibration.sharpness
+        if task.has_many_classes:
+            losses = -log_softmax(logits, axis=1)[self.Y > 0]
+        else:
+            losses = np.logaddexp(0, -self.Y * logits).sum(axis=1)
+        return float(np.average(losses, weights=self.weights))
 
 
 def _fit_softmax(outputs: Array, truth: Array, weights: Array, shift: bool) -> tuple[float, Array]:

@@ -1,22 +1,30 @@
-"""The one way from rows to a network: draw a pool, search, rank, solve and calibrate."""
+"""The one way from rows to a network: draw a pool, tune a model of it, and solve that."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from srelm._linalg import serial_blas
-from srelm._method.calibration import Calibration, calibrate
+from srelm._method.calibration import Calibration
+from srelm._method.early_exit import choose_stops
 from srelm._method.on_demand import MAX_KEPT_BYTES, OnDemand
 from srelm._method.plan import Pool, draw_pool
-from srelm._method.problem import Problem, pose
-from srelm._method.ranking import rank
-from srelm._method.readout import ridge_network
+from srelm._method.problem import pose
+from srelm._method.readout import make_network, solve_stops
+from srelm._method.relaxation import Relaxation
 from srelm._method.report import Fit, Outcome, Report
-from srelm._method.search import Choice, Search, guess
 from srelm._method.settings import Settings
+from srelm._method.tuned import Solution, Tuned
+from srelm._method.tuned_margin import TunedMargin
+from srelm._method.tuned_ridge import TunedRidge
 from srelm._runtime import Runtime
 from srelm._statistics.rows import Rows
 from srelm._statistics.sources import Source
 from srelm._statistics.task import Task
-from srelm._typing import Array
+
+# Of a cheap family's own model, which goes before a dear one's under early exits. On MNIST, its
+# exits take four rows in five.
+N_FRONT_NODES = 256
 
 
 def fit_source(
@@ -27,9 +35,16 @@ def fit_source(
     keep_statistics: bool | None,
     runtime: Runtime,
 ) -> Outcome:
+    def draw(settings: Settings) -> Pool:
+        return draw_pool(settings, task, source.sample(), source.n_rows, source.can_reread, runtime)
+
     with serial_blas():
-        pool = draw_pool(settings, task, source.sample(), source.n_rows, source.can_reread, runtime)
-        return fit_pool(pool, source, validation, keep_statistics, runtime)
+        pool, front = draw(settings), None
+        assert pool.recipe
+        if settings.early_exit and source.can_reread and (name := pool.recipe.family.cheaper):
+            cheap = replace(settings, hidden=name, activation=None, n_hidden=None)
+            front = draw(replace(cheap, ranking="forward", n_keep=N_FRONT_NODES))
+        return fit_pool(pool, source, validation, keep_statistics, runtime, front)
 
 
 def fit_pool(
@@ -38,61 +53,88 @@ def fit_pool(
     validation: Rows | None,
     keep_statistics: bool | None,
     runtime: Runtime,
+    front: Pool | None = None,
 ) -> Outcome:
-    """`keep_statistics=None` keeps them if they are small."""
-    problem = pose(pool, source, validation, runtime)
-    fit = _fit_ridge(pool, problem, runtime)
-    layer, sums = fit.network.layer, None
+    """`keep_statistics=None` keeps them if they are small. A `front` pool may give early exits."""
+    model, ridge = _tune(pool, source, validation, runtime)
+    calibration, ridge_calibration = _calibrate(model), None
+    if model is not ridge:
+        ridge_calibration = _calibrate(ridge)
+    if pool.plan.early_exit and ridge.folds:
+        models = [_tune(front, source, validation, runtime)[0], model] if front else [model]
+        fit, solution = _fit_with_exits(models, ridge.problem.ridge.n_rows)
+    else:
+        fit, solution = _fit_one_exit(model, ridge, calibration)
+
+    layer, sums, relaxation = solution.layer.pruned(), ridge.problem.sums, None
     if keep_statistics is None:
         keep_statistics = 8 * layer.n_nodes**2 <= MAX_KEPT_BYTES
-    if keep_statistics and problem.sums:
-        sums = problem.sums.take(fit.report.order[: layer.n_nodes], runtime.n_threads)
-    elif keep_statistics:
-        sums = source.statistics(layer, pool.task, pool.plan.precision, runtime)
-    return Outcome(fit, pool.task, sums)
-
-
-def _fit_ridge(pool: Pool, problem: Problem, runtime: Runtime) -> Fit:
-    plan, task, ridge = pool.plan, pool.task, problem.ridge
-    verdict = OnDemand(lambda: _judge(pool, problem, runtime), ridge.n_bytes)
-    if task.kind == "regression" and plan.is_settled and problem.validation is None:
-        assert plan.alphas  # Held-out rows could change nothing, so their scores can wait.
-        alpha, size, calibration = plan.alphas[0], plan.n_keep or plan.n_hidden, None
+    if not keep_statistics:
+        return Outcome(fit, pool.task, layer, calibration)
+    if sums and not model.plan.rounds:
+        sums = sums.take(solution.order[: layer.n_nodes], runtime.n_threads)
     else:
-        choice, calibration, _ = verdict.get()
-        alpha, size = choice.alpha, choice.size
+        sums = source.statistics(layer, pool.task, pool.plan.precision, runtime)
+    if ridge_calibration:
+        relaxation = Relaxation.of(model.plan.loss, solution.readouts[-1], sums, ridge_calibration)
+    return Outcome(fit, pool.task, layer, calibration, sums, relaxation)
 
-    with runtime.progress("Solving", "nodes", size):
-        if problem.validation is not None:  # Its fold was ranked on all rows.
-            order = verdict.get()[0].orders[0]
-        else:
-            order = rank(ridge, plan.ranking, alpha, size, ridge.n_bytes > MAX_KEPT_BYTES).order
-        sensitivities: OnDemand[Array | None] = OnDemand.known(None)
-        if plan.ranking:
-            sensitivities = OnDemand(lambda: ridge.sensitivities(alpha), ridge.n_bytes)
-        network = ridge_network(ridge, alpha, order[:size], pool.layer, task, calibration)
-    scores = OnDemand(lambda: verdict.get()[0].scores)
-    score = OnDemand(lambda: verdict.get()[2])
-    return Fit(
-        network, calibration, Report(plan, alpha, ridge.n_rows, order, scores, score, sensitivities)
+
+def _tune(
+    pool: Pool, source: Source, validation: Rows | None, runtime: Runtime
+) -> tuple[Tuned, TunedRidge]:
+    """The model of the plan's loss, and that of ridge, from which every loss starts."""
+    ridge = TunedRidge(pool, pose(pool, source, validation, runtime), runtime)
+    if pool.plan.loss == "squared_error" or not ridge.folds:
+        return ridge, ridge
+    margin = TunedMargin(ridge, source)
+    return (min(ridge, margin, key=_log_loss) if pool.may_keep_ridge else margin), ridge
+
+
+def _log_loss(model: Tuned) -> float:
+    """Of the calibrated probabilities: the one score by which outputs of any loss compare."""
+    held_out = model.held_out(model.size)
+    assert held_out
+    return held_out.log_loss(model.task, held_out.calibrate(model.task, model.plan.may_shift))
+
+
+def _calibrate(model: Tuned) -> Calibration | None:
+    if model.task.kind == "regression":
+        return None
+    if held_out := model.held_out(model.size):
+        return held_out.calibrate(model.task, model.plan.may_shift)
+    return Calibration.neutral(len(range(model.task.n_columns)[model.task.outputs]))
+
+
+def _fit_one_exit(
+    model: Tuned, ridge: TunedRidge, calibration: Calibration | None
+) -> tuple[Fit, Solution]:
+    def judge() -> float | None:
+        held_out = model.held_out(model.size)
+        return held_out and held_out.shifted(calibration).score(model.task)
+
+    problem = ridge.problem
+    score, scores = (
+        OnDemand(judge, problem.ridge.n_bytes),
+        OnDemand(lambda: model.scores, problem.ridge.n_bytes),
     )
+    # They wait only where no choice has needed the folds, and no rows of the caller's are held.
+    if calibration or not model.plan.is_settled or problem.validation is not None:
+        score.get(), scores.get()
+    solution = model.solve([model.size])
+    layer, (readout,), magnitudes, order, sensitivities = solution
+    network = make_network(layer, readout, magnitudes, model.task, calibration)
+    report = Report(
+        model.plan, model.alpha, problem.ridge.n_rows, order, scores, score, sensitivities
+    )
+    return Fit(network, calibration, report), solution
 
 
-def _judge(
-    pool: Pool, problem: Problem, runtime: Runtime
-) -> tuple[Choice, Calibration | None, float | None]:
-    """The search's choice; and its calibration and score, both from its held-out outputs."""
-    plan, task, folds = pool.plan, pool.task, problem.make_folds()
-    is_regression = task.kind == "regression"
-    if not folds:
-        neutral = Calibration.neutral(len(problem.ridge.mean_y))
-        return guess(problem.ridge, plan), None if is_regression else neutral, None
-    choice = Search(folds, plan, task, runtime).run()
-    outputs = np.concatenate(choice.outputs)
-    Y = np.concatenate([fold.Y for fold in folds])
-    weights = np.concatenate([fold.weights for fold in folds])
-    if is_regression:
-        return choice, None, task.score(outputs, Y, weights)
-    # Whoever gives alpha gets the solution as it is.
-    calibration = calibrate(outputs, Y, weights, task, plan.fit_intercept and not plan.alphas)
-    return choice, calibration, task.score(outputs + calibration.offsets, Y, weights)
+def _fit_with_exits(models: list[Tuned], n_rows: int) -> tuple[Fit, Solution]:
+    stops, held_out = choose_stops(models)
+    model, shares = models[-1], np.array([stop.share for stop in stops])
+    scores, score = OnDemand.known(model.scores), OnDemand.known(held_out.score(model.task))
+    network, solution = solve_stops(stops)
+    order, sensitivities = solution.order, solution.sensitivities
+    report = Report(model.plan, model.alpha, n_rows, order, scores, score, sensitivities, shares)
+    return Fit(network, stops[-1].calibration, report), solution

@@ -1,7 +1,7 @@
 """A ridge problem beside rows that it has not seen, which score its solutions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from srelm import _linalg
 from srelm._core.scores import Measure, score, score_prefixes
 from srelm._method.ranking import Ranking
 from srelm._method.ridge import Readout, Ridge
+from srelm._statistics.rows import Rows
 from srelm._threads import for_each, spans
 from srelm._typing import Array
 
@@ -21,7 +22,7 @@ class Fold:
     H: Array  # (n_rows, n_nodes) of the whole pool
     Y: Array  # (n_rows, n_outputs)
     weights: Array  # (n_rows,)
-    positions: Array = field(default_factory=lambda: np.empty(0, np.int64))  # as in `Rows`
+    rows: Rows | None = None  # for whoever draws other nodes
 
     def outputs(self, readouts: Sequence[Readout], nodes: Array) -> list[Array]:
         """Those of each readout, which is of the first few of these nodes."""

@@ -15,12 +15,13 @@ from srelm._model.network import Convolution, Layer, Scaling
 from srelm._runtime import Runtime
 from srelm._statistics.accumulate import check_range
 from srelm._statistics.byte_products import byte_gram_available
-from srelm._statistics.rows import SAMPLE_SIZE, Rows
+from srelm._statistics.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows
 from srelm._statistics.task import Task
 
 MIN_CONV_SIDE = 8  # pixels: less leaves no grid of pooled windows
 RELATIVE_TOL = 0.005  # of the best model's error, which is well within its standard error
 MAX_SPREAD_RATIO = 4  # between a regression's outputs, beyond which each gets units of its own
+MAX_KEPT_SHARE = 0.6  # of a pool that has rounds; fresh candidates take the rest
 MIN_COARSE_NODES = 1_000  # With fewer, products in float64 take under a second for 60,000 rows.
 
 
@@ -47,6 +48,11 @@ class Plan:
     early_exit: bool
 
     @property
+    def may_shift(self) -> bool:
+        """Whether calibration may move the intercept. Whoever gives alpha gets it as it is."""
+        return self.fit_intercept and not self.alphas
+
+    @property
     def is_settled(self) -> bool:
         """Whether alpha and the size are both given."""
         return len(self.alphas or ()) == 1 and (self.ranking is None or self.n_keep is not None)
@@ -59,7 +65,10 @@ class Pool:
     plan: Plan
     layer: Layer
     task: Task
-    recipe: Recipe | None = None  # to draw more nodes by; a stream does not keep it
+    # To draw more nodes by, which a stream never does.
+    recipe: Recipe | None = None
+    rng: np.random.Generator | None = None
+    may_keep_ridge: bool = False  # whether the plan's loss has yet to prove itself
 
 
 def choose_family(settings: Settings, n_features: int, task_kind: str) -> Family:
@@ -93,7 +102,9 @@ def draw_pool(
     task = _settle_task(task, sample, settings.balanced)
     # Every large fit is planned alike, so that it does not matter how its rows arrive.
     size = min(n_rows or SAMPLE_SIZE + 1, SAMPLE_SIZE + 1)
-    context = Context(settings, task, sample, size, runtime.n_threads)
+    loss = _choose_loss(settings, task, size, can_reread)
+    rounds = _count_rounds(settings, family, loss, size)
+    context = Context(settings, task, sample, size, rounds > 0, runtime.n_threads)
     n_asked = family.fixed_size(n_features) or settings.n_hidden
     n_nodes = n_asked or max(family.default_size(context), 2 * (settings.n_keep or 0))
     n_weights = family.count_weights(n_nodes, n_features)
@@ -118,14 +129,33 @@ def draw_pool(
         noise_ratio=recipe.noise_ratio,
         ranking=settings.ranking,
         n_keep=settings.n_keep,
-        scoring=settings.scoring or "squared_error",
+        scoring=settings.scoring or loss,
         tol=settings.tol or 0.0,
         relative_tol=RELATIVE_TOL if settings.tol is None else 0.0,
-        loss="squared_error",
-        rounds=0,
+        loss=loss,
+        rounds=rounds,
         early_exit=settings.early_exit,
     )
-    return Pool(plan, layer, task, recipe)
+    return Pool(plan, layer, task, recipe, rng, may_keep_ridge=settings.loss is None)
+
+
+def _choose_loss(settings: Settings, task: Task, n_rows: int, can_reread: bool) -> str:
+    if task.kind == "regression" or not can_reread:
+        return "squared_error"
+    # On 1,000 images the hinge gains nothing over ridge, and five folds of it are dear.
+    is_open = not settings.alphas and settings.scoring != "squared_error"
+    return settings.loss or (
+        "squared_hinge" if is_open and n_rows > MAX_ROWS_FOR_FOLDS else "squared_error"
+    )
+
+
+def _count_rounds(settings: Settings, family: Family, loss: str, n_rows: int) -> int:
+    """Rounds need a margin, rows to spare, and room in the pool for fresh candidates."""
+    n_keep, n_hidden = settings.n_keep or 1, settings.n_hidden
+    has_room = n_hidden is None or n_keep <= MAX_KEPT_SHARE * n_hidden
+    can_select = settings.ranking == "forward" and settings.activation != "rbf"
+    is_worthwhile = loss != "squared_error" and n_rows > MAX_ROWS_FOR_FOLDS
+    return family.n_rounds if has_room and can_select and is_worthwhile else 0
 
 
 def _settle_task(task: Task, sample: Rows, balanced: bool) -> Task:

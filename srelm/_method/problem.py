@@ -9,7 +9,8 @@ from srelm._method.folds import Fold
 from srelm._method.plan import Pool
 from srelm._method.ridge import GramRidge, Ridge, RowRidge
 from srelm._runtime import Runtime
-from srelm._statistics.accumulate import Accumulator, hidden_outputs
+from srelm._statistics.accumulate import Accumulator
+from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.rows import Rows, split
 from srelm._statistics.sources import Source
 from srelm._statistics.sums import Statistics
@@ -34,14 +35,14 @@ def _from_rows(pool: Pool, rows: Rows, validation: Rows | None, runtime: Runtime
     H = hidden_outputs(pool.layer, rows.X, "float64", runtime.n_threads)
     Y, weights = pool.task.targets(rows.y), pool.task.weigh(rows.y, rows.weights)
     ridge = RowRidge(H, Y, weights, pool.plan.fit_intercept, runtime.n_threads)
-    splits, positions = split(rows, pool.task), rows.positions
+    splits = [(held, rows[held]) for held in split(rows, pool.task)]
 
     def make_folds() -> list[Fold]:
         if validation is not None:
             return [_fold(pool, ridge, validation, "float64")]
         return [
-            Fold(ridge.without(held), H[held], Y[held], weights[held], positions[held])
-            for held in splits
+            Fold(ridge.without(held), H[held], Y[held], weights[held], own)
+            for held, own in splits
             if 0 < np.count_nonzero(weights[held]) < ridge.n_rows
         ]
 
@@ -75,4 +76,4 @@ def _from_statistics(
 def _fold(pool: Pool, ridge: Ridge, rows: Rows, precision: str) -> Fold:
     H = hidden_outputs(pool.layer, rows.X, precision, ridge.n_threads)
     weights = pool.task.weigh(rows.y, rows.weights)
-    return Fold(ridge, H, pool.task.targets(rows.y), weights, rows.positions)
+    return Fold(ridge, H, pool.task.targets(rows.y), weights, rows)

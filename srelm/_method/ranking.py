@@ -37,8 +37,14 @@ def by_sensitivity(ridge: Ridge, alpha: float) -> Array:
     return np.argsort(-ridge.sensitivities(alpha), kind="stable")
 
 
-def forward(ridge: Ridge, alpha: float, depth: int, with_sensitivities: bool = False) -> Ranking:
-    """Add, one at a time, the node that lowers the refitted ridge objective most.
+def forward(
+    ridge: Ridge,
+    alpha: float,
+    depth: int,
+    with_sensitivities: bool = False,
+    costs: Array | None = None,
+) -> Ranking:
+    """Add, one at a time, the node that lowers the refitted ridge objective most for its cost.
 
     In a pool too wide for one Gram matrix, the most sensitive nodes compete and the rest follow.
     """
@@ -48,9 +54,10 @@ def forward(ridge: Ridge, alpha: float, depth: int, with_sensitivities: bool = F
     completes = (with_sensitivities or depth == n) and n == ridge.n_nodes and alpha == asked
     A = ridge.gram(order[:n])
     cross, diagonal = ridge.cross.take(order[:n], axis=1), A.diagonal() + alpha
+    costs = np.ones(n) if costs is None else costs[order[:n]]
     for span in spans(depth, PANEL):
         # Without rounding, no residual diagonal could fall below alpha.
-        panel = select_panel(A, cross, diagonal, order[:n], span.start, span.stop, alpha / 2)
+        panel = select_panel(A, cross, diagonal, costs, order[:n], span.start, span.stop, alpha / 2)
         A[span.start :, span] = panel[:, span.start :].T
         if span.stop < depth or completes:
             rest = slice(span.stop, None)
@@ -59,7 +66,7 @@ def forward(ridge: Ridge, alpha: float, depth: int, with_sensitivities: bool = F
     if completes and sound and (coef := _complete(A, cross, diagonal, depth, ridge)) is not None:
         ridge.sensitivities(alpha, coef[:, np.argsort(order)])
     gains = np.square(cross[:, depth:]).sum(axis=0) / np.maximum(diagonal[depth:], alpha)
-    order[depth:n] = order[depth:n][np.argsort(-gains, kind="stable")]
+    order[depth:n] = order[depth:n][np.argsort(-gains / costs[depth:], kind="stable")]
     return Ranking(order, A[:depth, :depth] if sound else None)
 
 

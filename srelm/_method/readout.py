@@ -1,14 +1,17 @@
-"""From a solution of the ridge problem to the network that is served."""
+"""From solved readouts to the network that is served."""
 
-import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
 
 import numpy as np
-from scipy.linalg import LinAlgWarning
 
 from srelm._core.sensitivity import sensitivities
 from srelm._method.calibration import Calibration
-from srelm._method.ridge import Ridge
-from srelm._model.network import Layer, Network
+from srelm._method.early_exit import Stop
+from srelm._method.ridge import Readout
+from srelm._method.tuned import Solution
+from srelm._model.network import Exit, Layer, Network
 from srelm._statistics.task import Task
 from srelm._typing import Array
 
@@ -18,36 +21,15 @@ SERVING_TOLERANCE = {"classification": 2e-3, "multilabel": 2e-3, "regression": 1
 NODE_ROUNDING = 16 * float(np.finfo(np.float32).eps)
 
 
-def ridge_network(
-    ridge: Ridge,
-    alpha: float,
-    nodes: Array,
-    layer: Layer,
-    task: Task,
-    calibration: Calibration | None,
-) -> Network:
-    """The network of these nodes of `layer`."""
-    coef, intercept, used = ridge.solve(alpha, nodes)
-    if used > alpha:
-        warnings.warn(
-            f"The system is too ill-conditioned for alpha={alpha:.3g}, so it was solved with "
-            f"alpha={used:.3g}. Raise alpha, or use fewer nodes.",
-            LinAlgWarning,
-            stacklevel=2,
-        )
-    magnitudes = ridge.mean_magnitudes[nodes]
-    return make_network(layer.take(nodes), coef, intercept, magnitudes, task, calibration)
-
-
 def make_network(
     layer: Layer,
-    coef: Array,
-    intercept: Array,
+    readout: Readout,
     mean_magnitudes: Array,
     task: Task,
     calibration: Calibration | None,
 ) -> Network:
-    """The network with this readout, in the targets' own units and in the precision it needs."""
+    """The network of one exit, in the targets' own units and in the precision that it needs."""
+    coef, intercept, _ = readout
     # Nodes are rounded independently, so the outputs' error is the 2-norm of eq. 13's terms.
     rounding = NODE_ROUNDING * np.hypot.reduce(sensitivities(mean_magnitudes, coef))
     # For a linear model, float64 costs no more.
@@ -57,4 +39,36 @@ def make_network(
     if calibration:
         intercept = intercept + calibration.offsets
     coef = np.ascontiguousarray(coef)
-    return Network.of(layer, coef, intercept, "float64" if exact else "float32")
+    return Network.of(layer.pruned(), coef, intercept, "float64" if exact else "float32")
+
+
+def solve_stops(stops: Sequence[Stop]) -> tuple[Network, Solution]:
+    """The network with these exits, and the solution of the last one's model.
+
+    Early readouts are scaled so that the last exit's sharpness calibrates them all.
+    """
+    layers: list[Layer] = []
+    exits, precisions = [], []
+    for model, group in groupby(stops, lambda stop: stop.model):
+        own = list(group)
+        sizes, first_node = [stop.size for stop in own], sum(layer.n_nodes for layer in layers)
+        solution = model.solve(sizes)
+        layers.append(solution.layer.split([np.arange(*ends) for ends in pairwise([0, *sizes])]))
+        for stop, readout in zip(own, solution.readouts, strict=True):
+            nodes = np.arange(stop.size)
+            magnitudes = solution.mean_magnitudes[nodes]
+            alone = make_network(
+                solution.layer.select(nodes), readout, magnitudes, model.task, stop.calibration
+            )
+            factor = float(stop.calibration.sharpness[0] / stops[-1].calibration.sharpness[0])
+            exits.append(
+                replace(_scaled(alone.exits[0], factor, stop.threshold), first_node=first_node)
+            )
+            precisions.append(alone.precision)
+    precision = "float64" if "float64" in precisions else "float32"
+    return Network(Layer.join(layers).pruned(), tuple(exits), precision), solution
+
+
+def _scaled(way_out: Exit, factor: float, threshold: float | None) -> Exit:
+    scaled = None if threshold is None else factor * threshold
+    return Exit(factor * way_out.coef, factor * way_out.intercept, threshold=scaled)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from srelm._method.calibration import Calibration
 from srelm._method.on_demand import OnDemand
 from srelm._method.plan import Plan
+from srelm._method.relaxation import Relaxation
 from srelm._method.search import Scores
-from srelm._model.network import Network
+from srelm._model.network import Layer, Network
 from srelm._statistics.sums import Statistics
 from srelm._statistics.task import Task
 from srelm._typing import Array
@@ -39,4 +40,7 @@ class Outcome(NamedTuple):
 
     fit: Fit
     task: Task
-    sums: Statistics | None  # of the kept nodes
+    layer: Layer  # the last exit's nodes
+    calibration: Calibration | None  # of the last exit, if all rows were to reach it
+    sums: Statistics | None = None  # of those nodes, if they are kept
+    relaxation: Relaxation | None = None  # beside them, after a margin fit

@@ -7,7 +7,7 @@ With an intercept, H and Y below are centred on their means; without one, the me
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +37,7 @@ class Readout(NamedTuple):
 class Ridge(ABC):
     n_threads: int
     n_rows: int
+    weight: float  # of all rows
     mean_h: Array  # (n_nodes,)
     mean_y: Array  # (n_outputs,)
     mean_magnitudes: Array  # (n_nodes,) the mean of |H|, not centred
@@ -105,6 +106,10 @@ class Ridge(ABC):
         """The Cholesky factor of H'H + alpha I."""
         return self._factor(lambda: self.gram(nodes), alpha)[0]
 
+    def inverse(self, alpha: float, nodes: Array) -> Callable[[Array], Array]:
+        """The function from B to B (H'H + alpha I)^-1, for these nodes."""
+        return partial(_solve_with, self.factor(alpha, nodes))
+
     def _factor(self, gram: Callable[[], Array], alpha: float) -> tuple[Array, float]:
         return self._regularised(gram, alpha, lambda A: _linalg.factorise(A, self.n_threads))
 
@@ -148,6 +153,7 @@ class GramRidge(Ridge):
     def __init__(self, sums: Statistics, task: Task, fit_intercept: bool, n_threads: int) -> None:
         self.n_threads, self.n_rows, self._sums = n_threads, sums.n_rows, sums
         units, weight = sums.units, sums.totals[0]
+        self.weight = weight
         shift_h, shift_y = sums.cross[0] * units.step / weight, sums.totals[1:] / weight
         mean_h, mean_y = units.origin + shift_h, units.target_origin + shift_y
         cross = sums.cross[1:] * units.step - weight * np.outer(shift_y, shift_h)
@@ -195,7 +201,7 @@ class RowRidge(Ridge):
         self.n_threads, self._H, self._rows = n_threads, H, np.flatnonzero(weights)
         self._Y, self._weights, self._fit_intercept = Y, weights, fit_intercept
         self._whole: RowRidge | None = None
-        self.n_rows = len(self._rows)
+        self.n_rows, self.weight = len(self._rows), weights.sum()
         shares = weights / weights.sum()
         self.mean_h = shares @ H if fit_intercept else np.zeros(H.shape[1])
         self.mean_y = shares @ Y if fit_intercept else np.zeros(Y.shape[1])
@@ -259,6 +265,13 @@ class RowRidge(Ridge):
 
         return solve_dual
 
+    def inverse(self, alpha: float, nodes: Array) -> Callable[[Array], Array]:
+        if len(nodes) <= self.n_rows:
+            return super().inverse(alpha, nodes)
+        # Woodbury: (H'H + alpha I)^-1 = (I - H' (H H' + alpha I)^-1 H) / alpha.
+        H, (C, alpha) = self._columns(nodes), self._factor(self._kernel(nodes).copy, alpha)
+        return lambda B: (B - _solve_with(C, B @ H.T) @ H) / alpha
+
     def _kernel(self, nodes: Array) -> Array:
         """H H' of these nodes."""
         kernel = np.zeros((self.n_rows, self.n_rows))
@@ -281,6 +294,14 @@ class RowRidge(Ridge):
             p -= unit * (unit.T @ p) / 2
             blas.gemm(np.hstack([unit, p]), np.hstack([p, unit]), kernel, -1, 1, False, True)
         return kernel
+
+
+def _solve_with(C: Array, B: Array) -> Array:
+    """B (C C')^-1, for a B of few rows."""
+    solution = np.array(B, order="C")
+    _linalg.divide(solution, C, n_threads=1, transpose=True)
+    _linalg.divide(solution, C, n_threads=1)
+    return solution
 
 
 def _floor(diagonal: Array, precision: str) -> float:

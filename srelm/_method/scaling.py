@@ -1,6 +1,7 @@
 """Ways to bring a table's columns, or an image's pixels, to a common size."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -80,6 +81,11 @@ class Columns:
         size *= np.sqrt(np.mean(np.square(deviation / size))) or 1.0
         offset = np.full_like(mean, mean.mean()) if one_offset else mean
         return _scaling(offset, np.full_like(mean, size))
+
+    def from_least(self) -> Scaling:
+        """As `common`, with the least value of all as zero."""
+        least = min(block.min() for block in self._blocks())
+        return replace(self.common(), offset=np.full(self._n_features, least))
 
     def squashed(self) -> Scaling | None:
         """As `standard`, but long tails go through asinh. None if no column has one."""

@@ -44,10 +44,8 @@ class Search:
         self.folds, self.plan, self.runtime = folds, plan, runtime
         self.depth = plan.n_keep or plan.n_hidden
         self.total_weight = sum(fold.weights.sum() for fold in folds)
-        self.measure = Measure.SQUARED_ERROR
-        if plan.scoring == "accuracy":
-            many_classes = task.kind == "classification" and task.n_columns > 2
-            self.measure = Measure.ARG_MAX if many_classes else Measure.SIGNS
+        by_accuracy = plan.scoring == "accuracy"
+        self.measure = accuracy_measure(task) if by_accuracy else Measure.SQUARED_ERROR
 
     def run(self) -> Choice:
         if self.plan.ranking and self.plan.alphas:
@@ -62,11 +60,11 @@ class Search:
                 results.append(self.curve(alpha))
                 bar.update()
         surface = np.array([curve for _, curve in results])
-        best = self._best_alpha(alphas, surface[:, -1] if self.plan.n_keep else surface)
+        best = best_alpha(alphas, surface[:, -1] if self.plan.n_keep else surface)
         orders, curve = results[best]
-        size = self._size(curve)
+        size = fewest_nodes(curve, self.plan)
         scores = Scores(np.array(alphas), np.arange(1, self.depth + 1), surface, curve)
-        return Choice(alphas[best], size, scores, orders, self._outputs(orders, size)(alphas[best]))
+        return Choice(alphas[best], size, scores, orders, self.outputs(orders, size)(alphas[best]))
 
     def _choose_alpha_first(self) -> Choice:
         """Settle alpha on the largest model, one factorisation for each, and then rank once."""
@@ -74,16 +72,16 @@ class Search:
         start = first_alpha(ridge, self.plan)
         method = self.plan.ranking if self.depth < ridge.n_nodes else None
         orders = [rank(fold.ridge, method, start, self.depth).order for fold in self.folds]
-        tried = self._try_alphas(self._outputs(orders, self.depth), start)
+        tried = self._try_alphas(self.outputs(orders, self.depth), start)
         alphas = list(self.plan.alphas or sorted(tried))
         largest = np.array([self._score(tried[alpha], self.measure) for alpha in alphas])
-        best = self._best_alpha(alphas, largest)
+        best = best_alpha(alphas, largest)
         alpha, size = alphas[best], self.depth
 
         if self.plan.ranking:
             with self.runtime.progress("Ranking", "alphas", 1):
                 orders, curve = self.curve(alpha)
-            size = self._size(curve)
+            size = fewest_nodes(curve, self.plan)
         # The rest of the surface is only for looking at, so the dear dual systems are left out.
         sizes = halvings(self.depth)
         sizes = sizes[(sizes <= ridge.n_rows) | (sizes == self.depth)]
@@ -91,7 +89,7 @@ class Search:
         if not self.plan.ranking:
             curve = np.full(self.depth, np.nan)
             curve[sizes - 1] = surface[best]
-        outputs = self._outputs(orders, size)(alpha) if size < self.depth else tried[alpha]
+        outputs = self.outputs(orders, size)(alpha) if size < self.depth else tried[alpha]
         return Choice(alpha, size, Scores(np.array(alphas), sizes, surface, curve), orders, outputs)
 
     def _try_alphas(
@@ -142,11 +140,11 @@ class Search:
                     row += [fold.score(y, self.measure) for y in fold.outputs(solve(alpha), order)]
             return surface / self.total_weight
         for column, size in enumerate(sizes):
-            outputs_at = self._outputs(orders, size)
+            outputs_at = self.outputs(orders, size)
             surface[:, column] = [self._score(outputs_at(alpha), self.measure) for alpha in alphas]
         return surface
 
-    def _outputs(self, orders: list[Array], size: int) -> Callable[[float], list[Array]]:
+    def outputs(self, orders: list[Array], size: int) -> Callable[[float], list[Array]]:
         """Each fold's held-out outputs from its first `size` nodes, as a function of alpha."""
         kept = [np.sort(order[:size]) for order in orders]
         solvers = [fold.ridge.solver(nodes) for fold, nodes in zip(self.folds, kept, strict=True)]
@@ -159,21 +157,26 @@ class Search:
         pairs = zip(self.folds, outputs, strict=True)
         return sum(fold.score(values, measure) for fold, values in pairs) / self.total_weight
 
-    def _size(self, curve: Array) -> int:
-        """The fewest nodes whose score is within the tolerance of the best."""
-        if self.plan.n_keep:
-            return self.plan.n_keep
-        best = np.nanmax(curve)
-        error = 1 - best if self.plan.scoring == "accuracy" else -best
-        slack = self.plan.tol + self.plan.relative_tol * error
-        # Weighted sums that tie can differ in their last bits.
-        return int(np.argmax(curve >= best - slack - 1e-13 * abs(best))) + 1
 
-    @staticmethod
-    def _best_alpha(alphas: Sequence[float], scores: Array) -> int:
-        """The index of the best row of scores; on a tie, that of the largest alpha."""
-        best = np.nanmax(scores.reshape(len(alphas), -1), axis=1)
-        return int(np.lexsort((alphas, best))[-1])
+def accuracy_measure(task: Task) -> Measure:
+    return Measure.ARG_MAX if task.has_many_classes else Measure.SIGNS
+
+
+def fewest_nodes(curve: Array, plan: Plan) -> int:
+    """The least size whose score is within the tolerance of the best."""
+    if plan.n_keep:
+        return plan.n_keep
+    best = np.nanmax(curve)
+    error = 1 - best if plan.scoring == "accuracy" else -best
+    slack = plan.tol + plan.relative_tol * error
+    # Weighted sums that tie can differ in their last bits.
+    return int(np.argmax(curve >= best - slack - 1e-13 * abs(best))) + 1
+
+
+def best_alpha(alphas: Sequence[float], scores: Array) -> int:
+    """The index of the best row of scores; on a tie, that of the largest alpha."""
+    best = np.nanmax(scores.reshape(len(alphas), -1), axis=1)
+    return int(np.lexsort((alphas, best))[-1])
 
 
 def guess(ridge: Ridge, plan: Plan) -> Choice:

@@ -10,6 +10,7 @@ import numpy as np
 from srelm._method import families
 from srelm._model.network import ACTIVATIONS, Layer, RadialNodes
 
+LOSSES = ("squared_error", "squared_hinge", "log_loss")
 # What `activation` may name: those of affine nodes, or radial nodes in their place.
 NONLINEARITIES = (*list(ACTIVATIONS)[1:], RadialNodes.activation)
 
@@ -58,11 +59,13 @@ class Settings:
             scoring=_choice(params, "scoring", ("auto", "accuracy", "squared_error")),
             tol=_tolerance(params.get("tol", "auto")),
             precision=_choice(params, "precision", ("auto", "float64", "float32", "uint8")),
+            loss=_choice(params, "loss", ("auto", *LOSSES)),
+            early_exit=_flag(params, "early_exit", default=False),
             balanced=_is(params.get("class_weight"), "balanced"),
         )
 
     def check_against(self, n_features: int, task_kind: str) -> None:
-        """Refuse settings that contradict the data."""
+        """Refuse settings that contradict each other or the data."""
         if self.image_shape and prod(self.image_shape) != n_features:
             raise ValueError(
                 f"image_shape gives {prod(self.image_shape)} values for an image, "
@@ -70,6 +73,13 @@ class Settings:
             )
         if self.scoring == "accuracy" and task_kind == "regression":
             raise ValueError("scoring='accuracy' is for classifiers. Use 'squared_error'.")
+        if self.scoring == "squared_error" and self.loss not in (None, "squared_error"):
+            raise ValueError(
+                f"scoring='squared_error' cannot judge loss={self.loss!r}, whose outputs may pass "
+                "their targets. Leave it 'auto', or use 'accuracy'."
+            )
+        if self.early_exit and task_kind != "classification":
+            raise ValueError("early_exit needs one class for each row, but y has several labels.")
 
 
 def _is(value: object, word: str) -> bool:
@@ -96,8 +106,8 @@ def _count(params: dict[str, Any], name: str) -> int | None:
     return int(value)
 
 
-def _flag(params: dict[str, Any], name: str) -> bool:
-    value = params.get(name, True)
+def _flag(params: dict[str, Any], name: str, default: bool = True) -> bool:
+    value = params.get(name, default)
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {value!r}.")
     return bool(value)

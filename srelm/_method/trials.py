@@ -9,7 +9,7 @@ from srelm import _linalg
 from srelm._method.families.base import Recipe
 from srelm._method.line_search import line_search
 from srelm._model.network import AffineNodes, Layer, RadialNodes
-from srelm._statistics.accumulate import hidden_outputs
+from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.rows import Rows
 from srelm._statistics.task import Task
 from srelm._typing import Array

@@ -17,14 +17,18 @@ import numpy as np
 from srelm._linalg import serial_blas
 from srelm._method.calibration import Calibration
 from srelm._method.fit import fit_pool, fit_source
+from srelm._method.on_demand import OnDemand
 from srelm._method.plan import Plan, Pool, draw_pool
-from srelm._method.readout import ridge_network
+from srelm._method.readout import make_network
+from srelm._method.relaxation import Relaxation
 from srelm._method.report import Fit, Outcome, Report
 from srelm._method.ridge import GramRidge
 from srelm._method.settings import Settings
+from srelm._method.tuned_ridge import solve_ridge
 from srelm._model.network import Layer
 from srelm._runtime import Runtime
-from srelm._statistics.accumulate import Accumulator, check_range, choose_units
+from srelm._statistics.accumulate import Accumulator, check_range
+from srelm._statistics.hidden import choose_units
 from srelm._statistics.rows import SAMPLE_SIZE, Rows
 from srelm._statistics.sources import InMemory, ReadOnce
 from srelm._statistics.sums import Statistics
@@ -211,27 +215,74 @@ class Streaming(_Summing):
 class ReadoutOnly(_Summing):
     report: Report
     calibration: Calibration | None
+    relaxation: Relaxation | None  # after a margin fit
 
     @classmethod
     def after(cls, settings: Settings, outcome: Outcome) -> Self | None:
         """The learner that goes on from a fit, if that kept its statistics."""
-        fit, task, sums = outcome
+        fit, task, layer, calibration, sums, relaxation = outcome
         if sums is None:
             return None
-        return cls(settings, task, 0, (), fit.network.layer, sums, fit.report, fit.calibration)
+        return cls(settings, task, 0, (), layer, sums, fit.report, calibration, relaxation)
+
+    def add(self, rows: Rows, runtime: Runtime) -> Learner:
+        return Learner.add(self._without_early_exits(), rows, runtime)
+
+    def remove(self, rows: Rows, runtime: Runtime) -> Self:
+        learner = super().remove(rows, runtime)._without_early_exits()
+        if not self.relaxation:
+            return learner
+        warnings.warn(
+            f"The readout was fitted by {self.relaxation.loss}, which cannot forget exactly. It is "
+            "now the ridge model of the other rows, which may be less accurate. Fit again to undo "
+            "that, or give loss='squared_error' from the start.",
+            stacklevel=3,
+        )
+        report = replace(learner.report, plan=replace(learner.report.plan, loss="squared_error"))
+        calibration = self.relaxation.ridge_calibration
+        return replace(learner, report=_unscored(report), calibration=calibration, relaxation=None)
 
     def with_classes(self, places: Array, task: Task) -> Self:
         assert self.calibration
-        calibration = self.calibration.with_classes(places, task.n_columns)
-        return replace(super().with_classes(places, task), calibration=calibration)
+        return replace(
+            super().with_classes(places, task),
+            calibration=self.calibration.with_classes(places, task.n_columns),
+            relaxation=self.relaxation and self.relaxation.with_classes(places, task.n_columns),
+        )
 
     def solve(self, keep_statistics: bool | None, runtime: Runtime) -> Outcome:
         with serial_blas():
-            sums, report = self._absorb(runtime).sums, self.report
-            ridge = GramRidge(sums, self.task, report.plan.fit_intercept, runtime.n_threads)
-            nodes = np.arange(ridge.n_nodes)
-            network = ridge_network(
-                ridge, report.alpha, nodes, self.layer, self.task, self.calibration
-            )
+            learner, report = self._absorb(runtime), self.report
+            sums, relaxation = learner.sums, learner.relaxation
+            relaxed = relaxation.applied_to(sums) if relaxation else sums
+            ridge = GramRidge(relaxed, self.task, report.plan.fit_intercept, runtime.n_threads)
+            readout = solve_ridge(ridge, report.alpha, np.arange(ridge.n_nodes))
+        network = make_network(
+            self.layer, readout, ridge.mean_magnitudes, self.task, self.calibration
+        )
         fit = Fit(network, self.calibration, replace(report, n_rows=sums.n_rows))
-        return Outcome(fit, self.task, sums)
+        return Outcome(fit, self.task, self.layer, self.calibration, sums, relaxation)
+
+    def _absorb(self, runtime: Runtime) -> Self:
+        relaxation, units = self.relaxation, self.sums.units
+        for rows in self._lots():
+            if relaxation:
+                relaxation = relaxation.add(rows, self.layer, self.task, units, runtime.n_threads)
+        return replace(super()._absorb(runtime), relaxation=relaxation)
+
+    def _without_early_exits(self) -> Self:
+        if self.report.exit_shares is None:
+            return self
+        if len(self.report.exit_shares) > 1:
+            warnings.warn(
+                "An update reaches only the last exit, so the early ones are dropped. Fit again to "
+                "get them back.",
+                stacklevel=4,
+            )
+        plan = replace(self.report.plan, early_exit=False)
+        return replace(self, report=replace(_unscored(self.report), plan=plan, exit_shares=None))
+
+
+def _unscored(report: Report) -> Report:
+    """For a model that is no longer the one that held-out rows scored."""
+    return replace(report, held_out_score=OnDemand.known(None))

@@ -21,7 +21,7 @@ from srelm._method.ridge import RowRidge
 from srelm._method.search import Search
 from srelm._paper.protocol import Protocol, Sample, Settings
 from srelm._runtime import Runtime
-from srelm._statistics.accumulate import hidden_outputs
+from srelm._statistics.hidden import hidden_outputs
 from srelm._threads import for_each
 from srelm._typing import Array
 

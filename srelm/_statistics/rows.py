@@ -50,13 +50,15 @@ class Rows:
     def without_zero_weights(self) -> Self:
         return self if self.weights.all() else self[np.flatnonzero(self.weights)]
 
-    def keys(self) -> Array:
+    def keys(self, second: bool = False) -> Array:
         """A number in [0, 1) for each row that depends on its position alone, not on batching.
 
         Multiples of the golden ratio spread evenly over any run or stride of positions, so a
-        range of keys is a fair sample even of sorted or periodic data.
+        range of keys is a fair sample even of sorted or periodic data. The `second` keys are
+        multiples of sqrt(2), for a sample that is independent of the first.
         """
-        return self.positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) / 2.0**64
+        fraction = np.uint64(0x6A09E667F3BCC909 if second else 0x9E3779B97F4A7C15)  # times 2^64
+        return self.positions.astype(np.uint64) * fraction / 2.0**64
 
     def held_out(self) -> Self:
         """The rows that score a large fit. Those of a union are among those of its parts."""

@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NoReturn, TypeVar
 
 import numpy as np
 
 from srelm._model.network import Layer
 from srelm._runtime import Runtime
-from srelm._statistics.accumulate import Accumulator, choose_units
+from srelm._statistics.accumulate import Accumulator
+from srelm._statistics.hidden import choose_units
 from srelm._statistics.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows, split
 from srelm._statistics.sums import Statistics
 from srelm._statistics.task import Task
@@ -65,6 +67,10 @@ class InMemory(Source):
         return self._rows
 
     def sample(self) -> Rows:
+        return self._sample
+
+    @cached_property
+    def _sample(self) -> Rows:
         return self._rows if len(self._rows) <= MAX_ROWS_FOR_FOLDS else self._rows.sample()
 
     def held_out(self, task: Task) -> list[Rows]:

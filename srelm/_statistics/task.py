@@ -24,6 +24,11 @@ class Task:
         two_classes = self.kind == "classification" and self.n_columns == 2
         return slice(1 if two_classes else 0, None)
 
+    @property
+    def has_many_classes(self) -> bool:
+        """Whether the largest output wins, rather than each going by its sign."""
+        return self.kind == "classification" and self.n_columns > 2
+
     def code(self, y: Array) -> Array:
         """The (n, n_columns) targets: +1 and -1 for classes and labels."""
         if self.kind == "regression":
@@ -44,7 +49,7 @@ class Task:
                 for guess in (outputs, shares @ Y)
             )
             return float(1 - residual / total) if np.ptp(Y, axis=0).any() and total else None
-        if self.kind == "classification" and self.n_columns > 2:
+        if self.has_many_classes:
             return float(shares @ (outputs.argmax(axis=1) == Y.argmax(axis=1)))
         return float(shares @ ((outputs > 0) == (Y > 0)).all(axis=1))
 

@@ -21,8 +21,8 @@ class ScoreCurveDisplay(Display):
     sizes : ndarray of shape (n_sizes,)
         Numbers of nodes, ascending.
     scores : ndarray of shape (n_sizes,)
-        Accuracy, or squared error negated.
-    scoring : {"accuracy", "squared_error"}
+        Accuracy, or a loss negated.
+    scoring : {"accuracy", "squared_error", "squared_hinge", "log_loss"}
     n_kept : int
         The chosen size.
 
@@ -77,8 +77,8 @@ class ScoreSurfaceDisplay(Display):
     sizes : ndarray of shape (n_sizes,)
         Numbers of nodes, ascending.
     scores : ndarray of shape (n_alphas, n_sizes)
-        Accuracy, or squared error negated.
-    scoring : {"accuracy", "squared_error"}
+        Accuracy, or a loss negated.
+    scoring : {"accuracy", "squared_error", "squared_hinge", "log_loss"}
     alpha : float
         The chosen alpha.
     n_kept : int
@@ -142,7 +142,7 @@ def _scores_of(estimator: Any, name: str) -> Array:
 def _as_shown(scores: Array, scoring: str) -> tuple[Array, str]:
     if scoring == "accuracy":
         return 100 * scores, "Held-out accuracy, %"
-    return -scores, "Held-out squared error (lower is better)"
+    return -scores, f"Held-out {scoring.replace('_', ' ')} (lower is better)"
 
 
 def _in_view(sizes: Array, n_kept: int) -> Array:

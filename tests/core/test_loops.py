@@ -64,17 +64,17 @@ def test_a_panel_is_the_cholesky_factor_in_greedy_order(rng):
     n, _, n_outputs = sizes(rng)
     H, Y = rng.standard_normal((n + 5, n)), rng.standard_normal((n + 5, n_outputs))
     A, cross, order = H.T @ H + np.eye(n), Y.T @ H, np.arange(n, dtype=np.int64)
-    z = cross.copy()
-    panel = select_panel(np.tril(A), z, A.diagonal().copy(), order, 0, n, 0.5)
+    z, costs = cross.copy(), rng.uniform(1, 9, n)
+    panel = select_panel(np.tril(A), z, A.diagonal().copy(), costs.copy(), order, 0, n, 0.5)
     C = np.linalg.cholesky(A[np.ix_(order, order)])
     assert_allclose(panel.T, C, atol=1e-10)
     assert_allclose(z.T, np.linalg.solve(C, cross[:, order].T), atol=1e-10)
-    assert order[0] == np.argmax(np.square(cross).sum(axis=0) / A.diagonal())
+    assert order[0] == np.argmax(np.square(cross).sum(axis=0) / A.diagonal() / costs)
 
 
 def test_a_panel_of_nan_still_gives_a_permutation():
     order = np.arange(5, dtype=np.int64)
-    select_panel(np.full((5, 5), np.nan), np.full((2, 5), np.nan), np.ones(5), order, 0, 5, 0.5)
+    select_panel(np.full((5, 5), np.nan), np.full((2, 5), np.nan), np.ones(5), np.ones(5), order, 0, 5, 0.5)
     assert_array_equal(np.sort(order), np.arange(5))
 
 
@@ -87,8 +87,8 @@ def test_arrays_that_do_not_match_are_refused():
         lambda: score_prefixes(Measure.SIGNS, v, M, M[:2], M, v),
         lambda: gather_rows(M, nodes + 1, v, v, v, M, 0, 3),
         lambda: gather_rows(M, nodes, v, v, v, M, 0, 4),
-        lambda: select_panel(M, M, v[:2], nodes, 0, 3, 0),
-        lambda: select_panel(M, M, v, nodes, 0, 4, 0),
+        lambda: select_panel(M, M, v[:2], v, nodes, 0, 3, 0),
+        lambda: select_panel(M, M, v, v, nodes, 0, 4, 0),
     ):
         with pytest.raises(ValueError, match=r"match|outside|needs one"):
             call()

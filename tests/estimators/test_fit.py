@@ -32,7 +32,7 @@ def test_every_kind_of_node_learns_digits(hidden, activation):
         0.75 if hidden == "uniform" else 0.85
     )
     assert (model.plan_["hidden"], model.plan_["activation"]) == (hidden, activation)
-    rounded = hidden in ("gaussian", "pairs", "local") and activation != "rbf"
+    rounded = hidden in ("gaussian", "pairs", "local", "conv") and activation != "rbf"
     assert model.hidden_layer_.layer_.blocks[-1].nodes.takes_bytes == rounded
 
 

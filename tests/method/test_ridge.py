@@ -11,7 +11,8 @@ from srelm._method.folds import Fold
 from srelm._method.line_search import line_search
 from srelm._model.network import ColumnNodes, Layer
 from srelm._runtime import Runtime
-from srelm._statistics.accumulate import Accumulator, choose_units
+from srelm._statistics.accumulate import Accumulator
+from srelm._statistics.hidden import choose_units
 from srelm._statistics.rows import Rows
 from srelm._statistics.task import Task
 

@@ -8,6 +8,7 @@ from srelm._method.families import family_named
 from srelm._method.families.base import Recipe
 from srelm._runtime import Runtime
 from srelm._statistics import accumulate
+from srelm._statistics.hidden import choose_units
 from srelm._statistics.rows import MAX_HELD_OUT, SAMPLE_SIZE, Rows
 from srelm._statistics.task import Task
 
@@ -24,7 +25,7 @@ def make_rows(n, weighted=False):
 
 def make_accumulator(rows, precision, activation="relu"):
     layer = Recipe(family_named("gaussian"), activation).draw(rows, 37, np.random.default_rng(0), 1)
-    units = accumulate.choose_units(layer, TASK, rows, precision, 1)
+    units = choose_units(layer, TASK, rows, precision, 1)
     return accumulate.Accumulator(layer, TASK, units)
 
 

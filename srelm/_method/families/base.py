@@ -8,7 +8,7 @@ import numpy as np
 
 from srelm._method.settings import Settings
 from srelm._model.network import MAX_INTEGER_WEIGHT, ColumnNodes, Layer, Stage
-from srelm._statistics.accumulate import hidden_outputs
+from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.rows import Matrix, Rows
 from srelm._typing import Array
 
@@ -19,6 +19,7 @@ MAX_POOL = 12_000  # that is chosen unasked
 MAX_WEIGHTS = 50_000_000  # in a pool that is chosen unasked
 # Forward selection gains from a wide choice. docs/benchmarks.md#ranking shows how much.
 CANDIDATES_PER_KEPT_NODE = 32
+CANDIDATES_IN_A_ROUND = 2_000
 # Alpha over the mean squared length of a row of H, where no trial has measured it. The search for
 # alpha only starts here.
 USUAL_NOISE_RATIO = 0.03
@@ -36,6 +37,7 @@ class Recipe:
     image_shape: tuple[int, int, int] | None = None
     rounded: bool = False  # whether the weights become small integers
     noise_ratio: float = USUAL_NOISE_RATIO
+    is_first: bool = True  # whether the nodes make a pool, rather than join one in a round
 
     def input_layer(self, n_features: int) -> Layer:
         """The layer whose outputs are the nodes' inputs: scaled columns, or pooled features."""
@@ -82,12 +84,17 @@ class Draw:
 class Family(ABC):
     name: ClassVar[str]
     needs_images: ClassVar[bool] = False
+    needs_targets: ClassVar[bool] = False
+    n_rounds: ClassVar[int] = 0  # of fresh candidates from the hard rows, under a margin loss
+    cheaper: ClassVar[str | None] = None  # a family that can take the easy rows off it
     remedy_for_memory: ClassVar[str] = "Lower n_hidden."
 
     def check(self, settings: Settings, n_features: int) -> None:
         """Refuse settings that do not suit the family."""
         if self.needs_images and not settings.image_shape:
             raise ValueError(f"hidden={self.name!r} works on images: give image_shape.")
+        if self.needs_targets and not settings.supervised:
+            raise ValueError(f"hidden={self.name!r} joins rows whose targets differ: give y.")
 
     def fixed_size(self, n_features: int) -> int | None:
         """The number of nodes, if the family itself settles it."""
@@ -96,7 +103,9 @@ class Family(ABC):
     def default_size(self, context: "Context") -> int:
         """The size of the pool, if none is asked for. docs/settings.md has the table."""
         n_nodes = 4_000 if context.is_large else min(max(2 * context.n_rows, 100), 2_000)
-        if context.settings.n_keep and context.is_large:
+        if context.settings.n_keep and context.has_rounds:
+            n_nodes = context.settings.n_keep + CANDIDATES_IN_A_ROUND
+        elif context.settings.n_keep and context.is_large:
             wanted = CANDIDATES_PER_KEPT_NODE * context.settings.n_keep
             n_nodes = min(max(n_nodes, wanted), MAX_POOL)
         return min(n_nodes, max(100, MAX_WEIGHTS // context.n_features))

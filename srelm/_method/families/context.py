@@ -16,6 +16,7 @@ class Context:
     task: Task
     sample: Rows
     n_rows: int  # of the whole data, or one more than a sample if they are more
+    has_rounds: bool
     n_threads: int
 
     @property

@@ -8,14 +8,18 @@ from srelm._method.families.adapted import AdaptedFamily, probe
 from srelm._method.families.base import Draw
 from srelm._typing import Array
 
-NOISY_SHARE = 0.5
-BLUR = 1 / 20
-CONTRAST_SHARE = 0.8
+# The figures are held-out accuracies of 256 nodes on MNIST, after rounds.
+# A window's sides, as shares of the image's. With its taper, 98.2%; from 1 / 6 and without, 98.1%.
+SIDES = (0.3, 0.5)
+NOISY_SHARE = 0.5  # of the nodes, which take blurred noise for their weights: level from 0 to 1
+BLUR = 1 / 20  # of the image's side: that noise's standard deviation
+CONTRAST_SHARE = 0.8  # of the nodes, whose weights sum to zero: level from 0.5
 
 
 class Local(AdaptedFamily):
     name = "local"
     needs_images = True
+    n_rounds = 6
 
     def directions(self, draw: Draw) -> tuple[Array, Array]:
         """The directions of pairs, cut down to a window each, and varied."""
@@ -36,7 +40,7 @@ class Local(AdaptedFamily):
 
     def centres(self, draw: Draw, mean: Array, deviation: Array) -> Array:
         centres = draw.inputs(draw.rows())
-        return np.where(_windows(draw), centres, mean)
+        return np.where(_windows(draw) > 0, centres, mean)
 
 
 def _image_shape(draw: Draw) -> tuple[int, int, int]:
@@ -45,18 +49,19 @@ def _image_shape(draw: Draw) -> tuple[int, int, int]:
 
 
 def _windows(draw: Draw) -> Array:
-    """A mask of a rectangle for each node, centred where the images vary."""
+    """A rectangle for each node, centred where the images vary, under a sine window's taper."""
     height, width, channels = _image_shape(draw)
     variation = probe(draw).std(axis=0, dtype=float).reshape(-1, channels).sum(axis=1) + 1e-30
     middles = draw.rng.choice(len(variation), draw.n_nodes, p=variation / variation.sum())
     inside = []
     for side, middle in zip((height, width), np.divmod(middles, width), strict=True):
-        shortest = min(side, max(2, side // 6))
-        length = draw.rng.integers(shortest, max(shortest, side // 2) + 1, draw.n_nodes)
+        shortest, longest = (min(side, max(2, int(share * side))) for share in SIDES)
+        length = draw.rng.integers(shortest, longest + 1, draw.n_nodes)
         start = np.clip(middle - length // 2, 0, side - length)
         offsets = np.arange(side) - start[:, None]
-        inside.append((offsets >= 0) & (offsets < length[:, None]))
-    masks = inside[0][:, :, None] & inside[1][:, None, :]
+        phases = (offsets + 0.5) / length[:, None]
+        inside.append(np.where((phases > 0) & (phases < 1), np.sin(np.pi * phases, dtype="f"), 0))
+    masks = inside[0][:, :, None] * inside[1][:, None, :]
     return masks.reshape(draw.n_nodes, -1).repeat(channels, axis=1)
 
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from srelm._method.families.adapted import AdaptedFamily
 from srelm._method.families.base import Draw
-from srelm._method.settings import Settings
 from srelm._typing import Array
 
 N_TRIES = 64  # With 95% of the rows in one class, 0.95^64 = 4% of its rows find no other.
@@ -12,10 +11,7 @@ N_TRIES = 64  # With 95% of the rows in one class, 0.95^64 = 4% of its rows find
 
 class Pairs(AdaptedFamily):
     name = "pairs"
-
-    def check(self, settings: Settings, n_features: int) -> None:
-        if not settings.supervised:
-            raise ValueError("hidden='pairs' joins rows whose targets differ: give y.")
+    needs_targets = True
 
     def directions(self, draw: Draw) -> tuple[Array, Array]:
         first, second = map(draw.inputs, unlike_rows(draw))

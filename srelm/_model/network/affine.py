@@ -66,6 +66,12 @@ class AffineNodes(Nodes):
             self, weights=self.weights[nodes], gain=self.gain[nodes], bias=self.bias[nodes]
         )
 
+    def followed_by(self, others: Nodes) -> Self | None:
+        if not isinstance(others, AffineNodes) or others.activation != self.activation:
+            return None
+        weights, gain, bias = map(np.concatenate, zip(self.factors, others.factors, strict=True))
+        return replace(self, weights=weights, gain=gain, bias=bias)
+
     def take_inputs(self, kept: Array) -> Self:
         return replace(self, weights=self.weights.compress(kept, axis=1))
 

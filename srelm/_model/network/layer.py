@@ -125,10 +125,14 @@ class Layer:
 
     def take(self, nodes: Array) -> Self:
         """Just these hidden outputs, in this order, without the work that none of them reads."""
+        return self.select(nodes).pruned()
+
+    def select(self, nodes: Array) -> Self:
+        """Just these hidden outputs, in this order, on the stages as they are."""
         return self.split([nodes])
 
     def split(self, parts: Sequence[Array]) -> Self:
-        """`take` of each part in turn, where each part gets blocks of its own."""
+        """`select` of each part in turn, where each part gets blocks of its own."""
         blocks: list[Block] = []
         order = np.empty(0, np.int64)
         for nodes in parts:
@@ -138,9 +142,20 @@ class Layer:
             for index in np.unique(owners):
                 block, own = self.blocks[index], places[owners == index] - self.starts[index]
                 blocks.append(Block(block.stages, block.nodes.take(own)))
-        groups = type(self)(tuple(blocks)).groups()
-        pruned = tuple(block for group in groups for block in _drop_unread(*group))
-        return type(self)(pruned, _unless_sorted(order))
+        return type(self)(tuple(blocks), _unless_sorted(order))
+
+    def pruned(self) -> Self:
+        """Without the filters and inputs that no node reads."""
+        blocks = tuple(block for group in self.groups() for block in _drop_unread(*group))
+        return type(self)(blocks, self.order)
+
+    def merged(self) -> Self:
+        """The same hidden outputs, with neighbouring blocks as one where their nodes allow."""
+        blocks = [self.blocks[0]]
+        for block in self.blocks[1:]:
+            both = blocks[-1].stages == block.stages and blocks[-1].nodes.followed_by(block.nodes)
+            blocks[-1:] = [Block(block.stages, both)] if both else [blocks[-1], block]
+        return type(self)(tuple(blocks), self.order)
 
     def to_record(self) -> Record:
         groups = [

@@ -93,6 +93,10 @@ class Nodes(Part):
     def take(self, nodes: Array) -> Self:
         """Just these nodes, in this order."""
 
+    def followed_by(self, others: "Nodes") -> Self | None:
+        """These and the others, on the same input, if one block can hold them."""
+        return None
+
     @abstractmethod
     def take_inputs(self, kept: Array) -> Self:
         """The same nodes, on just the inputs in this mask."""

@@ -1,0 +1,73 @@
+"""A model whose choices are made, and which is yet to be solved on all rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from srelm._method.calibration import HeldOut
+from srelm._method.folds import Fold
+from srelm._method.on_demand import OnDemand
+from srelm._method.plan import Plan
+from srelm._method.ridge import Readout
+from srelm._method.search import Scores
+from srelm._model.network import Layer
+from srelm._statistics.task import Task
+from srelm._typing import Array
+
+# What a node costs beside its own multiply-adds, in such of bytes: its readout in float32, and the
+# inputs that only its neighbours in a panel need.
+NODE_OVERHEAD = 128
+PANEL = 32  # The widest of any kernel. Fewer nodes than a whole number of panels save nothing.
+N_PREFIXES = 4
+
+
+class Solution(NamedTuple):
+    layer: Layer  # the kept nodes, in ranked order
+    readouts: list[Readout]  # of the prefixes that were asked for
+    mean_magnitudes: Array  # (n_kept,)
+    order: Array  # (n_pool,)
+    sensitivities: OnDemand[Array | None]
+
+
+class Tuned(ABC):
+    """Its nodes are ranked, so every prefix of them is a model too."""
+
+    plan: Plan
+    task: Task
+
+    @property
+    @abstractmethod
+    def alpha(self) -> float: ...
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def scores(self) -> Scores: ...
+
+    @abstractmethod
+    def held_out(self, size: int) -> HeldOut | None:
+        """The outputs of a prefix on rows that it has not seen, if there are any."""
+
+    @abstractmethod
+    def first_nodes(self, size: int) -> Layer:
+        """Those of a fold, which cost about what the final ones will."""
+
+    @abstractmethod
+    def solve(self, sizes: Sequence[int]) -> Solution:
+        """On all rows, for these prefixes, which ascend. It can be called once."""
+
+
+def prefix_sizes(size: int) -> list[int]:
+    """About half of `size`, a quarter and so on, smallest first."""
+    halves = (size >> shift for shift in range(1, N_PREFIXES + 1))
+    return sorted({n - n % PANEL if n > PANEL else n for n in halves if n})
+
+
+def gather_held_out(folds: Sequence[Fold], outputs: Sequence[Array]) -> HeldOut:
+    Y, weights = [fold.Y for fold in folds], [fold.weights for fold in folds]
+    return HeldOut(*map(np.concatenate, (outputs, Y, weights)))

@@ -1,0 +1,244 @@
+"""A pool under a loss of the margin. It starts from the ridge model, and chooses all again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from srelm._method.calibration import HeldOut
+from srelm._method.line_search import line_search
+from srelm._method.losses import MARGIN_LOSSES
+from srelm._method.margin import (
+    MAX_STEPS,
+    PRECONDITIONER_ALPHA,
+    Preconditioner,
+    solve_margin,
+)
+from srelm._method.plan import MAX_KEPT_SHARE, Pool
+from srelm._method.ridge import Readout
+from srelm._method.rounds import Selection, run_round
+from srelm._method.search import ALPHA_STEP, Scores, accuracy_measure, best_alpha, fewest_nodes
+from srelm._method.tuned import Solution, Tuned, gather_held_out, prefix_sizes
+from srelm._method.tuned_ridge import TunedRidge, sensitivities_of
+from srelm._method.working_set import WorkingSet, gather_rows
+from srelm._model.network import Layer, Network
+from srelm._runtime import Runtime
+from srelm._statistics.hidden import hidden_outputs
+from srelm._statistics.rows import Rows
+from srelm._statistics.sources import Source
+from srelm._typing import Array
+
+# Alpha during rounds, over the mean squared length of a centred row of H. Held-out log loss on MNIST
+# and Fashion-MNIST is level from 0.02 to 0.1.
+ROUND_NOISE_RATIO = 0.07
+STEPS_IN_A_ROUND = 10  # A round needs to know which rows are hard, not the exact optimum.
+ALPHA_RANGE = 1e3  # The search goes no further than this factor from its start.
+N_SAMPLES = 2  # of a source that is too large to hold: the second knows better which rows are hard
+_NO_ROWS = np.empty(0, np.int64)
+
+
+class TunedMargin(Tuned):
+    def __init__(self, ridge: TunedRidge, source: Source) -> None:
+        pool, runtime = ridge.pool, ridge.runtime
+        self.plan, self.task, self._source, self._runtime = pool.plan, pool.task, source, runtime
+        self._pool, self._ridge, self._loss = pool, ridge, MARGIN_LOSSES[pool.plan.loss]
+        self._folds, depth, start = ridge.folds, ridge.size, ridge.alpha
+        held_out = [fold.rows for fold in self._folds if fold.rows is not None]
+        if self.plan.rounds and not self.plan.n_keep:
+            depth = min(depth, int(MAX_KEPT_SHARE * self.plan.n_hidden))
+
+        self._solvers = []
+        for fold, rows, order in zip(self._folds, held_out, ridge.choice.orders, strict=True):
+            selection = Selection(pool.layer, order, fold.ridge, ridge.alpha)
+            solver = _Solver(pool, selection, depth, runtime)
+            solver.gather(source, rows.positions if ridge.problem.validation is None else _NO_ROWS)
+            self._solvers.append(solver)
+        if self.plan.rounds:
+            start = self._run_rounds(depth)
+        self._H = [
+            hidden_outputs(solver.layer, rows.X, self.plan.precision, runtime.n_threads)
+            for solver, rows in zip(self._solvers, held_out, strict=True)
+        ]
+        self._tried: dict[tuple[float, int], list[Array]] = {}
+        self._search(start, depth)
+
+    @property
+    def alpha(self) -> float:
+        return self._alpha
+
+    @property
+    def size(self) -> int:
+        return self._size
+
+    @property
+    def scores(self) -> Scores:
+        alphas, sizes = (np.unique(values) for values in zip(*self._tried, strict=True))
+        alphas = np.array(self.plan.alphas or alphas)
+        surface = np.array([[self._score_if_tried(a, size) for size in sizes] for a in alphas])
+        return Scores(alphas, sizes, surface, self._curve())
+
+    def held_out(self, size: int) -> HeldOut:
+        return gather_held_out(self._folds, self._outputs(self._alpha, size))
+
+    def first_nodes(self, size: int) -> Layer:
+        return self._solvers[0].layer.take(np.arange(size))
+
+    def solve(self, sizes: Sequence[int]) -> Solution:
+        solver, self._H = self._solvers[0], []
+        if (
+            len(self._solvers) > 1
+        ):  # Each fold has its own order. A lone one's is nearly the whole's.
+            order = self._ridge.rank_on_all_rows(sizes[-1])
+            selection = Selection(
+                self._pool.layer, order, self._ridge.problem.ridge, self._ridge.alpha
+            )
+            solver = _Solver(self._pool, selection, sizes[-1], self._runtime)
+        solver.shorten(sizes[-1])
+        with self._runtime.progress("Solving", "nodes", sizes[-1]):
+            for _ in range(N_SAMPLES):
+                is_whole = solver.gather(self._source, _NO_ROWS)
+                readouts = [solver.solve(self._alpha, size) for size in sizes]
+                if is_whole:
+                    break
+        _, order, ridge, alpha = solver.selection
+        magnitudes = ridge.mean_magnitudes[order[: sizes[-1]]]
+        sensitivities = sensitivities_of(ridge, alpha, self.plan.ranking)
+        return Solution(solver.layer, readouts, magnitudes, order, sensitivities)
+
+    def _run_rounds(self, depth: int) -> float:
+        """Returns the alpha that they used."""
+        (solver,), plan, recipe = self._solvers, self.plan, self._pool.recipe
+        assert recipe and self._pool.rng
+        ridge = solver.selection.ridge
+        mean_square = ridge.diagonal[solver.selection.order[:depth]].sum() / ridge.n_rows
+        alpha = float(np.median(plan.alphas)) if plan.alphas else ROUND_NOISE_RATIO * mean_square
+        alpha = max(alpha, ridge.floor)
+        with self._runtime.progress("Drawing from hard rows", "rounds", plan.rounds) as bar:
+            for index in range(plan.rounds):
+                margins = solver.margins(solver.solve(alpha, depth, STEPS_IN_A_ROUND))
+                rows, kept = solver.rows, solver.layer
+                solver.release()
+                selection = run_round(
+                    kept,
+                    rows,
+                    margins,
+                    recipe=recipe,
+                    plan=plan,
+                    task=self.task,
+                    loss=self._loss,
+                    alpha=alpha,
+                    is_last=index == plan.rounds - 1,
+                    rng=self._pool.rng,
+                    runtime=self._runtime,
+                )
+                solver = self._solvers[0] = _Solver(self._pool, selection, depth, self._runtime)
+                solver.use(rows)
+                bar.update()
+        return alpha
+
+    def _search(self, start: float, depth: int) -> None:
+        """Settle alpha on the largest model, and then the size."""
+        with self._runtime.progress(f"Choosing alpha by {self.plan.loss}", "alphas"):
+            if self.plan.alphas:
+                scores = np.array([self._score(alpha, depth) for alpha in self.plan.alphas])
+                self._alpha = self.plan.alphas[best_alpha(self.plan.alphas, scores)]
+            else:
+                bounds = start / ALPHA_RANGE, start * ALPHA_RANGE
+                # Accuracy has plateaus on which a line search would stall; the loss has none.
+                self._alpha = line_search(
+                    lambda a: self._mean_loss(a, depth), start, ALPHA_STEP, *bounds
+                )
+        for size in prefix_sizes(depth)[::-1]:
+            self._outputs(self._alpha, size)
+        self._size = fewest_nodes(self._curve(), self.plan) if self.plan.ranking else depth
+
+    def _curve(self) -> Array:
+        curve = np.full(self.plan.n_keep or self.plan.n_hidden, np.nan)
+        for alpha, size in self._tried:
+            if alpha == self._alpha:
+                curve[size - 1] = self._score(alpha, size)
+        return curve
+
+    def _outputs(self, alpha: float, size: int) -> list[Array]:
+        if (alpha, size) not in self._tried:
+            readouts = [solver.solve(alpha, size) for solver in self._solvers]
+            self._tried[alpha, size] = [
+                H[:, :size] @ readout.coef.T.astype(H.dtype) + readout.intercept
+                for H, readout in zip(self._H, readouts, strict=True)
+            ]
+        return self._tried[alpha, size]
+
+    def _mean_loss(self, alpha: float, size: int) -> float:
+        outputs, Y, weights = gather_held_out(self._folds, self._outputs(alpha, size))
+        return float(np.average(self._loss.value(outputs * Y).mean(axis=1), weights=weights))
+
+    def _score(self, alpha: float, size: int) -> float:
+        if self.plan.scoring != "accuracy":
+            return -self._mean_loss(alpha, size)
+        pairs = zip(self._folds, self._outputs(alpha, size), strict=True)
+        right = sum(fold.score(outputs, accuracy_measure(self.task)) for fold, outputs in pairs)
+        return right / sum(fold.weights.sum() for fold in self._folds)
+
+    def _score_if_tried(self, alpha: float, size: int) -> float:
+        return self._score(alpha, size) if (alpha, size) in self._tried else np.nan
+
+
+class _Solver:
+    """Margin readouts for prefixes of some ranked nodes. Each starts from the last of its size."""
+
+    def __init__(self, pool: Pool, selection: Selection, depth: int, runtime: Runtime) -> None:
+        self._plan, self._task, self._runtime = pool.plan, pool.task, runtime
+        self._loss, self.selection = MARGIN_LOSSES[pool.plan.loss], selection
+        self.layer = selection.pool.select(selection.order[:depth])
+        self._latest: dict[int, Readout] = {}
+        self._preconditioners: dict[int, Preconditioner] = {}
+        self._working_set: WorkingSet | None = None
+
+    def shorten(self, size: int) -> None:
+        if size < self.layer.n_nodes:
+            self.layer = self.layer.select(np.arange(size))
+
+    def gather(self, source: Source, excluded: Array) -> bool:
+        """Take rows from the source, and say whether they are all of its own."""
+        self.release()
+        coef, intercept, _ = self._start(self.layer.n_nodes)
+        network = Network.of(self.layer, np.ascontiguousarray(coef), intercept, self._serving)
+        rows, is_whole = gather_rows(
+            source, excluded, network, self._task, self._loss, self._plan.precision, self._runtime
+        )
+        self.use(rows)
+        return is_whole
+
+    def use(self, rows: Rows) -> None:
+        self.rows, n_threads = rows, self._runtime.n_threads
+        self._working_set = WorkingSet.of(
+            self.layer, self._task, rows, self._plan.precision, n_threads
+        )
+
+    def release(self) -> None:
+        self._working_set = None
+
+    def margins(self, readout: Readout) -> Array:
+        assert self._working_set
+        return self._working_set.margins(readout)
+
+    def solve(self, alpha: float, size: int, max_steps: int = MAX_STEPS) -> Readout:
+        assert self._working_set
+        ridge, nodes = self.selection.ridge, self.selection.order[:size]
+        if size not in self._preconditioners:
+            inverse = ridge.inverse(max(PRECONDITIONER_ALPHA * alpha, ridge.floor), nodes)
+            weight = ridge.weight if self._plan.fit_intercept else np.inf
+            self._preconditioners[size] = Preconditioner(inverse, ridge.mean_h[nodes], weight)
+        rows, preconditioner = self._working_set.first(size), self._preconditioners[size]
+        start = self._start(size)
+        self._latest[size] = solve_margin(rows, self._loss, alpha, start, preconditioner, max_steps)
+        return self._latest[size]
+
+    @property
+    def _serving(self) -> str:
+        return "float64" if self._plan.precision == "float64" else "float32"
+
+    def _start(self, size: int) -> Readout:
+        if size not in self._latest:
+            _, order, ridge, alpha = self.selection
+            self._latest[size] = ridge.solver(order[:size])(alpha)
+        return self._latest[size]
