@@ -11,7 +11,7 @@ from srelm._method.updates import Learner
 from srelm._model.encoders import Encoder
 from srelm._model.model import Model
 from srelm._serving.predictor import Predictor
-from srelm._serving.rows import image_shapes
+from srelm._serving.rows import row_shapes
 from srelm._typing import Array
 
 
@@ -54,7 +54,7 @@ class State:
     @cached_property
     def row_shapes(self) -> tuple[tuple[int, ...], ...]:
         """The shapes that one row may have."""
-        return (self.model.network.n_features,), *image_shapes(self.image_shape)
+        return row_shapes(self.model.network.n_features, self.image_shape)
 
     def predictor(self, n_jobs: int | None) -> Predictor:
         if n_jobs not in self._predictors:

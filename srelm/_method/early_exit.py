@@ -22,7 +22,7 @@ from srelm._typing import Array
 ALLOWED_ERROR_GROWTH = 0.05
 MAX_ALLOWED_ERROR = 0.001
 MAX_EARLY_EXITS = 3
-EXIT_OVERHEAD = 10_000  # multiply-adds of bytes that take as long as trying an exit on a row
+EXIT_OVERHEAD = 20_000  # multiply-adds of bytes that take as long as trying an exit on a row
 MIN_CALIBRATION_ROWS = 50  # An exit that fewer stop at is calibrated on all held-out rows.
 
 

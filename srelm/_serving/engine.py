@@ -11,7 +11,7 @@ from srelm._kernel import current_kernel
 from srelm._model.network import PRECISIONS, Layer, Network
 from srelm._model.network.layout import Layout
 from srelm._serving.packing import fits_float32, pack, takes_bytes
-from srelm._serving.rows import KERNEL_DTYPES, check_rows, image_shapes, to_matrix
+from srelm._serving.rows import KERNEL_DTYPES, check_rows, row_shapes, to_matrix
 from srelm._threads import for_each, spans
 from srelm._typing import Array
 
@@ -131,8 +131,8 @@ class Engine:
         is_single = network.precision == "float32" and fits_float32(network.layer)
         self._programs = programs = _Programs(network, PRECISIONS if is_single else ("float64",))
         self._n_threads = n_threads
-        self._row_shape, self._image_shape = (network.n_features,), image_shape
-        self._image_shapes = image_shapes(image_shape)
+        self._n_features, self._image_shape = network.n_features, image_shape
+        self._row_shapes = row_shapes(network.n_features, image_shape)
         self._n_outputs = network.n_outputs
         self._direct_rows = programs.piece_rows
         if n_threads > 1:
@@ -141,25 +141,22 @@ class Engine:
     def map(self, finish: Callable[[Array], Array], X: Any) -> Array:
         """`finish(outputs)`, taken piece by piece so that only its results are ever whole."""
         if type(X) is np.ndarray and X.dtype in KERNEL_DTYPES:
-            shape = X.shape[1:]
-            if shape == self._row_shape and len(X) <= self._direct_rows:
-                return finish(self._outputs(X, 0))
-            if shape in self._image_shapes and len(X) <= self._direct_rows:
-                return finish(self._outputs(X.reshape(-1, self._row_shape[0]), 0))
+            shape = X.shape
+            if shape[1:] in self._row_shapes and shape[0] <= self._direct_rows:
+                rows = X if len(shape) == 2 else X.reshape(-1, self._n_features)
+                return finish(self._programs.fill(rows, np.empty((shape[0], self._n_outputs)), 0))
 
-        X = check_rows(X, self._row_shape[0], self._image_shape)
+        X = check_rows(X, self._n_features, self._image_shape)
         template = finish(np.empty((0, self._n_outputs)))
         results = np.empty((X.shape[0], *template.shape[1:]), template.dtype)
 
         def work(span: slice) -> None:
-            results[span] = finish(self._outputs(to_matrix(X[span]), span.start))
+            outputs = np.empty((span.stop - span.start, self._n_outputs))
+            results[span] = finish(self._programs.fill(to_matrix(X[span]), outputs, span.start))
 
         n_threads = max(1, min(self._n_threads, len(results) // self._programs.thread_rows))
         for_each(work, self._cut(len(results), n_threads), n_threads)
         return results
-
-    def _outputs(self, X: Array, first_row: int) -> Array:
-        return self._programs.fill(X, np.empty((len(X), self._n_outputs)), first_row)
 
     def _cut(self, n_rows: int, n_threads: int) -> list[slice]:
         """Pieces of whole tiles, equally many for each thread."""

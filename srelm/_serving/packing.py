@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from srelm._model.network import AffineNodes, Layer, Network, Nodes, Scaling, Stage
+from srelm._model.network import AffineNodes, Convolution, Layer, Network, Nodes, Scaling, Stage
 from srelm._model.network.layer import NODE_TYPES, STAGE_TYPES
 from srelm._model.network.layout import Descriptor, Layout
 from srelm._model.network.parts import Part
@@ -70,7 +70,8 @@ def _pack_group(
 
     def layout_for(part: Part, gets_bytes: bool) -> Layout:
         on_bytes = gets_bytes and part.takes_bytes and layout.precision == "float32"
-        return replace(layout, on_bytes=on_bytes)
+        is_pooled = any(isinstance(stage, Convolution) for stage in stages)
+        return replace(layout, on_bytes=on_bytes, skips_zeros=not is_pooled)
 
     packed_stages, gets_bytes = [], layout.on_bytes
     for stage in stages:

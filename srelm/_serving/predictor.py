@@ -44,6 +44,7 @@ class Predictor:
         self._model = model
         self._requested_threads = n_threads
         self._engine = Engine(model.network, count_threads(n_threads), model.image_shape)
+        self._decide, self._squeeze = _choose_decision(model), _choose_shape(model)
         self._probabilities = _choose_link(model)
         self.classes_ = model.classes
         self.n_features_in_ = model.network.n_features
@@ -123,21 +124,25 @@ class Predictor:
             raise ValueError(f"X lacks columns that the model was fitted on: {missing}.")
         return frame.select(list(names)) if is_arrow else frame[list(names)]
 
-    def _squeeze(self, outputs: Array) -> Array:
-        is_vector = self._model.flat or self._model.task == "classification"
-        return outputs[:, 0] if is_vector and outputs.shape[1] == 1 else outputs
-
-    def _decide(self, outputs: Array) -> Array:
-        if self._model.task == "classification":
-            assert self.classes_ is not None
-            return self.classes_.take(_winners(outputs))
-        if self._model.task == "multilabel":
-            return (outputs > 0).astype(int)
-        return self._squeeze(outputs)
 
 
-def _winners(outputs: Array) -> Array:
-    return outputs.argmax(1) if outputs.shape[1] > 1 else outputs[:, 0] > 0
+def _choose_decision(model: Model) -> Callable[[Array], Array]:
+    """The function from outputs to predictions."""
+    if model.task == "regression":
+        return _choose_shape(model)
+    if model.task == "multilabel":
+        return lambda outputs: (outputs > 0).astype(int)
+    take = np.asarray(model.classes).take
+    if model.network.n_outputs == 1:
+        return lambda outputs: take(outputs[:, 0] > 0)
+    return lambda outputs: take(outputs.argmax(1))
+
+
+def _choose_shape(model: Model) -> Callable[[Array], Array]:
+    """The function from outputs to scores: a vector, if one output stands for one target."""
+    if (model.flat or model.task == "classification") and model.network.n_outputs == 1:
+        return lambda outputs: outputs[:, 0]
+    return lambda outputs: outputs
 
 
 def _choose_link(model: Model) -> Callable[[Array], Array] | None:

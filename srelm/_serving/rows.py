@@ -11,11 +11,11 @@ from srelm._typing import Array
 KERNEL_DTYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
 
 
-def image_shapes(image_shape: tuple[int, ...] | None) -> tuple[tuple[int, ...], ...]:
-    """The shapes in which an image of (height, width, channels) may come."""
+def row_shapes(n_features: int, image_shape: tuple[int, ...] | None) -> tuple[tuple[int, ...], ...]:
+    """The shapes in which a row may come: flat, or as an image of (height, width, channels)."""
     if image_shape is None:
-        return ()
-    return (image_shape, image_shape[:2]) if image_shape[2] == 1 else (image_shape,)
+        return ((n_features,),)
+    return (n_features,), image_shape, *([image_shape[:2]] if image_shape[2] == 1 else [])
 
 
 def check_rows(X: Any, n_features: int, image_shape: tuple[int, ...] | None = None) -> Any:
@@ -39,7 +39,7 @@ def check_rows(X: Any, n_features: int, image_shape: tuple[int, ...] | None = No
         raise ValueError(
             f"X of shape {X.shape} has {width} features, but the model needs {n_features}."
         )
-    if X.ndim > 2 and image_shape and X.shape[1:] not in image_shapes(image_shape):
+    if X.ndim > 2 and image_shape and X.shape[1:] not in row_shapes(n_features, image_shape):
         raise ValueError(
             f"X holds images of shape {X.shape[1:]}, but the model needs "
             f"(height, width, channels) = {image_shape}."

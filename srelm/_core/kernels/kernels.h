@@ -48,6 +48,7 @@ typedef struct {
     const int64_t *positions;           /* The filter's in a cell, from the cell's corner. */
     ptrdiff_t cells_down, cells_across; /* How many there are, */
     ptrdiff_t cell_down, cell_across;   /* and the distance from each to the next. */
+    ptrdiff_t reach_down, reach_across; /* The lines that a cell reads, and the values in each. */
     ptrdiff_t window, stride;           /* in cells */
     const float *byte_scale;            /* [padded filter]; absent if the features are reals */
 } srelm_convolution;
@@ -57,10 +58,14 @@ typedef struct {
     const void *fields; /* A srelm_scaling or a srelm_convolution. */
 } srelm_stage;
 
-/* A step is skipped where a panel's weights, or the rows at hand, are all zero. */
+/* A step is skipped where a panel's weights, or the rows at hand, are all zero. Neighbouring panels
+ * make a group, which stores just the steps that some panel of it uses. */
 typedef struct {
     ptrdiff_t n_steps, on_bytes;
-    const void *weights;  /* [panel][step][node of the panel] */
+    const void *weights;   /* [panel][stored step][node of the panel] */
+    const int64_t *starts; /* [panel, and one more]: how many steps are stored before it */
+    const int64_t *groups; /* [panel] */
+    const int32_t *slots;  /* [group][step]: its place among those that are stored */
     const uint64_t *used; /* [panel][step / 64]: a bit for each step with a non-zero weight */
     const void *gain;     /* [padded node] reals */
     const void *bias;     /* [padded node] reals */

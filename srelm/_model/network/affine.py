@@ -16,8 +16,7 @@ from srelm._model.network.parts import (
     check_counts,
     read_fields,
 )
-from srelm._model.network.sparsity import as_words, group_by_support
-from srelm._threads import spans
+from srelm._model.network.sparsity import group_by_support, pack_sparsely
 from srelm._typing import Array, Record
 
 
@@ -111,12 +110,10 @@ class AffineNodes(Nodes):
         steps, order = layout.as_steps(self.weights), np.arange(len(self))
         if (grouped := group_by_support(steps, layout.panel_width)) is not None:
             steps, order = steps[grouped], grouped
-        used = [steps[panel].any(axis=0) for panel in spans(len(self), layout.panel_width)]
         return {
             "n_steps": steps.shape[1],
             "on_bytes": layout.on_bytes,
-            "weights": layout.as_panels(steps),
-            "used": as_words(np.array(used)),
+            **pack_sparsely(steps, layout),
             "gain": layout.padded(self.gain[order]),
             "bias": layout.padded(self.bias[order]),
             "activation": activation_code(self.activation),

@@ -130,6 +130,9 @@ class Convolution(Stage):
         taps, weights = self._quads() if layout.on_bytes else self._values()
         down, across = np.indices((cell, cell), np.int64).reshape(2, -1)
         cells_down, cells_across = (count // cell for count in self._pooled_positions)
+        steps = layout.as_steps(weights).T
+        panels = pad(steps, layout.panel_width, steps.dtype if layout.on_bytes else layout.precision)
+        panels = panels.reshape(len(taps), -1, layout.panel_width)
         scale = self.byte_scale
         return {
             "n_inputs": self.n_inputs,
@@ -141,7 +144,7 @@ class Convolution(Stage):
             "n_filters": len(self.filters),
             "n_steps": len(taps),
             "taps": taps,
-            "weights": layout.as_panels(layout.as_steps(weights)),
+            "weights": pad(panels.swapaxes(0, 1), 1, panels.dtype),
             "bias": layout.padded(self.bias),
             "n_positions": cell * cell,
             "positions": down * line + across * channels,
@@ -149,6 +152,8 @@ class Convolution(Stage):
             "cells_across": cells_across,
             "cell_down": cell * line,
             "cell_across": cell * channels,
+            "reach_down": cell + self.size - 1,
+            "reach_across": (cell + self.size - 1) * channels,
             "window": self.window // cell,
             "stride": self.stride // cell,
             "byte_scale": None if scale is None else pad(scale, layout.panel_width, "float32"),

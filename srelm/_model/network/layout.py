@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from srelm._kernel import aligned_zeros
-from srelm._threads import spans
 from srelm._typing import Array
 
 # A struct of kernels.h, field for field: an integer, None for NULL, an array, a descriptor, or a
@@ -20,6 +19,7 @@ class Layout:
     precision: str
     panel_width: int  # nodes or filters whose weights lie side by side
     on_bytes: bool  # whether the part at hand gets bytes, and multiplies them as integers
+    skips_zeros: bool = True  # whether its input may be mostly zeros, as pooled features never are
 
     def padded(self, values: Array) -> Array:
         """A value for each node, in whole panels."""
@@ -28,15 +28,6 @@ class Layout:
     def as_steps(self, weights: Array) -> Array:
         """A column for each step of a kernel: a weight, or four bytes of weights as one integer."""
         return pad(weights, 4, np.int8).view(np.int32) if self.on_bytes else weights
-
-    def as_panels(self, steps: Array) -> Array:
-        """(node, step) as [panel][step][node of the panel]."""
-        panels = spans(len(steps), self.panel_width)
-        shape = (len(panels), steps.shape[1], self.panel_width)
-        packed = aligned_zeros(shape, steps.dtype if self.on_bytes else self.precision)
-        for panel, nodes in zip(packed, panels, strict=True):
-            panel[:, : nodes.stop - nodes.start] = steps[nodes].T
-        return packed
 
 
 def pad(array: Array, multiple: int, dtype: DTypeLike) -> Array:

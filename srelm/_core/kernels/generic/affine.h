@@ -25,12 +25,14 @@ INLINE ptrdiff_t offset_of(const int v, ptrdiff_t panel_size) {
     return v / PANEL_VECS * panel_size + v % PANEL_VECS * LANES;
 }
 
-/* n_rows by n_vecs * LANES results, from `node` on. The first three arguments are constants. */
+/* n_rows by n_vecs * LANES results, from `node` on, within a group. The first three arguments are constants. */
 INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
                         const srelm_affine *map, const tile *rows, ptrdiff_t node, real *h) {
-    const ptrdiff_t n_words = count_words(map->n_steps), panel_size = map->n_steps * PANEL;
-    const real *weights = (const real *)map->weights + node / PANEL * panel_size;
-    const uint64_t *used = map->used + node / PANEL * n_words;
+    const ptrdiff_t n_words = count_words(map->n_steps), panel = node / PANEL;
+    const ptrdiff_t panel_size = (map->starts[panel + 1] - map->starts[panel]) * PANEL;
+    const real *weights = (const real *)map->weights + map->starts[panel] * PANEL;
+    const int32_t *slots = map->slots + map->groups[panel] * map->n_steps;
+    const uint64_t *used = map->used + panel * n_words;
     const ptrdiff_t u_stride = rows->u_stride;
 
     vec sums[TILE_ROWS][WIDE_VECS];
@@ -42,6 +44,10 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
     UNROLL (r, n_rows)
         UNROLL (v, n_vecs) exact[r][v] = ivec_splat(0);
     UNROLL (v, n_vecs) blank[v] = ivec_splat(0);
+    /* Integers add in any order, so a tile with too few sums takes turns between two sets. */
+    const int takes_turns = n_rows == 1 && n_vecs < WIDE_VECS;
+    ivec resting[WIDE_VECS];
+    UNROLL (v, n_vecs) resting[v] = ivec_splat(0);
 #endif
 
     for (ptrdiff_t word = 0; word < n_words; word++) {
@@ -49,7 +55,7 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
         UNROLL (p, n_vecs / PANEL_VECS) steps |= used[p * n_words + word];
         for (steps &= rows->live[word]; steps; steps &= steps - 1) {
             const ptrdiff_t step = 64 * word + lowest_bit(steps);
-            const real *w = weights + step * PANEL;
+            const real *w = weights + (ptrdiff_t)slots[step] * PANEL;
             const char *u = rows->u + step * STEP_BYTES;
             if (!on_bytes) {
                 vec column[WIDE_VECS];
@@ -69,6 +75,11 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
                     const ivec x = ivec_splat(read_quad(next_row(&u, u_stride, r)));
                     UNROLL (v, n_vecs) exact[r][v] = dot_quads(exact[r][v], x, column[v]);
                 }
+                if (takes_turns) UNROLL (v, n_vecs) {
+                    const ivec rested = resting[v];
+                    resting[v] = exact[0][v];
+                    exact[0][v] = rested;
+                }
             }
 #endif
         }
@@ -81,6 +92,7 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
         const vec bias = vec_load((const real *)map->bias + node + v * LANES);
         UNROLL (r, n_rows) {
 #if SRELM_BITS == 32
+            if (takes_turns) blank[v] = ivec_sub(blank[v], resting[v]);
             if (on_bytes) sums[r][v] = ivec_to_vec(ivec_sub(exact[r][v], blank[v]));
 #endif
             vec_store(h + r * h_stride + v * LANES,
@@ -91,13 +103,18 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
 
 INLINE void affine_strip(const int on_bytes, const int n_rows, const srelm_affine *map,
                          const tile *rows, ptrdiff_t first, ptrdiff_t last) {
-    ptrdiff_t node = first;
     const int n_vecs = WIDE_VECS / n_rows;
-    if (n_vecs > PANEL_VECS)
-        for (; node + n_vecs * LANES <= last; node += n_vecs * LANES)
-            affine_tile(on_bytes, n_rows, n_vecs, map, rows, node, rows->h + (node - first));
-    for (; node < last; node += PANEL)
-        affine_tile(on_bytes, n_rows, PANEL_VECS, map, rows, node, rows->h + (node - first));
+    for (ptrdiff_t node = first; node < last;) {
+        real *h = rows->h + (node - first);
+        const ptrdiff_t end = node + n_vecs * LANES;
+        if (n_vecs > PANEL_VECS && end <= last && map->groups[node / PANEL] == map->groups[end / PANEL - 1]) {
+            affine_tile(on_bytes, n_rows, n_vecs, map, rows, node, h);
+            node = end;
+        } else {
+            affine_tile(on_bytes, n_rows, PANEL_VECS, map, rows, node, h);
+            node += PANEL;
+        }
+    }
 }
 
 /* Each height has code of its own, so that a batch's last rows share one pass over the weights. */

@@ -11,7 +11,9 @@ typedef struct {
     double *wide;   /* [input] */
     char *pixels;   /* [input] bytes or reals */
     uint8_t *bytes; /* [padded input], and three lines to spare */
-    real *image;    /* [padded input] reals, or [down or along][padded input] quads */
+    real *image;    /* [padded input] reals, or [down or along][padded input] quads; a vector to spare */
+    uint64_t *ink;  /* [value of a line / 64]: a bit for each that a row of cells finds non-zero */
+    char *is_blank; /* [down][across]: whether the cell reads nothing but zeros */
     real *cells;    /* [down][across][filter of the panel] */
     char *features; /* [down][across][filter] bytes or reals, and a panel to spare */
 } convolution_space;
@@ -31,8 +33,10 @@ static convolution_space reserve_convolution(const srelm_convolution *c, arena *
     space.wide = take(from, c->n_inputs, sizeof *space.wide);
     space.pixels = take(from, c->n_inputs, c->on_bytes ? 1 : sizeof(real));
     space.bytes = take_zeros(from, c->on_bytes ? c->n_padded + 3 * c->line : 0, 1);
-    space.image = c->on_bytes ? take(from, 2 * c->n_padded, STEP_BYTES)
-                              : take_zeros(from, c->n_padded, sizeof(real));
+    space.image = c->on_bytes ? take(from, 2 * c->n_padded + LANES, STEP_BYTES)
+                              : take_zeros(from, c->n_padded + LANES, sizeof(real));
+    space.ink = take(from, count_words(c->line), sizeof *space.ink);
+    space.is_blank = take(from, c->cells_down * c->cells_across, 1);
     space.cells = take(from, c->cells_down * c->cells_across * PANEL, sizeof *space.cells);
     space.features = take(from, features.n + PANEL, (size_t)features.item_size);
     return space;
@@ -43,6 +47,28 @@ static void spread_to_quads(const uint8_t *restrict bytes, ptrdiff_t n, ptrdiff_
                             uint8_t *restrict quads) {
     for (ptrdiff_t i = 0; i < n; i++)
         UNROLL (k, 4) quads[4 * i + k] = bytes[i + k * distance];
+}
+
+INLINE int has_bits(const uint64_t *words, ptrdiff_t first, ptrdiff_t last) {
+    uint64_t any = 0;
+    for (ptrdiff_t word = first / 64; word * 64 < last; word++) {
+        const uint64_t from_first = ~(uint64_t)0 << larger(0, first - word * 64);
+        any |= words[word] & from_first & ~(uint64_t)0 >> larger(0, word * 64 + 64 - last);
+    }
+    return any != 0;
+}
+
+static void find_blank_cells(const srelm_convolution *c, const convolution_space *space) {
+    const ptrdiff_t lines_at_once = c->on_bytes ? 4 : 1; /* as a quad runs down */
+    char *is_blank = space->is_blank;
+    for (ptrdiff_t down = 0; down < c->cells_down; down++) {
+        const real *top = space->image + down * c->cell_down;
+        for (ptrdiff_t word = 0; word < count_words(c->line); word++) space->ink[word] = 0;
+        for (ptrdiff_t line = 0; line < c->reach_down; line += lines_at_once)
+            mark_live_steps((const char *)(top + line * c->line), c->line, space->ink);
+        for (ptrdiff_t across = 0, at = 0; across < c->cells_across; across++, at += c->cell_across)
+            *is_blank++ = !has_bits(space->ink, at, at + c->reach_across);
+    }
 }
 
 static int read_image(const srelm_convolution *c, const convolution_space *space, const values *x) {
@@ -56,6 +82,7 @@ static int read_image(const srelm_convolution *c, const convolution_space *space
         spread_to_quads(space->bytes, c->n_padded, c->line, (uint8_t *)space->image);
         spread_to_quads(space->bytes, c->n_padded, 1, (uint8_t *)(space->image + c->n_padded));
     }
+    find_blank_cells(c, space);
     return 1;
 }
 
@@ -118,9 +145,18 @@ INLINE void sum_cells_of(const int on_bytes, const srelm_convolution *c,
                          const convolution_space *space, ptrdiff_t filter) {
     const real *weights = (const real *)c->weights + filter * c->n_steps;
     const real *bias = (const real *)c->bias + filter;
+    const char *is_blank = space->is_blank;
+    const real *blank_cell = NULL; /* All such have the same sums, so only the first is computed. */
     real *cell = space->cells;
     for (ptrdiff_t down = 0; down < c->cells_down; down++)
         for (ptrdiff_t across = 0; across < c->cells_across; across++, cell += PANEL) {
+            if (*is_blank++) {
+                if (blank_cell) {
+                    UNROLL (v, PANEL_VECS) vec_store(cell + v * LANES, vec_load(blank_cell + v * LANES));
+                    continue;
+                }
+                blank_cell = cell;
+            }
             const real *corner = space->image + down * c->cell_down + across * c->cell_across;
             const int64_t *at = c->positions, *end = at + c->n_positions;
             vec total[PANEL_VECS];

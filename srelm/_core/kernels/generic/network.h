@@ -47,10 +47,19 @@ static int make_input(const job *j, ptrdiff_t slot) {
     return convert(&x, j->block->on_bytes, j->w.wide_row, input_of(j, slot));
 }
 
+/* The CPU's own prefetcher stops while a tile is computed, which a small network would notice. */
+static void prefetch_row(const job *j, ptrdiff_t row) {
+    const srelm_rows *rows = j->rows;
+    if (j->block != j->network->blocks || j->sizes.pass_rows > TILE_ROWS || row >= rows->n_rows) return;
+    const ptrdiff_t size = rows->column_stride == rows->item_size ? j->network->n_features * rows->item_size : 0;
+    for (ptrdiff_t at = 0; at < size; at += CACHE_LINE) prefetch(rows->data + row * rows->row_stride + at);
+}
+
 /* Move n slots forward and make their inputs. Returns how many are left after refusals. */
 static ptrdiff_t make_inputs(job *j, ptrdiff_t from, ptrdiff_t to, ptrdiff_t n) {
     ptrdiff_t slot = to;
     for (ptrdiff_t i = 0; i < n; i++) {
+        prefetch_row(j, j->w.row[from + i] + TILE_ROWS);
         move_slot(j, from + i, slot, 0);
         if (make_input(j, slot)) slot++;
         else refuse(j, j->w.row[slot]);

@@ -52,6 +52,8 @@ INLINE ptrdiff_t lowest_bit(uint64_t bits) {
     _BitScanForward64(&index, bits);
     return index;
 }
+INLINE void prefetch(const void *address) { (void)address; }
 #else
 INLINE ptrdiff_t lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
+INLINE void prefetch(const void *address) { __builtin_prefetch(address, 0, 2); }
 #endif

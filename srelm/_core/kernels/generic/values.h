@@ -72,8 +72,11 @@ static int convert(const values *x, ptrdiff_t to_bytes, double *z, void *u) {
         memcpy(u, x->data, (size_t)(x->n * item_size));
         return to_bytes || are_inputs(u, x->n);
     }
-    widen(x, z);
-    return to_bytes ? narrow_to_bytes(z, x->n, u) : narrow_to_reals(z, x->n, u);
+    const double *wide = z;
+    if (x->item_size == sizeof *z && x->stride == sizeof *z && (uintptr_t)x->data % sizeof *z == 0)
+        wide = (const double *)x->data;
+    else widen(x, z);
+    return to_bytes ? narrow_to_bytes(wide, x->n, u) : narrow_to_reals(wide, x->n, u);
 }
 
 /* The byte nearest to x, with ties to even; 0 for NaN. Adding 2^23 rounds a float. */
