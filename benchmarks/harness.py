@@ -6,6 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
+from srelm._typing import Array
+
 Result = TypeVar("Result")
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -21,6 +25,13 @@ def timed(work: Callable[[], Result]) -> tuple[float, Result]:
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
+
+
+def calibration_error(probabilities: Array, y: Array, n_bins: int = 15) -> float:
+    """The gap between confidence and accuracy, averaged over equally wide bins of confidence."""
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y
+    bins = np.minimum(confidence * n_bins, n_bins - 1).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(y))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -19,6 +19,8 @@ from srelm._typing import Array
 
 Runner = Callable[[Array], Array]
 
+PIECE_SIZES = (16, 32, 64, 128, 512)
+
 
 @dataclass(frozen=True)
 class Dense:
@@ -122,14 +124,16 @@ def in_onnx_runtime(graph: ModelProto, n_threads: int, output: str = "label") ->
     return lambda X: session.run([output], {"X": X})[0]
 
 
-def faster_way(run: Runner, X: Array) -> Runner:
+def fastest_way(run: Runner, X: Array) -> Runner:
     """The runner as it is, or on pieces of X whose hidden outputs stay in the cache."""
 
-    def in_pieces(X: Array) -> Array:
-        return np.concatenate([run(X[span]) for span in spans(len(X), 512)])
+    def in_pieces(size: int) -> Runner:
+        return lambda X: np.concatenate([run(X[span]) for span in spans(len(X), size)])
 
-    # Slow runners are tried once. Quick ones get past their first call's allocations.
-    return min((run, in_pieces), key=lambda way: min(time_calls(way, itertools.repeat(X), 0.1)))
+    # The ways take turns. Slow ones are tried once in each; quick ones get past their allocations.
+    ways = [run, *map(in_pieces, PIECE_SIZES)]
+    rounds = [[min(time_calls(way, itertools.repeat(X), 0.05)) for way in ways] for _ in range(2)]
+    return ways[np.min(rounds, axis=0).argmin()]
 
 
 def time_calls(run: Runner, batches: Iterator[Array], seconds: float) -> list[float]:

@@ -6,20 +6,12 @@ import numpy as np
 from sklearn.svm import SVC
 
 from benchmarks import peers
-from benchmarks.harness import table, timed
+from benchmarks.harness import calibration_error, table, timed
 from srelm import RELMClassifier, SRELMClassifier
-from srelm._typing import Array
 from srelm.io import Dataset, load_dataset
 
 PEERS = ("scikit-learn",)
 LARGE_CONV = {"n_hidden": 12_000, "hidden": "conv", "alpha": 150}  # chosen on training rows alone
-
-
-def calibration_error(probabilities: Array, y: Array, n_bins: int = 15) -> float:
-    """The gap between confidence and accuracy, averaged over equally wide bins of confidence."""
-    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y
-    bins = np.minimum(confidence * n_bins, n_bins - 1).astype(int)
-    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(y))
 
 
 def our_row(data: str, label: str, model: Any) -> list[str]:

@@ -1,77 +1,123 @@
-"""Accuracy against latency on MNIST, for srelm's sizes and kinds and for other classifiers."""
+"""Accuracy against latency on images, for srelm's models and for trained networks."""
 
 import itertools
+import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
 from threadpoolctl import threadpool_limits
 
-from benchmarks import peers, runtimes
-from benchmarks.harness import IMAGES, table, timed
-from benchmarks.runtimes import Dense, Runner, faster_way, time_calls
-from srelm import Predictor, RELMClassifier, SRELMClassifier
+from benchmarks import cnn, peers, runtimes
+from benchmarks.frontier_plot import TITLES, Point, draw
+from benchmarks.harness import IMAGES, calibration_error, table, timed
+from benchmarks.runtimes import Dense, Runner, fastest_way, time_calls
+from srelm import Predictor, SRELMClassifier
 from srelm._typing import Array
 from srelm.io import Dataset, load_dataset
 
-PEERS = ("scikit-learn", "onnxruntime", "hpelm", "scikit-elm")
+PEERS = ("scikit-learn", "onnxruntime", "torch", "hpelm", "scikit-elm")
 
-MODELS = [
-    *(SRELMClassifier(hidden="local", n_keep=n) for n in (250, 1_000, 1_500, 2_000, 3_000)),
-    *(SRELMClassifier(hidden="gaussian", n_hidden=4_000, n_keep=size) for size in (250, 1_000)),
-    RELMClassifier(hidden="gaussian", n_hidden=4_000),
-    *(RELMClassifier(hidden="conv", n_hidden=size) for size in (1_000, 2_500, 6_000)),
-]
-MLP_FLOAT, MLP_INT8 = "MLP, ONNX Runtime float32", "MLP, ONNX Runtime int8"
-GOAL = 98.2
-COLOURS = {"local": "#0072b2", "conv": "#d55e00", "gaussian": "#009e73"}
-PEER_MARKERS = "s^vDPX*"
+SEEDS = (0, 1, 2)
+LARGE = {"n_hidden": 10_000}
+# Each model's settings, and whether it gets all the seeds or just fills in the picture.
+MODELS: dict[str, list[tuple[dict[str, Any], bool]]] = {
+    "mnist": [
+        ({}, True),
+        ({"early_exit": True}, True),
+        ({"n_keep": 512}, False),
+        ({"hidden": "local", "n_keep": 128}, False),
+        ({"hidden": "local", "n_keep": 256}, True),
+        ({"hidden": "local", "n_keep": 512, "early_exit": True}, True),
+        ({"hidden": "local", "n_keep": 1_024}, False),
+    ],
+    "fashion-mnist": [
+        ({}, False),
+        ({"early_exit": True}, True),
+        (LARGE, True),
+        ({"hidden": "local", "n_keep": 512}, False),
+    ],
+}
+CNN, MLP_FLOAT, MLP_INT8 = (
+    "CNN, ONNX Runtime",
+    "MLP, ONNX Runtime float32",
+    "MLP, ONNX Runtime int8",
+)
+N_ROUNDS = 10
+SLOW = 1.0  # seconds for the test rows, past which one run is steady enough
 
 
 @dataclass(frozen=True)
-class Point:
+class Contender:
+    """A model of the first seed, with the accuracies of all."""
+
     name: str
-    n_nodes: int | None  # of srelm's models alone
-    accuracy: float  # in percent
-    in_batch: float  # microseconds for each row
-    alone: float
+    accuracies: list[float]
+    run: Runner
+    X: Array  # the test rows, as it takes them
+    fit_seconds: float | None = None  # on one thread
+    n_bytes: int | None = None
+    calibration_error: float | None = None
+    settings: dict[str, Any] | None = None  # of srelm's models alone
 
 
-def measure(name: str, n_nodes: int | None, run: Runner, X: Array, y: Array) -> Point:
-    with threadpool_limits(1):
-        seconds, labels = timed(lambda: run(X))
-        if seconds < 5:  # Slower runs are steady as they are.
-            whole = run if n_nodes else faster_way(run, X)
-            seconds = np.median(time_calls(whole, itertools.repeat(X), seconds=1))
-        alone = np.median(time_calls(run, itertools.cycle(X[:, None]), seconds=0.5))
-    return Point(name, n_nodes, 100 * np.mean(labels == y), 1e6 * seconds / len(X), 1e6 * alone)
+def fit_ours(
+    settings: dict[str, Any], seeds: tuple[int, ...], train: Dataset, test: Dataset
+) -> Contender:
+    model = SRELMClassifier(**settings, image_shape=train.image_shape, n_jobs=1)
+    seconds, _ = timed(lambda: model.set_params(random_state=seeds[0]).fit(train.X, train.y))
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder) / "m.srelm")
+        predictor, n_bytes = Predictor.load(path), path.stat().st_size
+    accuracies, errors = [], []
+    for seed in seeds:
+        if seed != seeds[0]:
+            model.set_params(random_state=seed, n_jobs=None).fit(train.X, train.y)
+        accuracies.append(model.score(test.X, test.y))
+        errors.append(calibration_error(model.predict_proba(test.X), test.y))
+    options = ", ".join(f"{name}={value!r}" for name, value in settings.items()).replace("'", '"')
+    name = f"srelm, `{options}`" if options else "srelm, no options"
+    error = float(np.mean(errors))
+    return Contender(name, accuracies, predictor.predict, test.X, seconds, n_bytes, error, settings)
 
 
-def measure_ours(train: Dataset, test: Dataset) -> Iterator[Point]:
-    for template in MODELS:
-        settings = {**template.get_params(), "image_shape": train.image_shape, "random_state": 0}
-        model = type(template)(**settings).fit(train.X, train.y)
-        yield measure(
-            model.hidden, model.n_hidden_, Predictor(model._model).predict, test.X, test.y
-        )
+def fit_cnn(data: str, train: Dataset, test: Dataset) -> Contender:
+    """In the faster of float32 and int8."""
+    design = cnn.DESIGNS[data]
+    cnn.train(design, train.X[:500], train.y[:500], 0)  # Imports are not part of the time.
+    fits = [timed(lambda seed=seed: cnn.train(design, train.X, train.y, seed)) for seed in SEEDS]
+    graphs = [cnn.float_graph(parameters) for _, parameters in fits]
+
+    def seconds_for(graph: Any) -> float:
+        run = fastest_way(runtimes.in_onnx_runtime(graph, 1), test.X)
+        return min(time_calls(run, itertools.repeat(test.X), 0.5))
+
+    if seconds_for(cnn.int8_graph(graphs[0], train.X[:1_000])) < seconds_for(graphs[0]):
+        graphs = [cnn.int8_graph(graph, train.X[:1_000]) for graph in graphs]
+    runners = [runtimes.in_onnx_runtime(graph, 1) for graph in graphs]
+    accuracies = [np.mean(run(test.X) == test.y) for run in runners]
+    seconds = float(np.median([seconds for seconds, _ in fits]))
+    return Contender(CNN, accuracies, runners[0], test.X, seconds, graphs[0].ByteSize())
 
 
-def measure_peers(test: Dataset) -> Iterator[Point]:
-    pixels = peers.pixels(test.X)
-    for name in peers.PEERS:
-        model = peers.fitted_on_mnist(name)
-        yield measure(name, None, model.predict, pixels, test.y)
-        if name == "MLP":
-            (weights, coef), (bias, intercept) = model.coefs_, model.intercepts_
-            network = Dense(weights, np.ones_like(bias), bias, "relu", coef, intercept)
-            graph = runtimes.float_graph(network, pixels.dtype)
-            yield measure(MLP_FLOAT, None, runtimes.in_onnx_runtime(graph, 1), pixels, test.y)
-            graph = runtimes.int8_graph(for_bytes(network))
-            yield measure(MLP_INT8, None, runtimes.in_onnx_runtime(graph, 1), test.X, test.y)
+def fit_other_peers(train: Dataset, test: Dataset) -> Iterator[Contender]:
+    pixels, networks = peers.pixels(test.X), []
+    for seed in SEEDS:
+        mlp = peers.PEERS["MLP"]().set_params(random_state=seed).fit(peers.pixels(train.X), train.y)
+        (weights, coef), (bias, intercept) = mlp.coefs_, mlp.intercepts_
+        networks.append(Dense(weights, np.ones_like(bias), bias, "relu", coef, intercept))
+    forms = {
+        MLP_FLOAT: ([runtimes.float_graph(each, pixels.dtype) for each in networks], pixels),
+        MLP_INT8: ([runtimes.int8_graph(for_bytes(each)) for each in networks], test.X),
+    }
+    for name, (graphs, X) in forms.items():
+        runners = [runtimes.in_onnx_runtime(graph, 1) for graph in graphs]
+        yield Contender(name, [np.mean(run(X) == test.y) for run in runners], runners[0], X)
+    for name in [name for name in peers.PEERS if name != "MLP"]:
+        yield Contender(name, [], peers.fitted_on_mnist(name).predict, pixels)
 
 
 def for_bytes(network: Dense) -> Dense:
@@ -82,64 +128,101 @@ def for_bytes(network: Dense) -> Dense:
     )
 
 
-def draw_panel(axes: Any, points: list[Point], latency: str) -> None:
-    for kind, colour in COLOURS.items():
-        line = [point for point in points if point.name == kind]
-        times, accuracies = ([getattr(p, field) for p in line] for field in (latency, "accuracy"))
-        axes.plot(times, accuracies, "o-", color=colour, markersize=5, label=f"srelm, {kind} nodes")
-    others = [point for point in points if not point.n_nodes]
-    for point, marker in zip(others, PEER_MARKERS, strict=True):
-        style = {"color": "0.15", "markersize": 8, "markerfacecolor": "0.75", "label": point.name}
-        axes.plot(getattr(point, latency), point.accuracy, marker, **style)
-    axes.set_xscale("log")
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.grid(color="0.92")
-    axes.spines[["top", "right"]].set_visible(False)
+def time_each_row(run: Runner, X: Array) -> list[float]:
+    run(X[:1])  # The last contender's weights are in the cache.
+    seconds = []
+    for row in X[:, None]:
+        start = time.perf_counter()
+        run(row)
+        seconds.append(time.perf_counter() - start)
+    return seconds
 
 
-def draw(points: list[Point], path: Path) -> None:
-    figure = Figure((11.5, 4.4), layout="constrained")
-    left, right = figure.subplots(1, 2, sharey=True)
-    draw_panel(left, points, "in_batch")
-    draw_panel(right, points, "alone")
-    left.set(xlabel="Microseconds for each row, in a batch of 10,000", ylabel="Test accuracy, %")
-    right.set(xlabel="Microseconds for a single row")
-    figure.legend(handles=left.lines, loc="outside right center", frameon=False)
-    figure.suptitle("MNIST on one thread: up and to the left is better")
-    path.parent.mkdir(exist_ok=True)
-    figure.savefig(path, dpi=130)
+def measure(contenders: list[Contender], y: Array) -> list[tuple[Point, float]]:
+    """Each one's point, and the 99th percentile of its single rows. The quick ones take turns."""
+    batches, singles, quick = {}, {}, {}
+    for each in contenders:
+        seconds, labels = timed(lambda each=each: each.run(each.X))
+        each.accuracies[:] = each.accuracies or [np.mean(labels == y)]
+        if seconds > SLOW:
+            batches[each.name], singles[each.name] = (
+                [seconds],
+                time_each_row(each.run, each.X[:200]),
+            )
+        else:
+            batches[each.name], singles[each.name] = [], []
+            quick[each.name] = (
+                each,
+                each.run if each.settings is not None else fastest_way(each.run, each.X),
+            )
+    for rows in np.array_split(np.arange(len(y)), N_ROUNDS):
+        for name, (each, whole) in quick.items():
+            batches[name].append(np.median(time_calls(whole, itertools.repeat(each.X), 0.05)))
+        for name, (each, _) in quick.items():
+            singles[name] += time_each_row(each.run, each.X[rows])
+
+    results = []
+    for each in contenders:
+        family = None if each.settings is None else each.settings.get("hidden", "conv")
+        has_exits, accuracy = "early_exit" in (each.settings or ()), 100 * np.mean(each.accuracies)
+        in_batch, alone = (
+            1e6 * np.median(batches[each.name]) / len(y),
+            1e6 * np.array(singles[each.name]),
+        )
+        point = Point(each.name, family, has_exits, accuracy, in_batch, alone.mean())
+        results.append((point, np.percentile(alone, 99)))
+    return results
 
 
-def verdict(points: list[Point]) -> str:
-    accurate = [point for point in points if point.n_nodes and round(point.accuracy, 2) >= GOAL]
-    if not accurate:
-        return f"None of srelm's models here reaches {GOAL}%."
-    ours = min(accurate, key=lambda point: point.in_batch)
-    single, int8 = (
-        next(point.in_batch for point in points if point.name == name) / ours.in_batch
-        for name in (MLP_FLOAT, MLP_INT8)
-    )
+def tabulate(data: str, contenders: list[Contender], results: list[tuple[Point, float]]) -> str:
+    network = next(point for point, _ in results if point.name == CNN)
+
+    def cell(microseconds: float, theirs: float) -> str:
+        digits = 2 if microseconds < 10 else 1 if microseconds < 100 else 0
+        ratio = f" **{theirs / microseconds:.2f}x**" if theirs > microseconds / 10 else ""
+        return f"{microseconds:,.{digits}f}{ratio}"
+
+    rows = [
+        [
+            each.name,
+            f"{point.accuracy:.2f}" + ("" if len(each.accuracies) > 1 else " (one seed)"),
+            cell(point.in_batch, network.in_batch),
+            cell(point.alone, network.alone),
+            f"{p99:,.1f}",
+            f"{each.fit_seconds:.1f}" if each.fit_seconds else "",
+            f"{each.n_bytes / 1e6:.2f}" if each.n_bytes else "",
+            f"{each.calibration_error:.2%}" if each.calibration_error else "",
+        ]
+        for each, (point, p99) in zip(contenders, results, strict=True)
+    ]
+    header = ["Accuracy, %", "µs a row, of 10,000", "One row, µs", "p99", "Fit, s", "MB"]
+    return table([TITLES[data], *header, "Calibration error"], rows)
+
+
+def against_the_mlp(points: list[Point]) -> str:
+    mlp = next(point for point in points if point.name == MLP_INT8)
+    ours = next(point for point in points if point.family == "local" and point.has_exits)
     return (
-        f"The fastest of these srelm models with {GOAL}% or more has {ours.n_nodes:,} "
-        f"`{ours.name}` nodes. On 10,000 rows it runs at {single:.2f}x the speed of the MLP in "
-        f"ONNX Runtime float32, and {int8:.2f}x that of its int8 form."
+        f"On 10,000 rows, the `local` model with exits runs at {mlp.in_batch / ours.in_batch:.2f}x "
+        f"the speed of the int8 MLP, at {ours.accuracy:.2f}% against {mlp.accuracy:.2f}%."
     )
 
 
 def run() -> str:
-    train, test = load_dataset("mnist"), load_dataset("mnist", "test")
-    points = [*measure_ours(train, test), *measure_peers(test)]
-    draw(points, IMAGES / "frontier.png")
-    rows = [
-        [
-            f"srelm, {point.n_nodes:,} `{point.name}` nodes" if point.n_nodes else point.name,
-            f"{point.accuracy:.2f}",
-            f"{10 * point.in_batch:,.1f}",
-            f"{point.alone:,.1f}",
+    points, parts = {}, ["![Accuracy against latency](images/frontier.png)"]
+    for data, models in MODELS.items():
+        train, test = load_dataset(data), load_dataset(data, "test")
+        contenders = [
+            fit_ours(settings, SEEDS if all_seeds else SEEDS[:1], train, test)
+            for settings, all_seeds in models
         ]
-        for point in points
-    ]
-    header = ["Model", "Accuracy, %", "10,000 rows, ms", "One row, µs"]
-    picture = "![Accuracy against latency on MNIST](images/frontier.png)"
-    return "\n\n".join([picture, table(header, rows), verdict(points)])
+        contenders.append(fit_cnn(data, train, test))
+        if data == "mnist":
+            contenders += fit_other_peers(train, test)
+        with threadpool_limits(1):
+            results = measure(contenders, test.y)
+        points[data] = [point for point, _ in results]
+        parts.append(tabulate(data, contenders, results))
+    parts.insert(2, against_the_mlp(points["mnist"]))
+    draw(points, IMAGES / "frontier.png")
+    return "\n\n".join(parts)

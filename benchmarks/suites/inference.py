@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import runtimes
 from benchmarks.harness import table, timed
-from benchmarks.runtimes import Dense, Runner, faster_way, time_calls
+from benchmarks.runtimes import Dense, Runner, fastest_way, time_calls
 from srelm import Predictor, RELMClassifier
 from srelm._kernel import current_kernel
 from srelm._model.model import Model
@@ -89,7 +89,7 @@ def measure(runners: dict[str, Runner], X: Array, n_rows: int, n_threads: int) -
     batches = [X[start : start + n_rows] for start in range(0, len(X) - n_rows + 1, n_rows)]
     if n_rows == len(X):
         runners = {
-            name: run if name == "srelm" else faster_way(run, X) for name, run in runners.items()
+            name: run if name == "srelm" else fastest_way(run, X) for name, run in runners.items()
         }
     feeds = {name: itertools.cycle(batches) for name in runners}
     seconds: dict[str, list[float]] = {name: [] for name in runners}

@@ -41,7 +41,11 @@ def against_peers() -> str:
         "srelm RELM": (plain, None),
         'srelm RELM, `precision="float32"`': (partial(plain, precision="float32"), None),
         'srelm RELM, `precision="float64"`': (partial(plain, precision="float64"), None),
-        "srelm SRELM: ranks, and chooses alpha and size": (searched, None),
+        "srelm SRELM: ranks, and chooses alpha and size by squared error": (
+            partial(searched, loss="squared_error"),
+            None,
+        ),
+        "srelm SRELM: the same, and then by the squared hinge": (searched, None),
     }
     theirs = {
         "hpelm, float32": (peers.Hpelm, "float32"),

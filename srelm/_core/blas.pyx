@@ -6,8 +6,8 @@ Matrices may be blocks of larger ones, but their rows must be contiguous.
 
 from cython cimport floating
 from libc.limits cimport INT_MAX
-from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm, sgemm, ssyrk
-from scipy.linalg.cython_lapack cimport dposv, dpotrf
+from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm, sgemm, ssyrk, strsm
+from scipy.linalg.cython_lapack cimport dposv, dpotrf, spotrf
 
 
 cdef int _leading(const floating[:, :] A) except -1:
@@ -72,23 +72,30 @@ def syrk(
             dsyrk(b"U", &op, &n, &k, &scale, a, &lda, &keep, &C[0, 0], &ldc)
 
 
-def trsm(const double[:, :] C, double[:, :] B, bint transpose=False):
+def trsm(const floating[:, :] C, floating[:, :] B, bint transpose=False):
     """B = B op(C)^-1, for a lower triangular C"""
-    cdef int ldc = _leading[double](C), ldb = _leading[double](B)
+    cdef int ldc = _leading[floating](C), ldb = _leading[floating](B)
     cdef int m = <int>B.shape[0], n = <int>B.shape[1]
     _require(C.shape[0] == n and C.shape[1] == n)
     cdef char op = b"T" if transpose else b"N"
-    cdef double one = 1
+    cdef floating one = 1
+    cdef floating *c = <floating *>&C[0, 0]
     with nogil:
-        dtrsm(b"L", b"U", &op, b"N", &n, &m, &one, <double *>&C[0, 0], &ldc, &B[0, 0], &ldb)
+        if floating is float:
+            strsm(b"L", b"U", &op, b"N", &n, &m, &one, c, &ldc, &B[0, 0], &ldb)
+        else:
+            dtrsm(b"L", b"U", &op, b"N", &n, &m, &one, c, &ldc, &B[0, 0], &ldb)
 
 
-def potrf(double[:, :] A):
+def potrf(floating[:, :] A):
     """Replace the lower triangle of A by C, where C C' = A. False if A is not positive definite."""
-    cdef int lda = _leading[double](A), n = <int>A.shape[0], info = 0
+    cdef int lda = _leading[floating](A), n = <int>A.shape[0], info = 0
     _require(A.shape[1] == n)
     with nogil:
-        dpotrf(b"U", &n, &A[0, 0], &lda, &info)
+        if floating is float:
+            spotrf(b"U", &n, &A[0, 0], &lda, &info)
+        else:
+            dpotrf(b"U", &n, &A[0, 0], &lda, &info)
     return info == 0
 
 

@@ -1,13 +1,14 @@
 """Forward selection: a Cholesky factorisation that pivots on the fall in the ridge objective."""
 
+from cython cimport floating
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
-from scipy.linalg.cython_blas cimport dgemv
+from scipy.linalg.cython_blas cimport dgemv, sgemv
 
 import numpy as np
 
 
-cdef inline void _swap(double *a, double *b) noexcept nogil:
+cdef inline void _swap(floating *a, floating *b) noexcept nogil:
     a[0], b[0] = b[0], a[0]
 
 
@@ -29,7 +30,9 @@ cdef Py_ssize_t _best_node(
     return best
 
 
-cdef void _extract(double[:, ::1] A, Py_ssize_t j, Py_ssize_t p, double *column) noexcept nogil:
+cdef void _extract(
+    floating[:, ::1] A, Py_ssize_t j, Py_ssize_t p, floating *column
+) noexcept nogil:
     """Copy out node p's entries below the diagonal as if p stood at j, and move node j to p."""
     cdef Py_ssize_t i
     column[p] = A[p, j]
@@ -41,8 +44,23 @@ cdef void _extract(double[:, ::1] A, Py_ssize_t j, Py_ssize_t p, double *column)
         A[i, p] = A[i, j]
 
 
+cdef void _eliminate(floating[:, ::1] panel, Py_ssize_t t, Py_ssize_t j) noexcept nogil:
+    """Take the panel's first t columns of the factor off its next, below row j."""
+    cdef int n = <int>panel.shape[1], n_below = n - <int>j - 1, n_done = <int>t, unit = 1
+    cdef floating one = 1, minus_one = -1
+    if n_below == 0 or n_done == 0:
+        return
+    cdef floating *below = &panel[0, j + 1]
+    cdef floating *row = &panel[0, j]
+    cdef floating *column = &panel[t, j + 1]
+    if floating is float:
+        sgemv(b"N", &n_below, &n_done, &minus_one, below, &n, row, &n, &one, column, &unit)
+    else:
+        dgemv(b"N", &n_below, &n_done, &minus_one, below, &n, row, &n, &one, column, &unit)
+
+
 def select_panel(
-    double[:, ::1] A,
+    floating[:, ::1] A,
     double[:, ::1] cross,
     double[::1] diagonal,
     double[::1] costs,
@@ -79,12 +97,11 @@ def select_panel(
         raise ValueError("The system's arrays do not match.")
     if not 0 <= start < stop <= n:
         raise ValueError("The panel lies outside the system.")
-    result = np.zeros((stop - start, n))
-    cdef double[:, ::1] panel = result
+    result = np.zeros((stop - start, n), np.float32 if floating is float else np.float64)
+    cdef floating[:, ::1] panel = result
     cdef double[::1] gains = np.empty(n)
-    cdef double *column
-    cdef double pivot, z, one = 1, minus_one = -1
-    cdef int n_below, n_done, leading = <int>n, unit = 1
+    cdef floating *column
+    cdef double pivot, z
 
     with nogil:
         for j in range(start, stop):
@@ -98,25 +115,21 @@ def select_panel(
 
             _extract(A, j, p, column)
             for i in range(start):
-                _swap(&A[j, i], &A[p, i])
+                _swap[floating](&A[j, i], &A[p, i])
             for t in range(j - start):
-                _swap(&panel[t, j], &panel[t, p])
+                _swap[floating](&panel[t, j], &panel[t, p])
             for o in range(cross.shape[0]):
-                _swap(&cross[o, j], &cross[o, p])
-            _swap(&diagonal[j], &diagonal[p])
-            _swap(&costs[j], &costs[p])
+                _swap[double](&cross[o, j], &cross[o, p])
+            _swap[double](&diagonal[j], &diagonal[p])
+            _swap[double](&costs[j], &costs[p])
             order[j], order[p] = order[p], order[j]
 
-            n_below, n_done = <int>(n - j - 1), <int>(j - start)
-            if n_below and n_done:
-                dgemv(
-                    b"N", &n_below, &n_done, &minus_one, &panel[0, j + 1], &leading,
-                    &panel[0, j], &leading, &one, &column[j + 1], &unit,
-                )
-            pivot = column[j] = sqrt(diagonal[j])
+            _eliminate(panel, j - start, j)
+            pivot = sqrt(diagonal[j])
+            column[j] = <floating>pivot
             for i in range(j + 1, n):
-                column[i] /= pivot
-                diagonal[i] -= column[i] * column[i]
+                column[i] /= <floating>pivot
+                diagonal[i] -= <double>column[i] * column[i]
             for o in range(cross.shape[0]):
                 z = cross[o, j] / pivot
                 cross[o, j] = z

@@ -1,5 +1,6 @@
 """The Gram matrix of some nodes, read out of the pool's statistics in one pass."""
 
+from cython cimport floating
 from libc.stdint cimport int64_t
 
 
@@ -9,7 +10,7 @@ def gather_rows(
     const double[::1] step,
     const double[::1] minus,
     const double[::1] plus,
-    double[:, ::1] out,
+    floating[:, ::1] out,
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
@@ -32,4 +33,6 @@ def gather_rows(
             row = &gram[nodes[i], 0]
             step_i, minus_i, plus_i = step[i], minus[i], plus[i]
             for j in range(i + 1):
-                out[i, j] = row[nodes[j]] * step_i * step[j] - minus_i * minus[j] + plus_i * plus[j]
+                out[i, j] = <floating>(
+                    row[nodes[j]] * step_i * step[j] - minus_i * minus[j] + plus_i * plus[j]
+                )

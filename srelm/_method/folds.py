@@ -46,18 +46,23 @@ class Fold:
         ridge, nodes, C = self.ridge, ranking.order[:depth], ranking.factor
         if C is None:
             C = ridge.factor(max(alpha, ridge.floor), nodes)
-        z = ridge.cross.take(nodes, axis=1)
+        z, mean = (
+            ridge.cross.take(nodes, axis=1).astype(C.dtype),
+            ridge.mean_h[nodes].astype(C.dtype),
+        )
         _linalg.divide(z, C, ridge.n_threads, transpose=True)
-        z = np.ascontiguousarray(z.T)
+        z = np.ascontiguousarray(z.T, float)
         blocks = spans(len(self.H), 256)
         scores = np.empty((len(blocks), depth))
 
         def score_block(index: int) -> None:
             rows = blocks[index]
-            Q = self.H[rows].take(nodes, axis=1) - ridge.mean_h[nodes]
+            Q = self.H[rows].take(nodes, axis=1) - mean
             _linalg.divide(Q, C, n_threads=1, transpose=True)
             Y, weights = self.Y[rows], self.weights[rows]
-            scores[index] = score_prefixes(measure, ridge.mean_y, Q, z, Y, weights)
+            scores[index] = score_prefixes(
+                measure, ridge.mean_y, Q.astype(float, copy=False), z, Y, weights
+            )
 
         for_each(score_block, range(len(blocks)), ridge.n_threads)
         return scores.sum(axis=0)

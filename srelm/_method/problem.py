@@ -59,7 +59,9 @@ def _from_statistics(
 
     def without(rows: Rows) -> GramRidge:
         held = Accumulator(pool.layer, task, sums.units)(rows, runtime.quiet())
-        return GramRidge(sums - held, task, plan.fit_intercept, runtime.n_threads)
+        return GramRidge(
+            held.taken_from(sums, runtime.n_threads), task, plan.fit_intercept, runtime.n_threads
+        )
 
     def make_folds() -> list[Fold]:
         if validation is not None:

@@ -52,8 +52,8 @@ def forward(
     order = np.arange(n) if n == ridge.n_nodes else by_sensitivity(ridge, alpha)
     order, depth = order.astype(np.int64), min(depth, n)
     completes = (with_sensitivities or depth == n) and n == ridge.n_nodes and alpha == asked
-    A = ridge.gram(order[:n])
-    cross, diagonal = ridge.cross.take(order[:n], axis=1), A.diagonal() + alpha
+    A = ridge.gram(order[:n], ridge.search_dtype(alpha))
+    cross, diagonal = ridge.cross.take(order[:n], axis=1), A.diagonal().astype(float) + alpha
     costs = np.ones(n) if costs is None else costs[order[:n]]
     for span in spans(depth, PANEL):
         # Without rounding, no residual diagonal could fall below alpha.
@@ -72,7 +72,7 @@ def forward(
 
 def _complete(A: Array, cross: Array, diagonal: Array, depth: int, ridge: Ridge) -> Array | None:
     """The whole pool's coef, by factorising the Schur complement that the selection has left."""
-    rest, coef = A[depth:, depth:], cross.copy()
+    rest, coef = A[depth:, depth:], cross.astype(A.dtype)
     if depth < len(A):
         np.fill_diagonal(rest, diagonal[depth:])
         if not factorise(rest, ridge.n_threads):

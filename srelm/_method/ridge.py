@@ -7,7 +7,7 @@ With an intercept, H and Y below are centred on their means; without one, the me
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,8 @@ from srelm._typing import Array
 # Above this many nodes, a pool with fewer rows than nodes is never put into one Gram matrix.
 MAX_WIDE_GRAM = 4096
 
-Method = Callable[[Array, Array, int], bool]  # one of _linalg's ways to solve
+# Times the floor of float32, from which its rounding moves a solution by under 1%.
+MIN_COARSE_ALPHA = 30
 
 
 class Readout(NamedTuple):
@@ -59,26 +60,30 @@ class Ridge(ABC):
     def n_bytes(self) -> int:
         """About how much memory it holds."""
 
+    def search_dtype(self, alpha: float) -> type:
+        """The arithmetic that is enough to compare and to rank models at this alpha."""
+        return np.float64
+
     @abstractmethod
-    def gram(self, nodes: Array) -> Array:
+    def gram(self, nodes: Array, dtype: type = np.float64) -> Array:
         """H'H of these nodes, as the lower triangle of a new matrix."""
 
     def solve(self, alpha: float, nodes: Array) -> Readout:
-        """The readout of these nodes."""
-        return self.solver(nodes, _linalg.solve_by_dposv)(alpha)
+        """The readout of these nodes that is served."""
+        return self.solver(nodes, is_final=True)(alpha)
 
-    def solver(self, nodes: Array, method: Method = _linalg.solve) -> Callable[[float], Readout]:
+    def solver(self, nodes: Array, is_final: bool = False) -> Callable[[float], Readout]:
         """The readout for any alpha, with the work that alphas can share done once."""
-        return self._primal(lambda: self.gram(nodes), nodes, method)
+        return self._primal(partial(self.gram, nodes), nodes, is_final)
 
     def prefix_solver(self, nodes: Array, sizes: Array) -> Callable[[float], list[Readout]]:
         """For any alpha, the readouts of the first few of these nodes, from one factorisation."""
         nodes = nodes[: sizes.max()]
-        gram = self.gram(nodes)
+        gram = cache(partial(self.gram, nodes))
 
         def solve(alpha: float) -> list[Readout]:
-            C, alpha = self._factor(gram.copy, alpha)
-            z = self.cross.take(nodes, axis=1)
+            C, alpha = self._factor(lambda dtype: gram(dtype).copy(), alpha)
+            z = self.cross.take(nodes, axis=1).astype(C.dtype)
             _linalg.divide(z, C, self.n_threads, transpose=True)
             coefs = [z[:, :size].copy() for size in sizes]
             for coef, size in zip(coefs, sizes, strict=True):
@@ -95,7 +100,7 @@ class Ridge(ABC):
         if alpha not in self._sensitivities:
             if coef is None:
                 coef = self.solver(np.arange(self.n_nodes))(alpha).coef
-            self._sensitivities[alpha] = sensitivities(self.mean_magnitudes, coef)
+            self._sensitivities[alpha] = sensitivities(self.mean_magnitudes, coef.astype(float))
         return self._sensitivities[alpha]
 
     @cached_property
@@ -104,31 +109,35 @@ class Ridge(ABC):
 
     def factor(self, alpha: float, nodes: Array) -> Array:
         """The Cholesky factor of H'H + alpha I."""
-        return self._factor(lambda: self.gram(nodes), alpha)[0]
+        return self._factor(partial(self.gram, nodes), alpha)[0]
 
     def inverse(self, alpha: float, nodes: Array) -> Callable[[Array], Array]:
         """The function from B to B (H'H + alpha I)^-1, for these nodes."""
         return partial(_solve_with, self.factor(alpha, nodes))
 
-    def _factor(self, gram: Callable[[], Array], alpha: float) -> tuple[Array, float]:
-        return self._regularised(gram, alpha, lambda A: _linalg.factorise(A, self.n_threads))
+    def _factor(self, gram: Callable[[type], Array], alpha: float) -> tuple[Array, float]:
+        matrix = partial(gram, self.search_dtype(alpha))
+        return self._regularised(matrix, alpha, lambda A: _linalg.factorise(A, self.n_threads))
 
     def _primal(
-        self, gram: Callable[[], Array], nodes: Array, method: Method
+        self, gram: Callable[[type], Array], nodes: Array, is_final: bool
     ) -> Callable[[float], Readout]:
         cross = self.cross[:, nodes]
-        return lambda alpha: self._readout(*self._solve(gram, cross, alpha, method), nodes)
+        return lambda alpha: self._readout(*self._solve(gram, cross, alpha, is_final), nodes)
 
     def _solve(
-        self, matrix: Callable[[], Array], B: Array, alpha: float, method: Method
+        self, matrix: Callable[[type], Array], B: Array, alpha: float, is_final: bool
     ) -> tuple[Array, float]:
-        solution = np.empty(B.shape)
+        dtype = np.float64 if is_final else self.search_dtype(alpha)
+        method = _linalg.solve_by_dposv if is_final else _linalg.solve
+        solution: Array = np.empty(B.shape, dtype)
 
         def attempt(A: Array) -> bool:
             solution[:] = B
             return method(A, solution, self.n_threads)
 
-        return solution, self._regularised(matrix, alpha, attempt)[1]
+        alpha = self._regularised(partial(matrix, dtype), alpha, attempt)[1]
+        return solution.astype(float, copy=False), alpha
 
     def _regularised(
         self, matrix: Callable[[], Array], alpha: float, attempt: Callable[[Array], bool]
@@ -169,6 +178,7 @@ class GramRidge(Ridge):
         stored = sums.gram.diagonal() * units.step**2
         self.diagonal = np.maximum(stored - self._minus**2, 0) + self._plus**2
         self.floor = _floor(np.abs(stored) + self._plus**2, units.precision)
+        self._coarse_alpha = MIN_COARSE_ALPHA * _floor(self.diagonal, "float32")
 
     @property
     def n_bytes(self) -> int:
@@ -179,11 +189,16 @@ class GramRidge(Ridge):
         _linalg.mirror(self._sums.gram, self.n_threads)
         return self._sums.gram
 
-    def gram(self, nodes: Array) -> Array:
+    def search_dtype(self, alpha: float) -> type:
+        # Bytes have rounded H far more than float32 rounds H'H, and it halves the time and memory.
+        is_coarse = self._sums.units.precision == "uint8" and alpha >= self._coarse_alpha
+        return np.float32 if is_coarse else np.float64
+
+    def gram(self, nodes: Array, dtype: type = np.float64) -> Array:
         ascending = bool((np.diff(nodes) > 0).all())  # Then only the lower triangle is read.
         pool = self._sums.gram if ascending else self._symmetric
         terms = self._sums.units.step[nodes], self._minus[nodes], self._plus[nodes]
-        gram = np.zeros((len(nodes), len(nodes)))
+        gram: Array = np.zeros((len(nodes), len(nodes)), dtype)
         for_each(
             lambda rows: gather_rows(pool, nodes, *terms, gram, rows.start, rows.stop),
             spans(len(nodes), 256),
@@ -244,19 +259,19 @@ class RowRidge(Ridge):
         block *= self._roots
         return block
 
-    def gram(self, nodes: Array) -> Array:
-        gram = np.zeros((len(nodes), len(nodes)))
+    def gram(self, nodes: Array, dtype: type = np.float64) -> Array:
+        gram: Array = np.zeros((len(nodes), len(nodes)), dtype)
         _linalg.add_gram(gram, self._columns(nodes), self.n_threads)
         return gram
 
-    def solver(self, nodes: Array, method: Method = _linalg.solve) -> Callable[[float], Readout]:
+    def solver(self, nodes: Array, is_final: bool = False) -> Callable[[float], Readout]:
         if len(nodes) <= self.n_rows:
-            return self._primal(self.gram(nodes).copy, nodes, method)
+            return self._primal(self.gram(nodes).astype, nodes, is_final)
 
         kernel = self._pool_kernel if len(nodes) == self.n_nodes else self._kernel(nodes)
 
         def solve_dual(alpha: float) -> Readout:
-            duals, alpha = self._solve(kernel.copy, self._targets, alpha, method)
+            duals, alpha = self._solve(kernel.astype, self._targets, alpha, is_final)
             loads = np.zeros((len(duals), len(self._H)))
             loads[:, self._rows] = duals * self._roots.T
             coef = _linalg.multiply(loads, self._H, self.n_threads)[:, nodes]
@@ -269,7 +284,7 @@ class RowRidge(Ridge):
         if len(nodes) <= self.n_rows:
             return super().inverse(alpha, nodes)
         # Woodbury: (H'H + alpha I)^-1 = (I - H' (H H' + alpha I)^-1 H) / alpha.
-        H, (C, alpha) = self._columns(nodes), self._factor(self._kernel(nodes).copy, alpha)
+        H, (C, alpha) = self._columns(nodes), self._factor(self._kernel(nodes).astype, alpha)
         return lambda B: (B - _solve_with(C, B @ H.T) @ H) / alpha
 
     def _kernel(self, nodes: Array) -> Array:
@@ -298,10 +313,11 @@ class RowRidge(Ridge):
 
 def _solve_with(C: Array, B: Array) -> Array:
     """B (C C')^-1, for a B of few rows."""
-    solution = np.array(B, order="C")
+    scale = np.abs(B).max() or 1.0  # which keeps it within float32's range
+    solution = np.array(B / scale, C.dtype, order="C")
     _linalg.divide(solution, C, n_threads=1, transpose=True)
     _linalg.divide(solution, C, n_threads=1)
-    return solution
+    return solution * np.float64(scale)
 
 
 def _floor(diagonal: Array, precision: str) -> float:

@@ -125,7 +125,6 @@ class Predictor:
         return frame.select(list(names)) if is_arrow else frame[list(names)]
 
 
-
 def _choose_decision(model: Model) -> Callable[[Array], Array]:
     """The function from outputs to predictions."""
     if model.task == "regression":

@@ -9,7 +9,7 @@ from srelm._core.sensitivity import magnitudes
 from srelm._linalg import add_gram
 from srelm._model.network import Layer, Scaling
 from srelm._runtime import Runtime
-from srelm._statistics.byte_products import add_byte_gram, byte_gram_available, times_bytes
+from srelm._statistics.byte_products import ByteGram, byte_gram_available, times_bytes
 from srelm._statistics.hidden import InUnits
 from srelm._statistics.rows import Rows, dense
 from srelm._statistics.sums import Statistics, Units
@@ -38,18 +38,25 @@ class Accumulator:
     def __call__(self, rows: Rows, runtime: Runtime) -> Statistics:
         n_nodes, n_rows = self.layer.n_nodes, int(np.count_nonzero(rows.weights))
         sums = replace(Statistics.of_no_rows(self.units), n_rows=n_rows)
-        buffer = np.empty((min(len(rows), CHUNK_ROWS), n_nodes), self.units.precision)
-        in_units = InUnits(self.layer, self.units)
+        chunk_rows = CHUNK_ROWS * (2 if self.units.precision == "uint8" else 1)
+        buffer = np.empty((min(len(rows), chunk_rows), n_nodes), self.units.precision)
+        in_units, byte_gram = InUnits(self.layer, self.units), ByteGram()
         with runtime.progress("Statistics", "rows", len(rows)) as bar:
-            for span in spans(len(rows), CHUNK_ROWS):
+            for span in spans(len(rows), chunk_rows):
                 chunk = rows[span].without_zero_weights()
-                self._add(sums, chunk, buffer[: len(chunk)], in_units, runtime.n_threads)
+                self._add(sums, chunk, buffer[: len(chunk)], in_units, byte_gram, runtime.n_threads)
                 bar.update(span.stop - span.start)
         check_overflow(sums.gram.diagonal(), sums.cross)
         return sums
 
     def _add(
-        self, sums: Statistics, chunk: Rows, U: Array, in_units: InUnits, n_threads: int
+        self,
+        sums: Statistics,
+        chunk: Rows,
+        U: Array,
+        in_units: InUnits,
+        byte_gram: ByteGram,
+        n_threads: int,
     ) -> None:
         weights = self.task.weigh(chunk.y, chunk.weights)
         heaviest = weights.max(initial=0)  # Weights are relative to it, to fit float32's range.
@@ -73,7 +80,7 @@ class Accumulator:
             T *= roots
         _add_cross(sums.cross, T, U, heaviest, n_threads)
         if U.dtype == np.uint8:
-            add_byte_gram(U, sums.gram, n_threads)
+            byte_gram.add(U, sums.gram, n_threads)
         else:
             add_gram(sums.gram, U, n_threads, heaviest)
 

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from srelm._linalg import mirror
+from srelm._threads import for_each, spans
 from srelm._typing import Array
 
 
@@ -62,6 +63,17 @@ class Statistics:
             operation(self.gram, other.gram),
             operation(self.magnitudes, other.magnitudes),
         )
+
+    def taken_from(self, total: Self, n_threads: int) -> Self:
+        """`total - self`, in this one's own Gram matrix: new memory would cost more than the sums."""
+
+        def subtract(rows: slice) -> None:
+            part = rows, slice(rows.stop)
+            np.subtract(total.gram[part], self.gram[part], out=self.gram[part])
+
+        for_each(subtract, spans(len(self.gram), 256), n_threads)
+        nothing = np.empty((0, 0))
+        return replace(replace(total, gram=nothing) - replace(self, gram=nothing), gram=self.gram)
 
     def cancels(self, rest: Self) -> bool:
         """Whether `rest`, a total less these, has lost over half of its digits to cancellation."""

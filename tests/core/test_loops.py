@@ -74,7 +74,9 @@ def test_a_panel_is_the_cholesky_factor_in_greedy_order(rng):
 
 def test_a_panel_of_nan_still_gives_a_permutation():
     order = np.arange(5, dtype=np.int64)
-    select_panel(np.full((5, 5), np.nan), np.full((2, 5), np.nan), np.ones(5), np.ones(5), order, 0, 5, 0.5)
+    select_panel(
+        np.full((5, 5), np.nan), np.full((2, 5), np.nan), np.ones(5), np.ones(5), order, 0, 5, 0.5
+    )
     assert_array_equal(np.sort(order), np.arange(5))
 
 

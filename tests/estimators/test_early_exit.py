@@ -53,7 +53,9 @@ def test_each_exit_is_calibrated_on_its_own_rows(case):
     assert_array_equal(probabilities.argmax(axis=1), model.predict(X_TEST))
     for rows in (taken == 0, taken == taken.max()):
         right = probabilities[rows].argmax(axis=1) == y[rows]
-        assert probabilities[rows].max(axis=1).mean() == pytest.approx(right.mean(), abs=0.01 + 0.3 * (1 - right.mean()))
+        assert probabilities[rows].max(axis=1).mean() == pytest.approx(
+            right.mean(), abs=0.01 + 0.3 * (1 - right.mean())
+        )
 
 
 def test_the_attributes_describe_the_last_exit(case):

@@ -250,7 +250,7 @@ def test_the_gram_product_of_bytes_is_exact(shape):
     Q = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     Q[:, 0], Q[:, 1:2] = 255, 0
     gram = np.full((shape[1], shape[1]), 0.5)
-    byte_products.add_byte_gram(Q, gram, 2)
+    byte_products.ByteGram().add(Q, gram, 2)
     np.testing.assert_array_equal(np.tril(gram), np.tril(Q.T.astype(float) @ Q + 0.5))
 
 

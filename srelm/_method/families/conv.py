@@ -45,9 +45,11 @@ class Conv(Pairs):
     def default_size(self, context: Context) -> int:
         if not context.is_large:
             return min(max(4 * context.n_rows, 500), 3_000)
-        if context.settings.n_keep or context.has_rounds:
+        if context.settings.n_keep:
             return super().default_size(context)
-        return 6_000  # Ridge needs more nodes than a margin does.
+        # With rounds, 4,000 are no more accurate than 3,400, of which few enough are kept for their
+        # weights to stay in the L2 cache. Without, each node does less.
+        return 3_400 if context.has_rounds else 6_000
 
     def count_weights(self, n_nodes: int, n_features: int) -> int:
         return n_nodes * 36 * _count_filters(n_nodes)
@@ -124,7 +126,9 @@ def _windows(convolution: Stage) -> list[Array]:
     rows, columns, n_filters = convolution.output_shape
     grid = np.arange(convolution.n_outputs).reshape(rows, columns, n_filters)
     shapes = sorted({(min(side, rows), min(side, columns), n_filters) for side in WINDOW_SIDES})
-    return [w for shape in shapes for w in sliding_window_view(grid, shape).reshape(-1, np.prod(shape))]
+    return [
+        w for shape in shapes for w in sliding_window_view(grid, shape).reshape(-1, np.prod(shape))
+    ]
 
 
 def _features_as_nodes(draw: Draw, count: int) -> AffineNodes:

@@ -131,7 +131,9 @@ class Convolution(Stage):
         down, across = np.indices((cell, cell), np.int64).reshape(2, -1)
         cells_down, cells_across = (count // cell for count in self._pooled_positions)
         steps = layout.as_steps(weights).T
-        panels = pad(steps, layout.panel_width, steps.dtype if layout.on_bytes else layout.precision)
+        panels = pad(
+            steps, layout.panel_width, steps.dtype if layout.on_bytes else layout.precision
+        )
         panels = panels.reshape(len(taps), -1, layout.panel_width)
         scale = self.byte_scale
         return {

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from srelm._model.network.layout import Descriptor, Layout, pad
 from srelm._kernel import aligned_zeros
+from srelm._model.network.layout import Descriptor, Layout, pad
 from srelm._threads import spans
 from srelm._typing import Array
 
@@ -32,7 +32,9 @@ def pack_sparsely(steps: Array, layout: Layout) -> Descriptor:
     groups = _group_panels(used, layout.skips_zeros)
     stored = np.logical_or.reduceat(used, np.unique(groups, return_index=True)[1])
     starts = np.cumsum([0, *stored.sum(axis=1)[groups]], dtype=np.int64)
-    weights = aligned_zeros((starts[-1], width), steps.dtype if layout.on_bytes else layout.precision)
+    weights = aligned_zeros(
+        (starts[-1], width), steps.dtype if layout.on_bytes else layout.precision
+    )
     for panel, group, (start, stop) in zip(panels, groups, pairwise(starts), strict=True):
         weights[start:stop, : len(panel)] = panel.compress(stored[group], axis=1).T
     return {
@@ -65,11 +67,15 @@ def group_by_support(steps: Array, panel_width: int) -> Array | None:
     support = steps != 0
     by_start = np.argsort(support.argmax(axis=1), kind="stable")
     searches = (by_start[span] for span in spans(len(by_start), PANELS_IN_A_SEARCH * panel_width))
-    order = np.concatenate([each[_fill(support[each], panel_width, NODES_IN_A_STEP)] for each in searches])
+    order = np.concatenate(
+        [each[_fill(support[each], panel_width, NODES_IN_A_STEP)] for each in searches]
+    )
     # Whole panels then find their groups in the same way.
     n_whole = len(order) - len(order) % panel_width
     panels = order[:n_whole].reshape(-1, panel_width)
-    return np.r_[panels[_fill(support[panels].any(axis=1), GROUP_PANELS, 1)].ravel(), order[n_whole:]]
+    return np.r_[
+        panels[_fill(support[panels].any(axis=1), GROUP_PANELS, 1)].ravel(), order[n_whole:]
+    ]
 
 
 def _fill(support: Array, width: int, n_at_once: int) -> Array:

@@ -7,6 +7,7 @@
  * GRAM_DEPTH rows.
  */
 enum { BAND_STRIPS = SRELM_GRAM_BAND / LANES, VEC_BYTES = 4 * LANES };
+enum { PACK_AHEAD = 16 }; /* rows: each lies on a page of its own, where no CPU prefetches */
 
 INLINE void interleave(const uint8_t *restrict q, ptrdiff_t stride, uint32_t *restrict lanes) {
     for (int i = 0; i < LANES; i++) {
@@ -22,6 +23,8 @@ static void gram_pack(const uint8_t *q, ptrdiff_t n_rows, ptrdiff_t n_nodes, ptr
     for (ptrdiff_t step = 0; step < n_steps; step++)
         for (ptrdiff_t strip = band * BAND_STRIPS; strip < (band + 1) * BAND_STRIPS; strip++) {
             const ptrdiff_t row = GRAM_DEPTH * step, node = strip * LANES;
+            if (row + PACK_AHEAD + GRAM_DEPTH <= n_rows && node < n_nodes)
+                UNROLL (r, GRAM_DEPTH) prefetch(q + (row + PACK_AHEAD + r) * n_nodes + node);
             uint32_t lanes[LANES];
             if (row + GRAM_DEPTH <= n_rows && node + LANES <= n_nodes) {
                 interleave(q + row * n_nodes + node, n_nodes, lanes);
@@ -75,6 +78,9 @@ static void gram_add(const uint8_t *packed, ptrdiff_t n_rows, ptrdiff_t n_nodes,
     for (ptrdiff_t column = 0; column < last; column += WIDTH)
         for (ptrdiff_t row = larger(first, column); row < last; row += GRAM_ROWS) {
             int32_t products[GRAM_ROWS * WIDTH];
+            for (ptrdiff_t r = row; r < smaller(row + GRAM_ROWS, last); r++)
+                for (ptrdiff_t j = column; j < smaller(column + WIDTH, n_nodes); j += 8)
+                    prefetch(gram + r * n_nodes + j);
             gram_tile(packed + row / LANES * strip_size + row % LANES * 4,
                       packed + column / LANES * strip_size, strip_size, products);
             for (ptrdiff_t r = 0; r < smaller(GRAM_ROWS, last - row); r++) {
