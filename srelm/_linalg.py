@@ -71,7 +71,7 @@ def multiply(A: Array, B: Array, n_threads: int, transpose_b: bool = False) -> A
 def add_gram(
     gram: Array, A: Array, n_threads: int, factor: float = 1, of_rows: bool = False
 ) -> None:
-    """Add `factor` times A'A, or AA', to a matrix that is no less precise, multiplying in A's own precision."""
+    """Add `factor` times A'A, or AA', to `gram`, multiplying in A's own precision."""
 
     def add_tile(tile: tuple[slice, slice]) -> None:
         left, right = (A[span] if of_rows else A[:, span] for span in tile)

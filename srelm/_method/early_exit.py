@@ -18,7 +18,7 @@ from srelm._method.calibration import Calibration, HeldOut
 from srelm._method.tuned import NODE_OVERHEAD, Tuned, prefix_sizes
 from srelm._typing import Array
 
-# All early exits together may add this share of the last one's errors, up to this share of the rows.
+# All early exits together may add this share of the last one's errors, up to this share of rows.
 ALLOWED_ERROR_GROWTH = 0.05
 MAX_ALLOWED_ERROR = 0.001
 MAX_EARLY_EXITS = 3
@@ -75,7 +75,7 @@ class _Candidate:
         self.cost = layer.multiply_adds + NODE_OVERHEAD * size
 
     def fit_risk(self, losses: Array) -> None:
-        """Fit to each row's expected loss of accuracy, and sum the fit from the largest gap down."""
+        """Fit to each row's expected loss of accuracy, and sum that from the largest gap down."""
         x, n = self.gaps / (self.gaps.mean() or 1), len(losses)
         # As if one more row, among the least sure tenth, had been lost: there may be none at all.
         x, losses = np.r_[x, np.quantile(x, 0.1)], np.r_[losses, 1]

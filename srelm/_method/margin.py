@@ -22,8 +22,6 @@ MAX_STEPS = 100
 TOLERANCE = 1e-4  # the share of the objective that a step must save, for another to follow
 MEMORY = 10  # steps that L-BFGS remembers
 NEWTON_STEPS = 3  # of a line search, whose function is piecewise quadratic or nearly so
-# Only about a tenth of the margins curve at the optimum, so the Hessian is near H'H / 10 + alpha I.
-PRECONDITIONER_ALPHA = 10  # times alpha
 
 
 class Preconditioner(NamedTuple):

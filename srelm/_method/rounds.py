@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srelm._method.families.base import Recipe
-from srelm._method.losses import Loss
-from srelm._method.plan import Plan
+from srelm._method.losses import MARGIN_LOSSES
+from srelm._method.plan import Pool
 from srelm._method.ranking import forward
 from srelm._method.ridge import GramRidge, Ridge
 from srelm._method.tuned import NODE_OVERHEAD
@@ -34,27 +33,22 @@ class Selection(NamedTuple):
 
 
 def run_round(
+    pool: Pool,
     kept: Layer,
     rows: Rows,
     margins: Array,
-    *,
-    recipe: Recipe,
-    plan: Plan,
-    task: Task,
-    loss: Loss,
     alpha: float,
     is_last: bool,
-    rng: np.random.Generator,
     runtime: Runtime,
 ) -> Selection:
     """`margins` are those of `rows`, of shape (n_outputs, n_rows), under the kept nodes."""
+    plan, task, loss = pool.plan, pool.task, MARGIN_LOSSES[pool.plan.loss]
+    assert pool.recipe and pool.rng
     n_hard = max(MIN_HARD_ROWS, HARD_ROWS_PER_NODE * plan.n_hidden)
     hard = np.sort(np.argsort(margins.min(axis=0), kind="stable")[:n_hard])
     rows, margins = rows[hard], margins[:, hard].T
-    fresh = replace(recipe, is_first=False).draw(
-        rows, plan.n_hidden - kept.n_nodes, rng, runtime.n_threads
-    )
-    pool = Layer.join([kept, fresh]).merged()
+    recipe, n_fresh = replace(pool.recipe, is_first=False), plan.n_hidden - kept.n_nodes
+    layer = Layer.join([kept, recipe.draw(rows, n_fresh, pool.rng, runtime.n_threads)]).merged()
 
     # A Newton step, with the loss's mean curvature c for every row's own: it is ridge regression
     # towards o + y pull / c, under alpha / c. Plain relaxed targets, c = 1, mostly ask for the old
@@ -64,9 +58,9 @@ def run_round(
     targets = task.targets(rows.y) * (margins + pulls / curvature)
     relaxed = replace(rows, y=targets, weights=task.weigh(rows.y, rows.weights))
     regression = Task("regression", targets.shape[1])
-    sums = InMemory(relaxed).statistics(pool, regression, plan.precision, runtime.quiet())
+    sums = InMemory(relaxed).statistics(layer, regression, plan.precision, runtime.quiet())
     ridge = GramRidge(sums, regression, plan.fit_intercept, runtime.n_threads)
 
-    costs = pool.node_costs + float(NODE_OVERHEAD)
+    costs = layer.node_costs + float(NODE_OVERHEAD)
     order = forward(ridge, alpha / curvature, kept.n_nodes, is_last, costs).order
-    return Selection(pool, order, ridge, alpha / curvature)
+    return Selection(layer, order, ridge, alpha / curvature)

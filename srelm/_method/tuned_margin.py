@@ -7,28 +7,19 @@ import numpy as np
 from srelm._method.calibration import HeldOut
 from srelm._method.line_search import line_search
 from srelm._method.losses import MARGIN_LOSSES
-from srelm._method.margin import (
-    MAX_STEPS,
-    PRECONDITIONER_ALPHA,
-    Preconditioner,
-    solve_margin,
-)
-from srelm._method.plan import MAX_KEPT_SHARE, Pool
-from srelm._method.ridge import Readout
+from srelm._method.margin_solver import MarginSolver
+from srelm._method.plan import MAX_KEPT_SHARE
 from srelm._method.rounds import Selection, run_round
 from srelm._method.search import ALPHA_STEP, Scores, accuracy_measure, best_alpha, fewest_nodes
 from srelm._method.tuned import Solution, Tuned, gather_held_out, prefix_sizes
 from srelm._method.tuned_ridge import TunedRidge, sensitivities_of
-from srelm._method.working_set import WorkingSet, gather_rows
-from srelm._model.network import Layer, Network
-from srelm._runtime import Runtime
+from srelm._model.network import Layer
 from srelm._statistics.hidden import hidden_outputs
-from srelm._statistics.rows import Rows
 from srelm._statistics.sources import Source
 from srelm._typing import Array
 
-# Alpha during rounds, over the mean squared length of a centred row of H. Held-out log loss on MNIST
-# and Fashion-MNIST is level from 0.02 to 0.1.
+# Alpha during rounds, over the mean squared length of a centred row of H. Held-out log loss on
+# MNIST and Fashion-MNIST is level from 0.02 to 0.1.
 ROUND_NOISE_RATIO = 0.07
 STEPS_IN_A_ROUND = 10  # A round needs to know which rows are hard, not the exact optimum.
 ALPHA_RANGE = 1e3  # The search goes no further than this factor from its start.
@@ -49,7 +40,7 @@ class TunedMargin(Tuned):
         self._solvers = []
         for fold, rows, order in zip(self._folds, held_out, ridge.choice.orders, strict=True):
             selection = Selection(pool.layer, order, fold.ridge, ridge.alpha)
-            solver = _Solver(pool, selection, depth, runtime)
+            solver = MarginSolver(pool, selection, depth, runtime)
             solver.gather(source, rows.positions if ridge.problem.validation is None else _NO_ROWS)
             self._solvers.append(solver)
         if self.plan.rounds:
@@ -84,14 +75,11 @@ class TunedMargin(Tuned):
 
     def solve(self, sizes: Sequence[int]) -> Solution:
         solver, self._H = self._solvers[0], []
-        if (
-            len(self._solvers) > 1
-        ):  # Each fold has its own order. A lone one's is nearly the whole's.
-            order = self._ridge.rank_on_all_rows(sizes[-1])
-            selection = Selection(
-                self._pool.layer, order, self._ridge.problem.ridge, self._ridge.alpha
-            )
-            solver = _Solver(self._pool, selection, sizes[-1], self._runtime)
+        # Each of several folds has an order of its own. That of a lone one is nearly the whole's.
+        if len(self._solvers) > 1:
+            tuned, order = self._ridge, self._ridge.rank_on_all_rows(sizes[-1])
+            selection = Selection(self._pool.layer, order, tuned.problem.ridge, tuned.alpha)
+            solver = MarginSolver(self._pool, selection, sizes[-1], self._runtime)
         solver.shorten(sizes[-1])
         with self._runtime.progress("Solving", "nodes", sizes[-1]):
             for _ in range(N_SAMPLES):
@@ -106,8 +94,7 @@ class TunedMargin(Tuned):
 
     def _run_rounds(self, depth: int) -> float:
         """Returns the alpha that they used."""
-        (solver,), plan, recipe = self._solvers, self.plan, self._pool.recipe
-        assert recipe and self._pool.rng
+        plan, solver = self.plan, self._solvers[0]
         ridge = solver.selection.ridge
         mean_square = ridge.diagonal[solver.selection.order[:depth]].sum() / ridge.n_rows
         alpha = float(np.median(plan.alphas)) if plan.alphas else ROUND_NOISE_RATIO * mean_square
@@ -115,22 +102,14 @@ class TunedMargin(Tuned):
         with self._runtime.progress("Drawing from hard rows", "rounds", plan.rounds) as bar:
             for index in range(plan.rounds):
                 margins = solver.margins(solver.solve(alpha, depth, STEPS_IN_A_ROUND))
-                rows, kept = solver.rows, solver.layer
+                kept, rows, is_last = solver.layer, solver.rows, index == plan.rounds - 1
                 solver.release()
                 selection = run_round(
-                    kept,
-                    rows,
-                    margins,
-                    recipe=recipe,
-                    plan=plan,
-                    task=self.task,
-                    loss=self._loss,
-                    alpha=alpha,
-                    is_last=index == plan.rounds - 1,
-                    rng=self._pool.rng,
-                    runtime=self._runtime,
+                    self._pool, kept, rows, margins, alpha, is_last, self._runtime
                 )
-                solver = self._solvers[0] = _Solver(self._pool, selection, depth, self._runtime)
+                solver = self._solvers[0] = MarginSolver(
+                    self._pool, selection, depth, self._runtime
+                )
                 solver.use(rows)
                 bar.update()
         return alpha
@@ -180,65 +159,3 @@ class TunedMargin(Tuned):
 
     def _score_if_tried(self, alpha: float, size: int) -> float:
         return self._score(alpha, size) if (alpha, size) in self._tried else np.nan
-
-
-class _Solver:
-    """Margin readouts for prefixes of some ranked nodes. Each starts from the last of its size."""
-
-    def __init__(self, pool: Pool, selection: Selection, depth: int, runtime: Runtime) -> None:
-        self._plan, self._task, self._runtime = pool.plan, pool.task, runtime
-        self._loss, self.selection = MARGIN_LOSSES[pool.plan.loss], selection
-        self.layer = selection.pool.select(selection.order[:depth])
-        self._latest: dict[int, Readout] = {}
-        self._preconditioners: dict[int, Preconditioner] = {}
-        self._working_set: WorkingSet | None = None
-
-    def shorten(self, size: int) -> None:
-        if size < self.layer.n_nodes:
-            self.layer = self.layer.select(np.arange(size))
-
-    def gather(self, source: Source, excluded: Array) -> bool:
-        """Take rows from the source, and say whether they are all of its own."""
-        self.release()
-        coef, intercept, _ = self._start(self.layer.n_nodes)
-        network = Network.of(self.layer, np.ascontiguousarray(coef), intercept, self._serving)
-        rows, is_whole = gather_rows(
-            source, excluded, network, self._task, self._loss, self._plan.precision, self._runtime
-        )
-        self.use(rows)
-        return is_whole
-
-    def use(self, rows: Rows) -> None:
-        self.rows, n_threads = rows, self._runtime.n_threads
-        self._working_set = WorkingSet.of(
-            self.layer, self._task, rows, self._plan.precision, n_threads
-        )
-
-    def release(self) -> None:
-        self._working_set = None
-
-    def margins(self, readout: Readout) -> Array:
-        assert self._working_set
-        return self._working_set.margins(readout)
-
-    def solve(self, alpha: float, size: int, max_steps: int = MAX_STEPS) -> Readout:
-        assert self._working_set
-        ridge, nodes = self.selection.ridge, self.selection.order[:size]
-        if size not in self._preconditioners:
-            inverse = ridge.inverse(max(PRECONDITIONER_ALPHA * alpha, ridge.floor), nodes)
-            weight = ridge.weight if self._plan.fit_intercept else np.inf
-            self._preconditioners[size] = Preconditioner(inverse, ridge.mean_h[nodes], weight)
-        rows, preconditioner = self._working_set.first(size), self._preconditioners[size]
-        start = self._start(size)
-        self._latest[size] = solve_margin(rows, self._loss, alpha, start, preconditioner, max_steps)
-        return self._latest[size]
-
-    @property
-    def _serving(self) -> str:
-        return "float64" if self._plan.precision == "float64" else "float32"
-
-    def _start(self, size: int) -> Readout:
-        if size not in self._latest:
-            _, order, ridge, alpha = self.selection
-            self._latest[size] = ridge.solver(order[:size])(alpha)
-        return self._latest[size]

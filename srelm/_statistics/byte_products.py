@@ -46,7 +46,7 @@ def byte_gram_available() -> bool:
 
 
 class ByteGram:
-    """Exact Gram products. It keeps its packing memory, whose page faults would cost a fifth more."""
+    """Exact Gram products. It keeps its memory for packing, which is dear to fault in anew."""
 
     def __init__(self) -> None:
         self._packed = np.empty(0, np.uint8)

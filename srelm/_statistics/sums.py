@@ -65,7 +65,7 @@ class Statistics:
         )
 
     def taken_from(self, total: Self, n_threads: int) -> Self:
-        """`total - self`, in this one's own Gram matrix: new memory would cost more than the sums."""
+        """`total - self`, in this one's own Gram matrix, which saves the page faults of another."""
 
         def subtract(rows: slice) -> None:
             part = rows, slice(rows.stop)

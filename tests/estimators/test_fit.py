@@ -14,7 +14,9 @@ from sklearn.metrics import r2_score
 from sklearn.utils.class_weight import compute_sample_weight
 
 from srelm import HiddenLayer, RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor
-from srelm._method import ridge
+from srelm._method import families, ridge
+from srelm._method.families.adapted import AdaptedFamily
+from srelm._method.settings import NONLINEARITIES
 
 X_DIGITS, Y_DIGITS = datasets.load_digits(return_X_y=True)
 X_WINE, Y_WINE = datasets.load_wine(return_X_y=True)
@@ -24,15 +26,15 @@ def held_out_score(model, X, y):
     return model.set_params(random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
 
 
-@pytest.mark.parametrize("activation", ["relu", "sigmoid", "tanh", "cosine", "rbf"])
-@pytest.mark.parametrize("hidden", ["uniform", "gaussian", "pairs", "local", "conv"])
-def test_every_kind_of_node_learns_digits(hidden, activation):
+@pytest.mark.parametrize("activation", NONLINEARITIES)
+@pytest.mark.parametrize("hidden", [name for name in families.NAMES if name != "identity"])
+def test_every_family_learns_digits(hidden, activation):
     model = RELMClassifier(150, hidden=hidden, activation=activation, image_shape=(8, 8))
     assert held_out_score(model, X_DIGITS[:600], Y_DIGITS[:600]) > (
-        0.75 if hidden == "uniform" else 0.85
+        0.85 if isinstance(families.family_named(hidden), AdaptedFamily) else 0.75
     )
     assert (model.plan_["hidden"], model.plan_["activation"]) == (hidden, activation)
-    rounded = hidden in ("gaussian", "pairs", "local", "conv") and activation != "rbf"
+    rounded = isinstance(families.family_named(hidden), AdaptedFamily) and activation != "rbf"
     assert model.hidden_layer_.layer_.blocks[-1].nodes.takes_bytes == rounded
 
 

@@ -15,8 +15,8 @@
  * Every field is one word: a ptrdiff_t or a pointer, which is NULL for what is absent.
  *
  * Nodes and filters come in panels of `panel_width`, the last one padded with zeros. Their inputs
- * come in steps: one real or, where `on_bytes` is set, a quad of uint8 under a quad of int8 weights.
- * Only the float routines work on bytes.
+ * come in steps: one real or, where `on_bytes` is set, a quad of uint8 under a quad of int8
+ * weights. Only the float routines work on bytes.
  */
 
 /* In the order of STAGE_TYPES, NODE_TYPES and ACTIVATIONS in srelm/_model/network. */
@@ -66,9 +66,9 @@ typedef struct {
     const int64_t *starts; /* [panel, and one more]: how many steps are stored before it */
     const int64_t *groups; /* [panel] */
     const int32_t *slots;  /* [group][step]: its place among those that are stored */
-    const uint64_t *used; /* [panel][step / 64]: a bit for each step with a non-zero weight */
-    const void *gain;     /* [padded node] reals */
-    const void *bias;     /* [padded node] reals */
+    const uint64_t *used;  /* [panel][step / 64]: a bit for each step with a non-zero weight */
+    const void *gain;      /* [padded node] reals */
+    const void *bias;      /* [padded node] reals */
     ptrdiff_t activation;
 } srelm_affine;
 

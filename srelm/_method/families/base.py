@@ -19,7 +19,7 @@ MAX_POOL = 12_000  # that is chosen unasked
 MAX_WEIGHTS = 50_000_000  # in a pool that is chosen unasked
 # Forward selection gains from a wide choice. docs/benchmarks.md#ranking shows how much.
 CANDIDATES_PER_KEPT_NODE = 32
-CANDIDATES_IN_A_ROUND = 2_000
+CANDIDATES_IN_A_ROUND = 2_000  # On held-out MNIST rows, 4,000 do no better.
 # Alpha over the mean squared length of a row of H, where no trial has measured it. The search for
 # alpha only starts here.
 USUAL_NOISE_RATIO = 0.03

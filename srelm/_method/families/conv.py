@@ -25,10 +25,11 @@ from srelm._typing import Array
 
 # The figures below are held-out accuracies on Fashion-MNIST. On MNIST these choices hardly matter.
 FILTERS_IN_A_PANEL = 32
-NODES_PER_PANEL = 4_000  # of the pool. At that size 64 filters gain 0.3 points, in twice the time.
+NODES_PER_PANEL = 4_000  # of the pool. At that size 64 filters gain only 0.3 points.
+N_GRID_PLACES = 36  # about
 WINDOW_SIDES = (2, 3)  # in the pooled grid. Either alone is as good; together they let cost decide.
-# A node's direction is a difference of two rows times (covariance + damping * the mean variance)^-1,
-# as in Fisher's discriminant: 92.6%, against 92.1% for normal weights.
+# A node's direction is a difference of two rows times (covariance + damping * mean variance)^-1, as
+# in Fisher's discriminant: 92.6%, against 92.1% for normal weights.
 DAMPING = 2.0
 N_COVARIANCE_ROWS = 2_000
 MAX_LINEAR_SHARE = 1 / 3  # of a pool, for features that pass as they are: 92.6%, against 92.1%
@@ -52,7 +53,7 @@ class Conv(Pairs):
         return 3_400 if context.has_rounds else 6_000
 
     def count_weights(self, n_nodes: int, n_features: int) -> int:
-        return n_nodes * 36 * _count_filters(n_nodes)
+        return n_nodes * N_GRID_PLACES * _count_filters(n_nodes)
 
     def for_images(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         settings, sample, rounded = context.settings, context.sample, context.columns.are_bytes
@@ -117,7 +118,7 @@ class Conv(Pairs):
 
 
 def _count_filters(n_nodes: int) -> int:
-    return FILTERS_IN_A_PANEL * max(1, round(n_nodes / NODES_PER_PANEL - 0.1))
+    return FILTERS_IN_A_PANEL * max(1, n_nodes // NODES_PER_PANEL)
 
 
 def _windows(convolution: Stage) -> list[Array]:

@@ -35,8 +35,7 @@ INLINE vec negate(vec a) { return vec_sub(constant(0), a); }
 INLINE vec taylor(vec x, const int first, const int step, const int last) {
     vec sum = constant(INVERSE_FACTORIALS[last]);
     const int degree = (last - first) / step;
-    UNROLL (i, degree)
-        sum = vec_fma(sum, x, constant(INVERSE_FACTORIALS[last - (i + 1) * step]));
+    UNROLL (i, degree) sum = vec_fma(sum, x, constant(INVERSE_FACTORIALS[last - (i + 1) * step]));
     return sum;
 }
 

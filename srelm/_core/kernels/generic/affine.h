@@ -25,7 +25,8 @@ INLINE ptrdiff_t offset_of(const int v, ptrdiff_t panel_size) {
     return v / PANEL_VECS * panel_size + v % PANEL_VECS * LANES;
 }
 
-/* n_rows by n_vecs * LANES results, from `node` on, within a group. The first three arguments are constants. */
+/* n_rows by n_vecs * LANES results, from `node` on, within a group. The first three arguments are
+ * constants. */
 INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
                         const srelm_affine *map, const tile *rows, ptrdiff_t node, real *h) {
     const ptrdiff_t n_words = count_words(map->n_steps), panel = node / PANEL;
@@ -75,11 +76,12 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
                     const ivec x = ivec_splat(read_quad(next_row(&u, u_stride, r)));
                     UNROLL (v, n_vecs) exact[r][v] = dot_quads(exact[r][v], x, column[v]);
                 }
-                if (takes_turns) UNROLL (v, n_vecs) {
-                    const ivec rested = resting[v];
-                    resting[v] = exact[0][v];
-                    exact[0][v] = rested;
-                }
+                if (takes_turns)
+                    UNROLL (v, n_vecs) {
+                        const ivec rested = resting[v];
+                        resting[v] = exact[0][v];
+                        exact[0][v] = rested;
+                    }
             }
 #endif
         }
@@ -107,7 +109,8 @@ INLINE void affine_strip(const int on_bytes, const int n_rows, const srelm_affin
     for (ptrdiff_t node = first; node < last;) {
         real *h = rows->h + (node - first);
         const ptrdiff_t end = node + n_vecs * LANES;
-        if (n_vecs > PANEL_VECS && end <= last && map->groups[node / PANEL] == map->groups[end / PANEL - 1]) {
+        if (n_vecs > PANEL_VECS && end <= last &&
+            map->groups[node / PANEL] == map->groups[end / PANEL - 1]) {
             affine_tile(on_bytes, n_rows, n_vecs, map, rows, node, h);
             node = end;
         } else {

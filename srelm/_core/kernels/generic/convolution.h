@@ -11,7 +11,8 @@ typedef struct {
     double *wide;   /* [input] */
     char *pixels;   /* [input] bytes or reals */
     uint8_t *bytes; /* [padded input], and three lines to spare */
-    real *image;    /* [padded input] reals, or [down or along][padded input] quads; a vector to spare */
+    real *
+        image; /* [padded input] reals, or [down or along][padded input] quads; a vector to spare */
     uint64_t *ink;  /* [value of a line / 64]: a bit for each that a row of cells finds non-zero */
     char *is_blank; /* [down][across]: whether the cell reads nothing but zeros */
     real *cells;    /* [down][across][filter of the panel] */
@@ -75,7 +76,8 @@ static int read_image(const srelm_convolution *c, const convolution_space *space
     if (!convert(x, c->on_bytes, space->wide, space->pixels)) return 0;
     const ptrdiff_t item_size = c->on_bytes ? 1 : (ptrdiff_t)sizeof(real);
     char *padded = c->on_bytes ? (char *)space->bytes : (char *)space->image;
-    for (ptrdiff_t from = 0, to = c->margin; from < c->n_inputs; from += c->input_line, to += c->line)
+    for (ptrdiff_t from = 0, to = c->margin; from < c->n_inputs;
+         from += c->input_line, to += c->line)
         memcpy(padded + to * item_size, space->pixels + from * item_size,
                (size_t)(c->input_line * item_size));
     if (c->on_bytes) {
@@ -152,7 +154,8 @@ INLINE void sum_cells_of(const int on_bytes, const srelm_convolution *c,
         for (ptrdiff_t across = 0; across < c->cells_across; across++, cell += PANEL) {
             if (*is_blank++) {
                 if (blank_cell) {
-                    UNROLL (v, PANEL_VECS) vec_store(cell + v * LANES, vec_load(blank_cell + v * LANES));
+                    UNROLL (v, PANEL_VECS)
+                        vec_store(cell + v * LANES, vec_load(blank_cell + v * LANES));
                     continue;
                 }
                 blank_cell = cell;

@@ -50,9 +50,12 @@ static int make_input(const job *j, ptrdiff_t slot) {
 /* The CPU's own prefetcher stops while a tile is computed, which a small network would notice. */
 static void prefetch_row(const job *j, ptrdiff_t row) {
     const srelm_rows *rows = j->rows;
-    if (j->block != j->network->blocks || j->sizes.pass_rows > TILE_ROWS || row >= rows->n_rows) return;
-    const ptrdiff_t size = rows->column_stride == rows->item_size ? j->network->n_features * rows->item_size : 0;
-    for (ptrdiff_t at = 0; at < size; at += CACHE_LINE) prefetch(rows->data + row * rows->row_stride + at);
+    if (j->block != j->network->blocks || j->sizes.pass_rows > TILE_ROWS || row >= rows->n_rows)
+        return;
+    const ptrdiff_t size =
+        rows->column_stride == rows->item_size ? j->network->n_features * rows->item_size : 0;
+    for (ptrdiff_t at = 0; at < size; at += CACHE_LINE)
+        prefetch(rows->data + row * rows->row_stride + at);
 }
 
 /* Move n slots forward and make their inputs. Returns how many are left after refusals. */
@@ -142,7 +145,8 @@ static int try_exit(job *j, ptrdiff_t slot) {
     const ptrdiff_t n = j->network->n_outputs, row = j->w.row[slot];
     const double *sums = j->w.y + slot * j->w.n_sums + way_out->index * n;
     double *restrict y = (double *)j->out + row * n;
-    for (ptrdiff_t o = 0; o < n; o++) y[o] = sums[o] * way_out->magnitude[o] + way_out->intercept[o];
+    for (ptrdiff_t o = 0; o < n; o++)
+        y[o] = sums[o] * way_out->magnitude[o] + way_out->intercept[o];
     if (!are_within(y, n, DBL_MAX)) {
         refuse(j, row);
         return 1;

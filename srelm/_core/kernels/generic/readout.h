@@ -29,8 +29,7 @@ INLINE void readout_tile(const int n_rows, const int n_outputs, const readout *j
         }
     }
     UNROLL (r, n_rows)
-        UNROLL (o, n_outputs)
-            job->y[(row + r) * job->y_stride + output + o] += vec_sum(sums[r][o]);
+        UNROLL (o, n_outputs) job->y[(row + r) * job->y_stride + output + o] += vec_sum(sums[r][o]);
 }
 
 INLINE void readout_strip(const int n_rows, const readout *job, ptrdiff_t row) {

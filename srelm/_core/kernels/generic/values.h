@@ -4,7 +4,7 @@
 #define LARGEST_INPUT BY_PRECISION(1e18f, 1e150)
 
 typedef struct {
-    const char *data;    /* at any alignment */
+    const char *data; /* at any alignment */
     ptrdiff_t n;
     ptrdiff_t item_size; /* 1, 4 or 8: uint8, float or double */
     ptrdiff_t stride;    /* in bytes */
@@ -45,7 +45,8 @@ static int are_within(const double *z, ptrdiff_t n, double largest) {
 
 static int are_inputs(const real *u, ptrdiff_t n) {
     BY_PRECISION(uint32_t, uint64_t) any_bad = 0;
-    for (ptrdiff_t i = 0; i < n; i++) any_bad |= !(BY_PRECISION(fabsf, fabs)(u[i]) <= LARGEST_INPUT);
+    for (ptrdiff_t i = 0; i < n; i++)
+        any_bad |= !(BY_PRECISION(fabsf, fabs)(u[i]) <= LARGEST_INPUT);
     return !any_bad;
 }
 

@@ -66,7 +66,8 @@ static workspace lay_out(const srelm_network *network, ptrdiff_t n_rows, arena *
     w.row = take(from, w.n_slots, sizeof *w.row);
     w.y = take(from, w.n_slots * w.n_sums, sizeof *w.y);
     w.u = take(from, w.n_slots, (size_t)most.u_stride);
-    w.live = take(from, divide_up(pass_rows, TILE_ROWS) * count_words(most.n_steps), sizeof *w.live);
+    w.live =
+        take(from, divide_up(pass_rows, TILE_ROWS) * count_words(most.n_steps), sizeof *w.live);
     w.norms = take(from, pass_rows, sizeof *w.norms);
     w.h = take(from, tile_height(n_rows) * w.h_stride, sizeof *w.h);
     w.wide_row = take(from, n_inputs, sizeof *w.wide_row);
