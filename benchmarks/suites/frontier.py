@@ -22,7 +22,7 @@ from srelm.io import Dataset, load_dataset
 PEERS = ("scikit-learn", "onnxruntime", "torch", "hpelm", "scikit-elm")
 
 SEEDS = (0, 1, 2)
-LARGE = {"n_hidden": 10_000}
+LARGE = {"n_hidden": 8_000}
 # Each model's settings, and whether it gets all the seeds or just fills in the picture.
 MODELS: dict[str, list[tuple[dict[str, Any], bool]]] = {
     "mnist": [

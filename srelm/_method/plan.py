@@ -108,7 +108,7 @@ def draw_pool(
     n_asked = family.fixed_size(n_features) or settings.n_hidden
     n_nodes = n_asked or max(family.default_size(context), 2 * (settings.n_keep or 0))
     n_weights = family.count_weights(n_nodes, n_features)
-    check_memory(n_nodes, n_weights, n_rows, family.remedy_for_memory)
+    check_memory(n_nodes, n_weights, n_rows, loss != "squared_error", family.remedy_for_memory)
 
     rng = np.random.default_rng(settings.seed)
     with runtime.progress("Drawing nodes", "nodes", n_nodes):

@@ -17,8 +17,9 @@ from srelm._statistics.task import Task
 from srelm._typing import Array
 
 # What a node costs beside its own multiply-adds, in such of bytes: its readout in float32, and the
-# inputs that only its neighbours in a panel need. Held-out accuracy is level from 32 to 128.
-NODE_OVERHEAD = 64
+# inputs that only its neighbours in a panel need. Against ranking by gain alone, this saves a
+# quarter of the default image model's work at equal accuracy; 256 local nodes lose 0.1 points.
+NODE_OVERHEAD = 128
 PANEL = 32  # The widest of any kernel. Fewer nodes than a whole number of panels save nothing.
 N_PREFIXES = 4
 

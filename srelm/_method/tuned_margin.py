@@ -1,6 +1,7 @@
 """A pool under a loss of the margin. It starts from the ridge model, and chooses all again."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,10 +46,9 @@ class TunedMargin(Tuned):
             self._solvers.append(solver)
         if self.plan.rounds:
             start = self._run_rounds(depth)
-        self._H = [
-            hidden_outputs(solver.layer, rows.X, self.plan.precision, runtime.n_threads)
-            for solver, rows in zip(self._solvers, held_out, strict=True)
-        ]
+            (fold,), (rows,), last = self._folds, held_out, self._solvers[0].selection
+            H = hidden_outputs(last.pool, rows.X, self.plan.precision, runtime.n_threads)
+            self._folds = [replace(fold, ridge=last.ridge, H=H)]
         self._tried: dict[tuple[float, int], list[Array]] = {}
         self._search(start, depth)
 
@@ -74,7 +74,7 @@ class TunedMargin(Tuned):
         return self._solvers[0].layer.take(np.arange(size))
 
     def solve(self, sizes: Sequence[int]) -> Solution:
-        solver, self._H = self._solvers[0], []
+        solver, self._folds = self._solvers[0], []
         # Each of several folds has an order of its own. That of a lone one is nearly the whole's.
         if len(self._solvers) > 1:
             tuned, order = self._ridge, self._ridge.rank_on_all_rows(sizes[-1])
@@ -139,10 +139,9 @@ class TunedMargin(Tuned):
 
     def _outputs(self, alpha: float, size: int) -> list[Array]:
         if (alpha, size) not in self._tried:
-            readouts = [solver.solve(alpha, size) for solver in self._solvers]
             self._tried[alpha, size] = [
-                H[:, :size] @ readout.coef.T.astype(H.dtype) + readout.intercept
-                for H, readout in zip(self._H, readouts, strict=True)
+                fold.outputs([solver.solve(alpha, size)], solver.selection.order)[0]
+                for fold, solver in zip(self._folds, self._solvers, strict=True)
             ]
         return self._tried[alpha, size]
 

@@ -27,7 +27,8 @@ from srelm._statistics.task import Task
 from srelm._threads import spans
 from srelm._typing import Array
 
-MAX_BYTES = 200e6  # of rows and their outputs, or as much as the nodes' Gram matrix if that is more
+# Of rows and their outputs; or as much as the nodes' Gram matrix, if that is more.
+MAX_WORKING_BYTES = 200e6
 # A row counts as hard up to this many times the loss's reach, since the readout will yet move.
 HARD_REACH = 1.5
 MIN_HARDNESS = 0.05  # which leaves every row a chance, for readouts unlike the one that ranks them
@@ -95,7 +96,7 @@ def gather_rows(
     row_bytes = (3 * X.data.nbytes // 2 if sparse.issparse(X) else X.nbytes) // X.shape[0]
     # The solver has about six arrays with a float64 for each output.
     row_bytes += n_nodes * np.dtype(precision).itemsize + 48 * network.n_outputs
-    limit = max(n_nodes, int(max(MAX_BYTES, 8 * n_nodes**2) / row_bytes))
+    limit = max(n_nodes, int(max(MAX_WORKING_BYTES, 8 * n_nodes**2) / row_bytes))
     if (rows := source.rows) is not None and len(rows) <= limit:
         return _without(rows, excluded), True
 

@@ -11,6 +11,7 @@ from sklearn import metrics
 
 from srelm import Predictor, RELMClassifier, RELMRegressor, SRELMClassifier, load
 from srelm._kernel import current_kernel
+from srelm._model.file import read_model
 from srelm.io import load_dataset, read_pictures, read_table
 
 
@@ -215,3 +216,16 @@ def test_mistakes_get_a_message_and_leave_no_file(
     arguments = [word.format(table=table, model=model) for word in command.split()]
     assert message in srelm(*arguments, status=1).stderr.replace("\\", "/")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_loss_and_early_exits_are_trained_and_shown(srelm, table, tmp_path):
+    path = tmp_path / "m.srelm"
+    options = "--loss", "log_loss", "--early-exit", "--hidden", "pairs", "--ranking", "none"
+    assert "Early exits" in srelm("train", "digits", "-o", path, "--pool", 320, *options).stdout
+    lines = [line.split() for line in srelm("info", path).stdout.splitlines()]
+    assert ["loss", "log_loss"] in lines
+    exits = [line for line in lines if len(line) == 4 and line[0].isdigit()]
+    assert exits[-1][1:3] == ["320", f"{read_model(path).network.multiply_adds(-1):,}"]
+    assert sum(float(line[3].rstrip("%")) for line in exits) == pytest.approx(100, abs=0.2)
+    refusal = srelm("train", table, "-o", path, "--regression", "--early-exit", status=2)
+    assert "for classifiers" in refusal.stderr
