@@ -8,14 +8,10 @@ Symmetric matrices are lower triangles; what lies above the diagonal is scratch.
 """
 
 import itertools
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
-from functools import cache
-from threading import Lock
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from srelm._blas_threads import threaded_blas
 from srelm._core import blas
 from srelm._threads import for_each, spans
 from srelm._typing import Array
@@ -23,32 +19,6 @@ from srelm._typing import Array
 # The orders at which one call of dposv gains from threads, and is still safe and brief.
 THREADED_DPOSV = range(768, 8192 + 1)
 CHOLESKY_PANEL = 512
-
-_lock = Lock()
-_limit = ExitStack()
-_n_holders = 0
-
-
-@cache
-def _blas_libraries() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The setting is global, so the last of overlapping fits lifts it."""
-    global _n_holders
-    with _lock:
-        if _n_holders == 0:
-            _limit.enter_context(_blas_libraries().limit(limits=1))
-        _n_holders += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _n_holders -= 1
-            if _n_holders == 0:
-                _limit.close()
 
 
 def tiles(order: int) -> list[slice]:
@@ -135,5 +105,5 @@ def solve_by_dposv(A: Array, B: Array, n_threads: int) -> bool:
     """
     if len(A) not in THREADED_DPOSV:
         return solve(A, B, n_threads)
-    with _blas_libraries().limit(limits=n_threads) if _n_holders == 1 else nullcontext():
+    with threaded_blas(n_threads):
         return blas.posv(A, B) and bool(np.isfinite(B).all())

@@ -6,10 +6,13 @@ OpenMP is no option: libgomp hangs in a forked child, and macOS has none.
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache
 from numbers import Integral
 from queue import Empty, SimpleQueue
 from typing import TypeVar
+
+from srelm._limits import count_cores
 
 Item = TypeVar("Item")
 
@@ -17,15 +20,14 @@ Item = TypeVar("Item")
 def count_threads(requested: int | None) -> int:
     """Turn `n_jobs` or `n_threads` into a count: None is all allowed cores, -2 all but one.
 
-    The allowance follows the CPU affinity and `OMP_NUM_THREADS`, which joblib and Dask set in
+    The allowance also follows `OMP_NUM_THREADS`, which joblib and Dask set in
     their workers so that nested threads do not oversubscribe the machine.
     """
     if requested is not None and (not isinstance(requested, Integral) or requested == 0):
         raise ValueError(f"The thread count must be None or a non-zero integer, not {requested!r}.")
     if requested is not None and requested > 0:
         return int(requested)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    allowed = cores or 1
+    allowed = count_cores()
     limit = os.environ.get("OMP_NUM_THREADS", "")
     if limit.isdecimal():
         allowed = min(allowed, int(limit))
@@ -54,7 +56,10 @@ def for_each(work: Callable[[Item], object], items: Iterable[Item], n_threads: i
         finally:
             stopped = True
 
-    helpers = [_executor().submit(drain) for _ in range(min(n_threads, queue.qsize()) - 1)]
+    helpers = []
+    with suppress(RuntimeError):  # No thread can start, as once the main one has ended: go on alone.
+        for _ in range(min(n_threads, queue.qsize()) - 1):
+            helpers.append(_executor().submit(drain))
     try:
         drain()
     finally:

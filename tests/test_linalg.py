@@ -6,10 +6,9 @@ import threading
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from srelm import _linalg
-from srelm._method.memory import bytes_available
+from srelm._limits import bytes_available
 from srelm._threads import count_threads, for_each
 
 
@@ -43,21 +42,6 @@ def test_solve(order, solve):
         assert not solve(-A, B.copy(), 2)
         A[-1, 0] = np.nan
         assert not solve(A, B, 2)
-
-
-def test_overlapping_fits_restore_the_blas_threads():
-    def counts():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
-
-    with threadpool_limits(2):
-        before = counts()
-        first, second = _linalg.serial_blas(), _linalg.serial_blas()
-        first.__enter__()
-        second.__enter__()
-        first.__exit__(None, None, None)
-        assert counts() <= {1}
-        second.__exit__(None, None, None)
-        assert counts() == before
 
 
 def test_tasks_share_threads_and_an_error_stops_them():

@@ -13,6 +13,7 @@ import numpy as np
 from srelm._cli.data import FILE, check_distinct, reading_options, threads_option
 from srelm._cli.info import describe
 from srelm._cli.messages import echo_fields
+from srelm._limits import bytes_available
 from srelm._method import families
 from srelm._method.settings import LOSSES, NONLINEARITIES
 from srelm._model.file import write_atomically
@@ -127,10 +128,8 @@ def _make_estimator(is_regression: bool, settings: dict[str, Any]) -> Any:
 
 
 def _fits_in_memory(table: TrainingTable) -> bool:
-    import psutil
-
     n_bytes = table.n_samples * table.intake.n_features * np.dtype(float).itemsize
-    return n_bytes < MEMORY_SHARE * psutil.virtual_memory().total
+    return n_bytes < MEMORY_SHARE * bytes_available()
 
 
 def _stream(table: TrainingTable) -> Iterator[tuple[Array, Array | None]]:

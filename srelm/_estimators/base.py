@@ -33,9 +33,12 @@ from srelm._statistics.sources import InMemory
 from srelm._typing import Array
 
 
-def _fitted(read: Callable[[Fit], Any]) -> property:
+class _Solved(property):
     """An attribute of the fit, which an update leaves unsolved until it is asked for."""
-    return property(lambda self: read(self._solved_state().fit))
+
+
+def _fitted(read: Callable[[Fit], Any]) -> property:
+    return _Solved(lambda self: read(self._solved_state().fit))
 
 
 # A dataclass, so that each parameter is written once rather than in four constructors.
@@ -66,17 +69,17 @@ class BaseELM(BaseEstimator):
     validation_scores_ = _fitted(lambda fit: fit.report.scores.get().curve)
     scoring_ = _fitted(lambda fit: fit.report.plan.scoring)
 
-    @property
+    @_Solved
     def plan_(self) -> dict[str, Any]:
         return asdict(self._solved_state().fit.report.plan)
 
-    @property
+    @_Solved
     def hidden_layer_(self) -> HiddenLayer:
         network = self._model.network.without_early_exits()
         layer = HiddenLayer._holding(network.layer, self._model.feature_names)
         return layer.set_params(image_shape=self.image_shape, n_jobs=self.n_jobs)
 
-    @property
+    @_Solved
     def _model(self) -> Model:
         return self._solved_state().model
 
@@ -108,11 +111,7 @@ class BaseELM(BaseEstimator):
             _require_classes(targets)
             choose_family(settings, self.n_features_in_, targets.kind)
             task = targets.task(self._class_weight(), complete=True)
-            if (rows := source.rows) is not None:
-                _require_weight(rows.weights.any())
-                if settings.balanced:
-                    weights = task.balanced_weights(rows.y, rows.weights)
-                    task = replace(task, class_weights=weights)
+            _require_weight(source.n_rows != 0)
             validation = None
             if X_val is not None:
                 X_val = check_features(self, X_val, reset=False)
@@ -192,6 +191,12 @@ class BaseELM(BaseEstimator):
         learner = _updatable(state) if statistics else None
         write_model(persistence.model_to_save(self, state, learner, intake), path)
 
+    def _scorable(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array, Any]:
+        """y, the predictions and the weights, all in memory."""
+        if distributed.is_lazy(X):
+            return distributed.predict_beside(self, X, y, sample_weight)
+        return y, self.predict(X), sample_weight
+
     def _updated(
         self, state: State | None, X: Any, y: Any, sample_weight: Any = None, classes: Any = None
     ) -> State:
@@ -262,8 +267,17 @@ class BaseELM(BaseEstimator):
     def _solved_state(self) -> State:
         state = self._checked_state()
         if state.solved is None:
-            state.solved = _updatable(state).solve(False, read_runtime(self)).fit
+            runtime = read_runtime(self)
+            state.learner = _updatable(state).up_to_date(runtime)  # Once for each row.
+            state.solved = state.learner.solve(False, runtime).fit
         return state
+
+    def __dir__(self) -> list[str]:
+        # scikit-learn's own tries every attribute, and its display in a notebook reads all of these.
+        names = object.__dir__(self)
+        if getattr(vars(self).get("_state"), "solved", None) is None:
+            names = [n for n in names if not isinstance(getattr(type(self), n, None), _Solved)]
+        return [name for name in names if hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
         return persistence.to_pickle(super().__getstate__())

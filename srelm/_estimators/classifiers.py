@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from srelm._estimators.base import BaseELM, Pruned
@@ -63,6 +64,11 @@ class BaseClassifier(ClassifierMixin, BaseELM):
         probabilities = self._serve(Predictor.predict_proba, X)
         only_class = len(self.classes_) == 1
         return np.ones_like(probabilities[:, :1]) if only_class else probabilities
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted rightly. X and y may be Dask collections."""
+        y, predicted, weights = self._scorable(X, y, sample_weight)
+        return accuracy_score(y, predicted, sample_weight=weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

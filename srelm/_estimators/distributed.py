@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -26,24 +27,15 @@ def read(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> tuple[
     dask = require("dask", "dask")
     check_features(estimator, _blank_row(X), reset=True)
     checker = _checker(estimator)
-    X_parts = _blocks(X)
-    lengths = _lengths(X, X_parts)
-    y_parts = _aligned(y, "y", lengths)
-    weight_parts = [sample_weight] * len(lengths)
-    if is_lazy(sample_weight) or np.ndim(sample_weight):
-        weight_parts = _aligned(sample_weight, "sample_weight", lengths)
-    filled = [i for i, length in enumerate(lengths) if length]
-    if not filled:
-        raise ValueError("X has no rows.")
-
+    X_parts, y_parts, weight_parts, lengths = _paired_blocks(X, y, sample_weight)
     form_of = partial(_form_of, regression=is_regressor(estimator))
     targets = reduce(
-        Targets.merge, dask.compute(*(dask.delayed(form_of)(y_parts[i]) for i in filled))
+        Targets.merge, dask.compute(*(dask.delayed(form_of)(part) for part in y_parts))
     )
     starts = np.cumsum([0, *lengths])
     to_rows = dask.delayed(partial(_to_rows, checker, targets))
-    parts = [to_rows(X_parts[i], y_parts[i], weight_parts[i], starts[i]) for i in filled]
-    blocks = OnCluster(parts, [lengths[i] for i in filled])
+    parts = list(map(to_rows, X_parts, y_parts, weight_parts, starts))
+    blocks = OnCluster(parts, lengths)
     return targets, blocks if starts[-1] > SAMPLE_SIZE else InMemory(blocks.gather())
 
 
@@ -54,13 +46,55 @@ def serve(estimator: BaseEstimator, method: Callable[[Predictor, Any], Array], X
     example = method(predictor, check_features(estimator, _blank_row(X), reset=False))[:0]
     shared, parts = dask.delayed(predictor), _blocks(X)
     apply = dask.delayed(partial(_apply, _checker(estimator), method, example))
-    lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(parts)
+    lengths = X.chunks[0] if _is_array(X) else [np.nan] * len(parts)
     return array.concatenate(
         [
             array.from_delayed(apply(shared, part), (length, *example.shape[1:]), meta=example)
             for part, length in zip(parts, lengths, strict=True)
         ]
     )
+
+
+def predict_beside(
+    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any
+) -> tuple[Array, Array, Array]:
+    """y, the predictions and the weights, computed together so that their rows stay paired."""
+    dask = require("dask", "dask")
+    shared = dask.delayed(Predictor(estimator._model))
+    work = dask.delayed(partial(_predict_beside, _checker(estimator)))
+    *parts, _ = _paired_blocks(X, y, sample_weight)
+    results = dask.compute(*(work(shared, *blocks) for blocks in zip(*parts, strict=True)))
+    truth, predicted, weights = map(np.concatenate, zip(*results, strict=True))
+    return truth, predicted, weights
+
+
+def _is_array(data: Any) -> bool:
+    return hasattr(type(data), "chunks")  # A frame's own attributes include its columns.
+
+
+def _paired_blocks(X: Any, y: Any, sample_weight: Any) -> tuple[list[Any], list[Any], list[Any], list[int]]:
+    """Delayed blocks of X, y and the weights that hold the same rows, and how many. None is empty.
+
+    Optimised apart, two selections from one merged frame would each get a shuffle of their own, and
+    so an order of their own. Left as they are, they share one.
+    """
+    X_parts = _blocks(X) if _is_array(X) else X.to_delayed(optimize_graph=False)
+    lengths = _lengths(X, X_parts)
+
+    def beside(data: Any, name: str) -> list[Any]:
+        if is_lazy(data) and not _is_array(data) and data.npartitions == len(lengths):
+            parts = data.to_delayed(optimize_graph=False)
+            if _lengths(data, parts) == lengths:
+                return parts
+        return _aligned(data, name, lengths)
+
+    y_parts, weight_parts = beside(y, "y"), [sample_weight] * len(lengths)
+    if is_lazy(sample_weight) or np.ndim(sample_weight):
+        weight_parts = beside(sample_weight, "sample_weight")
+    if not any(lengths):
+        raise ValueError("X has no rows.")
+    X_parts, y_parts, weight_parts = (list(compress(parts, lengths)) for parts in (X_parts, y_parts, weight_parts))
+    return X_parts, y_parts, weight_parts, list(filter(None, lengths))
 
 
 def _blank_row(X: Any) -> Any:
@@ -80,14 +114,14 @@ def _checker(estimator: BaseEstimator) -> BaseEstimator:
 
 def _blocks(data: Any) -> list[Any]:
     """Delayed blocks of whole rows."""
-    if hasattr(data, "chunks"):
+    if _is_array(data):
         data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
         return list(data.to_delayed().ravel())
     return list(data.to_delayed())
 
 
 def _lengths(data: Any, parts: list[Any]) -> list[int]:
-    if hasattr(data, "chunks") and not np.isnan(data.shape[0]):
+    if _is_array(data) and not np.isnan(data.shape[0]):
         return list(data.chunks[0])
     dask = require("dask", "dask")
     return list(dask.compute(*(part.shape[0] for part in parts)))
@@ -100,7 +134,7 @@ def _aligned(data: Any, name: str, lengths: list[int]) -> list[Any]:
         raise ValueError(f"This estimator requires {name} to be passed, but it is None.")
     if not is_lazy(data):
         data = array.from_array(np.asarray(data))
-    elif not hasattr(data, "chunks"):
+    elif not _is_array(data):
         data = data.map_partitions(np.asarray)
     if np.isnan(data.shape[0]):
         data = data.copy().compute_chunk_sizes()
@@ -119,6 +153,13 @@ def _to_rows(
     y = Targets.of(y, targets.kind == "regression")[1]
     rows = targets.rows(check_features(checker, X, reset=False), y, weights)
     return replace(rows, positions=rows.positions + start)
+
+
+def _predict_beside(
+    checker: BaseEstimator, predictor: Predictor, X: Any, y: Any, weights: Any
+) -> tuple[Array, Array, Array]:
+    predicted = predictor.predict(check_features(checker, X, reset=False))
+    return np.asarray(y), predicted, np.full(len(predicted), 1 if weights is None else weights, float)
 
 
 def _apply(

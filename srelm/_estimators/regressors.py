@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
 from srelm._estimators.base import BaseELM, Pruned
 from srelm._estimators.public import public
@@ -17,6 +18,11 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseELM):
         and alpha stay, and the readout is updated.
         """
         return self._partial_fit(X, y, sample_weight)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R^2, averaged over the outputs. X and y may be Dask collections."""
+        y, predicted, weights = self._scorable(X, y, sample_weight)
+        return r2_score(y, predicted, sample_weight=weights)
 
 
 @public

@@ -17,7 +17,7 @@ from srelm._estimators.validation import (
     transaction,
 )
 from srelm._format_1_pickles import plain
-from srelm._linalg import serial_blas
+from srelm._blas_threads import serial_blas
 from srelm._method.plan import draw_pool
 from srelm._model.network import Layer
 from srelm._model.upgrade import VERSION, upgrade_layer

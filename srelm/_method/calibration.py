@@ -19,6 +19,7 @@ LOG_SHARPNESS = (
     -5,
     15,
 )  # from all but equal probabilities to all but 0 and 1
+MAX_EVALUATIONS = 60  # of the loss. Later ones only move the biases of all but separable classes.
 MAX_OFFSET = 50  # in logits, where exp(-50) is as good as never
 
 
@@ -86,23 +87,29 @@ def _fit_softmax(outputs: Array, truth: Array, weights: Array, shift: bool) -> t
     # As if one more row had any label at all: without errors, the factor would grow for ever.
     mass = (truth * n_rows + 1 / n_classes) / (n_rows + 1) * shares
 
+    # A bias curves the loss in proportion to its class's share. In these units all curve alike, so
+    # the number of steps does not grow with the classes.
+    units = np.maximum(mass.sum(axis=0), 1 / n_rows) ** -0.5
+
     def log_loss(values: Array) -> tuple[float, Array]:
         """Of the factor's logarithm and a bias for each class; with its gradient."""
         scaled = np.exp(values[0]) * outputs
-        logs = log_softmax(scaled + values[1:], axis=1)
+        logs = log_softmax(scaled + units * values[1:], axis=1)
         excess = np.exp(logs) * shares - mass
-        return -np.vdot(mass, logs), np.r_[np.vdot(excess, scaled), excess.sum(axis=0)]
+        return -np.vdot(mass, logs), np.r_[np.vdot(excess, scaled), units * excess.sum(axis=0)]
 
     def fit(start: Array, reach: float) -> tuple[float, Array]:
-        bounds = [LOG_SHARPNESS, *[(-reach, reach)] * n_classes]
-        found = minimize(log_loss, start, jac=True, bounds=bounds, tol=1e-10)
+        bounds = [LOG_SHARPNESS, *zip(-reach / units, reach / units, strict=True)]
+        limit = {"maxfun": MAX_EVALUATIONS}
+        found = minimize(log_loss, start, jac=True, bounds=bounds, tol=1e-10, options=limit)
         return found.fun, found.x
 
     loss, values = fit(np.r_[1.0, np.zeros(n_classes)], reach=0)
-    if shift:
+    # By chance alone, k free biases lower the total log loss by k / 2. They must gain 2 k.
+    needed = max(CLEAR_GAIN * loss, 2 * n_classes / n_rows)
+    if shift and loss > needed:
         shifted_loss, shifted = fit(values, reach=MAX_OFFSET)
-        # By chance alone, k free biases lower the total log loss by k / 2. They must gain 2 k.
-        if loss - shifted_loss > max(CLEAR_GAIN * loss, 2 * n_classes / n_rows):
+        if loss - shifted_loss > needed:
             values = shifted
     factor = float(np.exp(values[0]))
-    return factor, values[1:] / factor
+    return factor, units * values[1:] / factor

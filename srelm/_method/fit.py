@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from srelm._linalg import serial_blas
+from srelm._blas_threads import serial_blas
 from srelm._method.calibration import Calibration
 from srelm._method.early_exit import choose_stops
 from srelm._method.on_demand import MAX_KEPT_BYTES, OnDemand
@@ -35,6 +35,9 @@ def fit_source(
     keep_statistics: bool | None,
     runtime: Runtime,
 ) -> Outcome:
+    if settings.balanced and (rows := source.rows) is not None:  # Otherwise a sample settles them.
+        task = replace(task, class_weights=task.balanced_weights(rows.y, rows.weights))
+
     def draw(settings: Settings) -> Pool:
         return draw_pool(settings, task, source.sample(), source.n_rows, source.can_reread, runtime)
 

@@ -1,16 +1,12 @@
 """Refuse a fit that cannot fit in memory, before it begins."""
 
-from contextlib import suppress
-from pathlib import Path
-
-import psutil
-
+from srelm._limits import bytes_available
 from srelm._method.ridge import MAX_WIDE_GRAM
 from srelm._method.working_set import MAX_WORKING_BYTES
 from srelm._statistics.accumulate import CHUNK_ROWS
 from srelm._statistics.rows import MAX_HELD_OUT, MAX_ROWS_FOR_FOLDS, N_FOLDS
 
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")  # psutil reports the host's memory.
+BYTES_PER_WEIGHT = 16  # while nodes are drawn: four arrays of float32
 
 
 def bytes_needed(n_nodes: int, n_weights: int, n_rows: int | None, has_margin: bool) -> int:
@@ -22,20 +18,11 @@ def bytes_needed(n_nodes: int, n_weights: int, n_rows: int | None, has_margin: b
     else:
         doubles = (n_folds + 2) * n_nodes**2 + max(MAX_HELD_OUT, CHUNK_ROWS) * n_nodes
     working_set = max(MAX_WORKING_BYTES, 8 * n_nodes**2) if has_margin else 0
-    return int(8 * doubles + 16 * n_weights + 2 * working_set)  # It is copied for its prefixes.
+    return int(8 * doubles + BYTES_PER_WEIGHT * n_weights + 2 * working_set)  # It is copied for its prefixes.
 
 
-def bytes_available() -> int:
-    available = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):
-        available = min(available, int(CONTAINER_LIMIT.read_text()))
-    return int(available)
-
-
-def check_memory(
-    n_nodes: int, n_weights: int, n_rows: int | None, has_margin: bool, remedy: str
-) -> None:
-    needed, available = bytes_needed(n_nodes, n_weights, n_rows, has_margin), bytes_available()
+def check_memory(needed: int, n_nodes: int, remedy: str) -> None:
+    available = bytes_available()
     if needed > available:
         raise MemoryError(
             f"A pool of {n_nodes:,} nodes needs about {needed / 1e9:,.1f} GB of memory, "

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Generic, Self, TypeVar
 
-from srelm._linalg import serial_blas
+from srelm._blas_threads import serial_blas
 
 Value = TypeVar("Value")
 
@@ -14,17 +14,21 @@ MAX_KEPT_BYTES = 8 * 2_048**2
 class OnDemand(Generic[Value]):
     """Calls `compute` on first use; or at once, if it would keep too many bytes alive till then."""
 
+    _value: Value
+
     def __init__(self, compute: Callable[[], Value], n_bytes: int = 0) -> None:
-        self._compute = compute
+        self._compute: Callable[[], Value] | None = compute
         if n_bytes > MAX_KEPT_BYTES:
             self.get()
 
     @classmethod
     def known(cls, value: Value) -> Self:
-        return cls(lambda: value)
+        self = cls(lambda: value)
+        self._value, self._compute = value, None
+        return self
 
     def get(self) -> Value:
-        with serial_blas():
-            value = self._compute()
-        self._compute = lambda: value
-        return value
+        if compute := self._compute:
+            with serial_blas():
+                self._value, self._compute = compute(), None
+        return self._value

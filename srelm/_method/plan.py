@@ -8,7 +8,7 @@ from srelm._method.families import family_named
 from srelm._method.families.base import Family, Recipe
 from srelm._method.families.context import Context
 from srelm._method.families.given import Given
-from srelm._method.memory import check_memory
+from srelm._method.memory import bytes_needed, check_memory
 from srelm._method.scaling import MANY_COLUMNS, Columns
 from srelm._method.settings import Settings
 from srelm._model.network import Convolution, Layer, Scaling
@@ -108,7 +108,9 @@ def draw_pool(
     n_asked = family.fixed_size(n_features) or settings.n_hidden
     n_nodes = n_asked or max(family.default_size(context), 2 * (settings.n_keep or 0))
     n_weights = family.count_weights(n_nodes, n_features)
-    check_memory(n_nodes, n_weights, n_rows, loss != "squared_error", family.remedy_for_memory)
+    n_solved = n_nodes if settings.has_readout else 0
+    needed = bytes_needed(n_solved, n_weights, n_rows, loss != "squared_error")
+    check_memory(needed, n_nodes, family.remedy_for_memory)
 
     rng = np.random.default_rng(settings.seed)
     with runtime.progress("Drawing nodes", "nodes", n_nodes):

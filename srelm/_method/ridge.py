@@ -186,8 +186,7 @@ class GramRidge(Ridge):
 
     @cached_property
     def _symmetric(self) -> Array:
-        _linalg.mirror(self._sums.gram, self.n_threads)
-        return self._sums.gram
+        return self._sums.symmetric_gram(self.n_threads)
 
     def search_dtype(self, alpha: float) -> type:
         # Bytes have rounded H far more than float32 rounds H'H, and it halves the time and memory.

@@ -37,6 +37,7 @@ class Settings:
     early_exit: bool = False
     balanced: bool = False
     supervised: bool = True  # whether there are targets for trials to go by
+    has_readout: bool = True  # False for a `HiddenLayer`, which is never saved with its settings
 
     @classmethod
     def parse(cls, params: dict[str, Any], seed: int) -> Self:
@@ -61,6 +62,7 @@ class Settings:
             precision=_choice(params, "precision", ("auto", "float64", "float32", "uint8")),
             loss=_choice(params, "loss", ("auto", *LOSSES)),
             early_exit=_flag(params, "early_exit", default=False),
+            has_readout="alpha" in params,
             balanced=_is(params.get("class_weight"), "balanced"),
         )
 

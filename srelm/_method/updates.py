@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from srelm._linalg import serial_blas
+from srelm._blas_threads import serial_blas
 from srelm._method.calibration import Calibration
 from srelm._method.fit import fit_pool, fit_source
 from srelm._method.on_demand import OnDemand
@@ -28,12 +28,15 @@ from srelm._method.tuned_ridge import solve_ridge
 from srelm._model.network import Layer
 from srelm._runtime import Runtime
 from srelm._statistics.accumulate import Accumulator, check_range
-from srelm._statistics.hidden import choose_units
+from srelm._statistics.hidden import choose_units, share_clipped
 from srelm._statistics.rows import SAMPLE_SIZE, Rows
 from srelm._statistics.sources import InMemory, ReadOnce
 from srelm._statistics.sums import Statistics
 from srelm._statistics.task import Task
 from srelm._typing import Array
+
+N_CHECKED_ROWS = 64  # of each batch, for clipping
+MAX_CLIPPED = 0.005  # of their hidden outputs
 
 _CANNOT_FORGET = (
     "These rows cannot be forgotten: they were not all learnt, with these labels and weights, "
@@ -68,6 +71,10 @@ class Learner(ABC):
         """Move the classes so far to these places among the more of `task`."""
         pending = tuple(replace(rows, y=places[rows.y]) for rows in self.pending)
         return replace(self, task=task, pending=pending)
+
+    def up_to_date(self, runtime: Runtime) -> Self:
+        """The same, with no pending rows that statistics could stand in for."""
+        return self
 
     def compacted(self) -> Self:
         """The same, with the pending rows in one piece."""
@@ -176,6 +183,23 @@ class _Summing(Learner):
         sums = self.sums.with_classes(places, task.n_columns)
         return replace(super().with_classes(places, task), sums=sums)
 
+    def up_to_date(self, runtime: Runtime) -> Self:
+        with serial_blas():
+            return self._absorb(runtime)
+
+    def add(self, rows: Rows, runtime: Runtime) -> Learner:
+        learner, units = super().add(rows, runtime), self.sums.units
+        if units.precision == "uint8":
+            some = rows[:: -(-len(rows) // N_CHECKED_ROWS)]
+            if (share := share_clipped(self.layer, units, some.X, runtime.n_threads)) > MAX_CLIPPED:
+                warnings.warn(
+                    f"These rows are unlike those that the model began with: {share:.1%} of their "
+                    "hidden outputs pass the range of its statistics, and are clipped. Fit on rows "
+                    "that include such, or with precision='float32'.",
+                    stacklevel=5,
+                )
+        return learner
+
     def _check(self, rows: Rows) -> None:
         check_range(rows, self.layer)
 
@@ -226,7 +250,7 @@ class ReadoutOnly(_Summing):
         return cls(settings, task, 0, (), layer, sums, fit.report, calibration, relaxation)
 
     def add(self, rows: Rows, runtime: Runtime) -> Learner:
-        return Learner.add(self._without_early_exits(), rows, runtime)
+        return _Summing.add(self._without_early_exits(), rows, runtime)
 
     def remove(self, rows: Rows, runtime: Runtime) -> Self:
         learner = super().remove(rows, runtime)._without_early_exits()
@@ -244,6 +268,13 @@ class ReadoutOnly(_Summing):
 
     def with_classes(self, places: Array, task: Task) -> Self:
         assert self.calibration
+        if self.layer.n_nodes < self.report.plan.n_hidden:
+            warnings.warn(
+                f"The model's {self.layer.n_nodes:,} nodes were chosen for the classes that it had, "
+                "so new ones may be learnt badly. Fit again, or begin with partial_fit, which keeps "
+                "the whole pool.",
+                stacklevel=5,
+            )
         return replace(
             super().with_classes(places, task),
             calibration=self.calibration.with_classes(places, task.n_columns),

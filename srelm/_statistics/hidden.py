@@ -54,6 +54,12 @@ def choose_units(layer: Layer, task: Task, sample: Rows, precision: str, n_threa
     return Units(precision, origin.astype(float), step.astype(float), target_origin)
 
 
+def share_clipped(layer: Layer, units: Units, X: Matrix, n_threads: int) -> float:
+    """Of these rows' hidden outputs, those beyond the 256 levels of bytes."""
+    levels = (hidden_outputs(layer, X, "uint8", n_threads) - units.origin) / units.step
+    return float(np.mean((levels < -1) | (levels > 256)))
+
+
 class InUnits(threading.local):
     """Writes U = (H - origin) / step.
 

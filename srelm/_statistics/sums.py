@@ -81,14 +81,19 @@ class Statistics:
         pairs = (self.gram.diagonal(), rest.gram.diagonal()), (self.cross, rest.cross)
         return any(np.abs(gone).max() * eps**0.5 > np.abs(left).max() for gone, left in pairs)
 
+    def symmetric_gram(self, n_threads: int) -> Array:
+        """With its upper triangle filled in: in place, unless it is mapped read-only."""
+        gram = np.require(self.gram, requirements="W")
+        mirror(gram, n_threads)
+        return gram
+
     def take(self, nodes: Array, n_threads: int) -> Self:
         """The statistics of just these nodes."""
-        mirror(self.gram, n_threads)
         return replace(
             self,
             units=self.units.take(nodes),
             cross=self.cross[:, nodes],
-            gram=self.gram[np.ix_(nodes, nodes)],
+            gram=self.symmetric_gram(n_threads)[np.ix_(nodes, nodes)],
             magnitudes=self.magnitudes[nodes],
         )
 

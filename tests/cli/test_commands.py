@@ -1,7 +1,7 @@
 import csv
 import io
 import json
-from types import SimpleNamespace
+import sys
 
 import numpy as np
 import pandas as pd
@@ -98,7 +98,7 @@ def test_python_treats_rows_as_the_command_line_does(srelm, table, model):
 
 
 def test_a_table_too_large_for_memory_is_streamed(srelm, table, tmp_path, monkeypatch):
-    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=0, available=2**32))
+    monkeypatch.setattr(sys.modules["srelm._cli.train"], "bytes_available", lambda: 0)
     monkeypatch.setattr(SRELMClassifier, "fit", None)
     srelm("train", table, "-o", tmp_path / "m", "--pool", 40)
     assert json.loads(srelm("evaluate", tmp_path / "m", table, "--json").stdout)["accuracy"] == 1

@@ -113,3 +113,20 @@ def test_a_worker_dies_while_it_makes_statistics(client, expected, tmp_path):
     lazy = da.from_array(X, chunks=(9_000, 6)).map_blocks(die_on_second_visit, meta=X[:0])
     assert_same(model().fit(lazy, Y), expected)
     assert visits.read_text().startswith("xxx")
+
+
+def test_columns_of_a_merged_frame_stay_with_their_labels(client):
+    rng, n = np.random.default_rng(0), 24_000
+    left = pd.DataFrame({"key": rng.permutation(n), "chunks": rng.random(n)}).eval("y = chunks")
+    right = pd.DataFrame({"key": rng.permutation(n), "other": rng.random(n)})
+    merged = dd.from_pandas(left, npartitions=6).merge(dd.from_pandas(right, npartitions=5), on="key", broadcast=False)
+    rows, y = merged[["chunks"]], merged["y"]
+    fitted = RELMRegressor(hidden="identity", alpha=1e-6).fit(rows, y)
+    assert fitted.score(left[["chunks"]], left["y"]) > 0.9999
+    assert fitted.score(rows, y, merged["other"]) > 0.9999
+    assert len(fitted.predict(rows).compute()) == n
+
+
+def test_scores_equal_those_in_memory(client, expected):
+    lazy, weights = da.from_array(X, chunks=(9_000, 6)), Y + 1
+    assert expected.score(lazy, Y, weights) == pytest.approx(expected.score(X, Y, weights))

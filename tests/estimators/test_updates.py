@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.datasets import make_classification
+from sklearn.datasets import load_digits, make_classification
 
 import srelm
 from srelm import HiddenLayer, RELMClassifier, RELMRegressor, SRELMClassifier
@@ -168,3 +168,24 @@ def test_a_regression_streams_too():
     parts = [(X[i : i + 4000], targets[i : i + 4000]) for i in range(0, N, 4000)]
     expected = fixed(RELMRegressor).fit(X, targets)
     assert_allclose(streamed(fixed(RELMRegressor), parts).coef_, expected.coef_, atol=1e-6)
+
+
+def test_balanced_weights_are_the_same_in_a_young_stream():
+    model = fixed(class_weight="balanced")
+    rare = (Y[:9_000] > 0) | (np.arange(9_000) % 9 == 0)
+    rows, y = X[:9_000][rare], Y[:9_000][rare]
+    assert_same(fixed(class_weight="balanced").partial_fit(rows, y), model.fit(rows, y))
+
+
+def test_new_classes_after_a_pruned_fit_get_a_warning():
+    model = SRELMClassifier(50, n_keep=5, random_state=0).fit(X[:500][Y[:500] < 2], Y[:500][Y[:500] < 2])
+    with pytest.warns(UserWarning, match="chosen for the classes that it had"):
+        model.partial_fit(X[500:600], Y[500:600])
+
+
+def test_rows_that_byte_statistics_would_clip_get_a_warning():
+    images, y = load_digits(return_X_y=True)
+    model = RELMClassifier(200, hidden="pairs", image_shape=(8, 8), precision="uint8", random_state=0)
+    model.fit(images[::2], y[::2]).partial_fit(images[1::2], y[1::2])
+    with pytest.warns(UserWarning, match="are clipped"):
+        model.partial_fit(3 * images, y)
