@@ -22,7 +22,7 @@ def stand_in_for_lost_modules() -> None:
 
 
 def is_from_format_1(model: Any) -> bool:
-    return "intake" in vars(model)
+    return hasattr(model, "intake")
 
 
 def model_record(model: Any) -> dict[str, Any]:

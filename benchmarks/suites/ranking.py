@@ -9,8 +9,8 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 
 from benchmarks.harness import IMAGES, table, timed
 from srelm import HiddenLayer, RELMClassifier
-from srelm._core.scores import Measure
 from srelm._blas_threads import serial_blas
+from srelm._core.scores import Measure
 from srelm._method.folds import Fold
 from srelm._method.ranking import Ranking, rank
 from srelm._method.ridge import RowRidge

@@ -273,7 +273,7 @@ class BaseELM(BaseEstimator):
         return state
 
     def __dir__(self) -> list[str]:
-        # scikit-learn's own tries every attribute, and its display in a notebook reads all of these.
+        # scikit-learn's own tries every attribute, and its display in a notebook reads them all.
         names = object.__dir__(self)
         if getattr(vars(self).get("_state"), "solved", None) is None:
             names = [n for n in names if not isinstance(getattr(type(self), n, None), _Solved)]

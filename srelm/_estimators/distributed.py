@@ -72,7 +72,9 @@ def _is_array(data: Any) -> bool:
     return hasattr(type(data), "chunks")  # A frame's own attributes include its columns.
 
 
-def _paired_blocks(X: Any, y: Any, sample_weight: Any) -> tuple[list[Any], list[Any], list[Any], list[int]]:
+def _paired_blocks(
+    X: Any, y: Any, sample_weight: Any
+) -> tuple[list[Any], list[Any], list[Any], list[int]]:
     """Delayed blocks of X, y and the weights that hold the same rows, and how many. None is empty.
 
     Optimised apart, two selections from one merged frame would each get a shuffle of their own, and
@@ -93,7 +95,9 @@ def _paired_blocks(X: Any, y: Any, sample_weight: Any) -> tuple[list[Any], list[
         weight_parts = beside(sample_weight, "sample_weight")
     if not any(lengths):
         raise ValueError("X has no rows.")
-    X_parts, y_parts, weight_parts = (list(compress(parts, lengths)) for parts in (X_parts, y_parts, weight_parts))
+    X_parts, y_parts, weight_parts = (
+        list(compress(parts, lengths)) for parts in (X_parts, y_parts, weight_parts)
+    )
     return X_parts, y_parts, weight_parts, list(filter(None, lengths))
 
 
@@ -159,7 +163,11 @@ def _predict_beside(
     checker: BaseEstimator, predictor: Predictor, X: Any, y: Any, weights: Any
 ) -> tuple[Array, Array, Array]:
     predicted = predictor.predict(check_features(checker, X, reset=False))
-    return np.asarray(y), predicted, np.full(len(predicted), 1 if weights is None else weights, float)
+    return (
+        np.asarray(y),
+        predicted,
+        np.full(len(predicted), 1 if weights is None else weights, float),
+    )
 
 
 def _apply(

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from scipy import sparse
 
 from srelm._method.calibration import Calibration
+from srelm._method.margin_update import MarginReadout
 from srelm._method.on_demand import OnDemand
 from srelm._method.plan import Plan
-from srelm._method.relaxation import Relaxation
 from srelm._method.report import Report
 from srelm._method.search import Scores
 from srelm._method.settings import Settings
@@ -113,9 +113,9 @@ STATISTICS = _object(
     "n_rows totals cross gram magnitudes",
     units=("units", _object(Units, "precision origin step target_origin")),
 )
-RELAXATION = _object(
-    Relaxation,
-    "loss coef intercept cross totals",
+MARGIN = _object(
+    MarginReadout,
+    "coef intercept",
     ridge_calibration=("ridge_calibration", CALIBRATION),
 )
 
@@ -135,7 +135,7 @@ _PHASES: dict[str, tuple[type, dict[str, tuple[str, Codec]]]] = {
         | {
             "report": ("report", REPORT),
             "calibration": ("calibration", CALIBRATION),
-            "relaxation": ("relaxation", RELAXATION),
+            "margin": ("margin", MARGIN),
         },
     ),
 }

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from srelm._blas_threads import serial_blas
 from srelm._estimators.public import public
 from srelm._estimators.validation import (
     Targets,
@@ -17,7 +18,6 @@ from srelm._estimators.validation import (
     transaction,
 )
 from srelm._format_1_pickles import plain
-from srelm._blas_threads import serial_blas
 from srelm._method.plan import draw_pool
 from srelm._model.network import Layer
 from srelm._model.upgrade import VERSION, upgrade_layer

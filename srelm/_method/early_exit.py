@@ -22,7 +22,8 @@ from srelm._typing import Array
 ALLOWED_ERROR_GROWTH = 0.05
 MAX_ALLOWED_ERROR = 0.001
 MAX_EARLY_EXITS = 3
-EXIT_OVERHEAD = 20_000  # multiply-adds of bytes that take as long as trying an exit on a row
+UNSURE_SHARE = 0.1
+EXIT_OVERHEAD = 20_000  # multiply-adds of bytes that take the 50 ns that trying an exit does
 MIN_CALIBRATION_ROWS = 50  # An exit that fewer stop at is calibrated on all held-out rows.
 
 
@@ -77,8 +78,8 @@ class _Candidate:
     def fit_risk(self, losses: Array) -> None:
         """Fit to each row's expected loss of accuracy, and sum that from the largest gap down."""
         x, n = self.gaps / (self.gaps.mean() or 1), len(losses)
-        # As if one more row, among the least sure tenth, had been lost: there may be none at all.
-        x, losses = np.r_[x, np.quantile(x, 0.1)], np.r_[losses, 1]
+        # As if one more row, among the least sure, had been lost: there may be none at all.
+        x, losses = np.r_[x, np.quantile(x, UNSURE_SHARE)], np.r_[losses, 1]
         design, weights = np.column_stack([np.ones(n + 1), -x]), np.r_[n * self.shares, 1]
 
         def log_loss(parameters: Array) -> tuple[float, Array]:

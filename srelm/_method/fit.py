@@ -1,30 +1,45 @@
 """The one way from rows to a network: draw a pool, tune a model of it, and solve that."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from srelm._blas_threads import serial_blas
 from srelm._method.calibration import Calibration
 from srelm._method.early_exit import choose_stops
+from srelm._method.families.base import CANDIDATES_IN_A_ROUND
+from srelm._method.margin_update import MarginReadout
 from srelm._method.on_demand import MAX_KEPT_BYTES, OnDemand
 from srelm._method.plan import Pool, draw_pool
 from srelm._method.problem import pose
 from srelm._method.readout import make_network, solve_stops
-from srelm._method.relaxation import Relaxation
-from srelm._method.report import Fit, Outcome, Report
+from srelm._method.report import Fit, Report
 from srelm._method.settings import Settings
 from srelm._method.tuned import Solution, Tuned
 from srelm._method.tuned_margin import TunedMargin
 from srelm._method.tuned_ridge import TunedRidge
+from srelm._model.network import Layer
 from srelm._runtime import Runtime
 from srelm._statistics.rows import Rows
 from srelm._statistics.sources import Source
+from srelm._statistics.sums import Statistics
 from srelm._statistics.task import Task
 
-# Of a cheap family's own model, which goes before a dear one's under early exits. On MNIST, its
-# exits take four rows in five.
+# With early exits, a model of this many cheap nodes may go before a convolution. It is sure of four
+# MNIST rows in five.
 N_FRONT_NODES = 256
+
+
+class Outcome(NamedTuple):
+    """A fit, and what updates would need."""
+
+    fit: Fit
+    task: Task
+    layer: Layer  # the last exit's nodes
+    calibration: Calibration | None  # of the last exit, if all rows were to reach it
+    sums: Statistics | None = None  # of those nodes, if they are kept
+    margin: MarginReadout | None = None  # beside them, after a margin fit
 
 
 def fit_source(
@@ -45,7 +60,10 @@ def fit_source(
         pool, front = draw(settings), None
         assert pool.recipe
         if settings.early_exit and source.can_reread and (name := pool.recipe.family.cheaper):
-            cheap = replace(settings, hidden=name, activation=None, n_hidden=None)
+            n_hidden = min(
+                N_FRONT_NODES + CANDIDATES_IN_A_ROUND, max(pool.plan.n_hidden, 2 * N_FRONT_NODES)
+            )
+            cheap = replace(settings, hidden=name, activation=None, n_hidden=n_hidden)
             front = draw(replace(cheap, ranking="forward", n_keep=N_FRONT_NODES))
         return fit_pool(pool, source, validation, keep_statistics, runtime, front)
 
@@ -69,7 +87,7 @@ def fit_pool(
     else:
         fit, solution = _fit_one_exit(model, ridge, calibration)
 
-    layer, sums, relaxation = solution.layer.pruned(), ridge.problem.sums, None
+    layer, sums, margin = solution.layer.pruned(), ridge.problem.sums, None
     if keep_statistics is None:
         keep_statistics = 8 * layer.n_nodes**2 <= MAX_KEPT_BYTES
     if not keep_statistics:
@@ -79,8 +97,9 @@ def fit_pool(
     else:
         sums = source.statistics(layer, pool.task, pool.plan.precision, runtime)
     if ridge_calibration:
-        relaxation = Relaxation.of(model.plan.loss, solution.readouts[-1], sums, ridge_calibration)
-    return Outcome(fit, pool.task, layer, calibration, sums, relaxation)
+        coef, intercept, _ = solution.readouts[-1]
+        margin = MarginReadout(coef, intercept, ridge_calibration)
+    return Outcome(fit, pool.task, layer, calibration, sums, margin)
 
 
 def _tune(
@@ -121,7 +140,7 @@ def _fit_one_exit(
         OnDemand(judge, problem.ridge.n_bytes),
         OnDemand(lambda: model.scores, problem.ridge.n_bytes),
     )
-    # They wait only where no choice has needed the folds, and no rows of the caller's are held.
+    # Scoring can wait only if nothing else needs the folds, and they are not the caller's X_val.
     if calibration or not model.plan.is_settled or problem.validation is not None:
         score.get(), scores.get()
     solution = model.solve([model.size])

@@ -3,7 +3,7 @@
     minimise  sum_i w_i loss(y_i * (coef h_i + intercept)) + alpha ||coef||^2    for each output
 
 Solving the ridge problem again for relaxed targets is a step of gradient descent, preconditioned by
-that factor. L-BFGS and an exact line search on those steps cut their number from hundreds to about
+that factor. L-BFGS and a line search on those steps cut their number from hundreds to about
 twenty. A step costs two thin products with H, the second on just the rows that still pull.
 """
 
@@ -14,12 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from srelm._method.losses import Loss
-from srelm._method.ridge import Readout
+from srelm._method.ridge import Readout, Ridge
 from srelm._method.working_set import WorkingSet
 from srelm._typing import Array
 
 MAX_STEPS = 100
-TOLERANCE = 1e-4  # the share of the objective that a step must save, for another to follow
+# The share of the objective that a step must save, for another to follow. Held-out accuracy stops
+# moving well before that, at about 1% above the optimum.
+TOLERANCE = 1e-4
 MEMORY = 10  # steps that L-BFGS remembers
 NEWTON_STEPS = 3  # of a line search, whose function is piecewise quadratic or nearly so
 
@@ -30,6 +32,11 @@ class Preconditioner(NamedTuple):
     inverse: Callable[[Array], Array]  # B -> B (H'H + alpha I)^-1
     mean_h: Array  # zeros, if there is no intercept
     weight: float  # of its rows; infinite, if there is no intercept
+
+    @classmethod
+    def of(cls, ridge: Ridge, alpha: float, nodes: Array, fit_intercept: bool) -> "Preconditioner":
+        inverse = ridge.inverse(max(alpha, ridge.floor), nodes)
+        return cls(inverse, ridge.mean_h[nodes], ridge.weight if fit_intercept else np.inf)
 
 
 class _Step(NamedTuple):
@@ -46,22 +53,34 @@ def solve_margin(
     start: Readout,
     preconditioner: Preconditioner,
     max_steps: int = MAX_STEPS,
+    earlier: Callable[[Readout], tuple[Array, Array]] | None = None,
 ) -> Readout:
-    """The outputs are separate problems, which go side by side as the rows of every array."""
+    """The outputs are separate problems, which go side by side as the rows of every array.
+
+    If `start` is the solution for other rows, `earlier` gives O'H and the sums of O on those, for
+    any readout's outputs O. The penalty is then their ridge objective, which is least at `start`.
+    """
     inverse, mean_h, weight = preconditioner
     # The unknowns are coef and, last, the output at the mean of H, which leaves the two unlinked.
     point = np.column_stack([start.coef, start.intercept + start.coef @ mean_h])
-    penalty = np.r_[np.full(len(mean_h), alpha), 0]
 
     def readout(at: Array) -> Readout:
         return Readout(at[:, :-1], at[:, -1] - at[:, :-1] @ mean_h, alpha)
 
-    margins = rows.margins(readout(point))
+    def centred(cross: Array, totals: Array) -> Array:
+        return np.column_stack([cross - np.outer(totals, mean_h), totals])
+
+    def penalise(at: Array) -> Array:
+        """The penalty's matrix times `at`."""
+        product = at * np.r_[np.full(len(mean_h), alpha), 0]
+        return product + centred(*earlier(readout(at))) if earlier else product
+
+    least = point if earlier else 0 * point
+    margins, penalty = rows.margins(readout(point)), penalise(point - least)
     history: deque[_Step] = deque(maxlen=MEMORY)
     last: tuple[Array, Array, Array] | None = None
     for _ in range(max_steps):
-        cross, totals = rows.cross(loss.pull(margins))
-        gradient = penalty * point - np.column_stack([cross - np.outer(totals, mean_h), totals])
+        gradient = penalty - centred(*rows.cross(loss.pull(margins)))
         conditioned = np.column_stack([inverse(gradient[:, :-1]), gradient[:, -1] / weight])
         if last:
             move, change = point - last[0], gradient - last[1]
@@ -69,13 +88,13 @@ def solve_margin(
         last = point, gradient, conditioned
 
         direction = _descent(gradient, conditioned, history)
-        slopes = rows.margins(readout(direction))
-        terms = _dot(penalty * point, direction), _dot(penalty * direction, direction)
+        slopes, growth = rows.margins(readout(direction)), penalise(direction)
+        terms = _dot(penalty, direction), _dot(growth, direction)
         length = _line_search(loss, margins, slopes, rows.weights, *terms)
-        point = point + length * direction
+        point, penalty = point + length * direction, penalty + length * growth
         margins += length * slopes
         saved = -np.sum(length * _dot(gradient, direction))
-        objective = np.sum(loss.value(margins) @ rows.weights) + np.vdot(penalty * point, point)
+        objective = np.sum(loss.value(margins) @ rows.weights) + np.vdot(penalty, point - least)
         if saved <= TOLERANCE * objective:
             break
     return readout(point)

@@ -62,9 +62,9 @@ class MarginSolver:
         assert self._working_set
         ridge, nodes = self.selection.ridge, self.selection.order[:size]
         if size not in self._preconditioners:
-            inverse = ridge.inverse(max(PRECONDITIONER_ALPHA * alpha, ridge.floor), nodes)
-            weight = ridge.weight if self._plan.fit_intercept else np.inf
-            self._preconditioners[size] = Preconditioner(inverse, ridge.mean_h[nodes], weight)
+            self._preconditioners[size] = Preconditioner.of(
+                ridge, PRECONDITIONER_ALPHA * alpha, nodes, self._plan.fit_intercept
+            )
         rows, preconditioner = self._working_set.first(size), self._preconditioners[size]
         start = self._start(size)
         self._latest[size] = solve_margin(rows, self._loss, alpha, start, preconditioner, max_steps)

@@ -14,6 +14,7 @@ from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.rows import Rows, split
 from srelm._statistics.sources import Source
 from srelm._statistics.sums import Statistics
+from srelm._statistics.task import Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +68,30 @@ def _from_statistics(
         if validation is not None:
             return [_fold(pool, ridge, validation, plan.precision)]
         return [
-            _fold(pool, without(rows), rows, plan.precision)
+            _fold(
+                pool,
+                without(rows),
+                _learnable(rows, sums, task) if len(held_out) == 1 else rows,
+                plan.precision,
+            )
             for rows in held_out
             if 0 < task.weigh(rows.y, rows.weights).sum() < sums.totals[0] * (1 - 1e-9)
         ]
 
     return Problem(ridge, sums, validation, make_folds)
+
+
+def _learnable(held: Rows, sums: Statistics, task: Task) -> Rows:
+    """Without any class that has no rows but these, unless that is all of them.
+
+    No model of the fold can get such a row right. Under balanced weights it would outweigh the
+    rest, and choose the model that says least.
+    """
+    if task.kind != "classification":
+        return held
+    weights = np.bincount(held.y, task.weigh(held.y, held.weights), task.n_columns)
+    is_seen = (weights < sums.totals[1:] / 2 * (1 - 1e-9))[held.y]  # Totals count each row twice.
+    return held[np.flatnonzero(is_seen)] if is_seen.any() else held
 
 
 def _fold(pool: Pool, ridge: Ridge, rows: Rows, precision: str) -> Fold:

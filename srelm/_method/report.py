@@ -1,16 +1,12 @@
 """What a fit leaves behind."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from srelm._method.calibration import Calibration
 from srelm._method.on_demand import OnDemand
 from srelm._method.plan import Plan
-from srelm._method.relaxation import Relaxation
 from srelm._method.search import Scores
-from srelm._model.network import Layer, Network
-from srelm._statistics.sums import Statistics
-from srelm._statistics.task import Task
+from srelm._model.network import Network
 from srelm._typing import Array
 
 
@@ -33,14 +29,3 @@ class Fit:
     network: Network
     calibration: Calibration | None  # The network's intercept includes its offsets.
     report: Report
-
-
-class Outcome(NamedTuple):
-    """A fit, and what updates would need."""
-
-    fit: Fit
-    task: Task
-    layer: Layer  # the last exit's nodes
-    calibration: Calibration | None  # of the last exit, if all rows were to reach it
-    sums: Statistics | None = None  # of those nodes, if they are kept
-    relaxation: Relaxation | None = None  # beside them, after a margin fit

@@ -16,7 +16,7 @@ from srelm._model.network import Layer
 from srelm._statistics.task import Task
 from srelm._typing import Array
 
-# What a node costs beside its own multiply-adds, in such of bytes: its readout in float32, and the
+# Multiply-adds of bytes that a node costs beyond its own: for its readout in float32, and for the
 # inputs that only its neighbours in a panel need. Against ranking by gain alone, this saves a
 # quarter of the default image model's work at equal accuracy; 256 local nodes lose 0.1 points.
 NODE_OVERHEAD = 128
@@ -56,7 +56,7 @@ class Tuned(ABC):
 
     @abstractmethod
     def first_nodes(self, size: int) -> Layer:
-        """Those of a fold, which cost about what the final ones will."""
+        """A prefix of one fold's nodes, to estimate what the final prefix will cost."""
 
     @abstractmethod
     def solve(self, sizes: Sequence[int]) -> Solution:

@@ -16,13 +16,13 @@ import numpy as np
 
 from srelm._blas_threads import serial_blas
 from srelm._method.calibration import Calibration
-from srelm._method.fit import fit_pool, fit_source
+from srelm._method.fit import Outcome, fit_pool, fit_source
+from srelm._method.margin_update import MarginReadout
 from srelm._method.on_demand import OnDemand
 from srelm._method.plan import Plan, Pool, draw_pool
 from srelm._method.readout import make_network
-from srelm._method.relaxation import Relaxation
-from srelm._method.report import Fit, Outcome, Report
-from srelm._method.ridge import GramRidge
+from srelm._method.report import Fit, Report
+from srelm._method.ridge import GramRidge, Readout
 from srelm._method.settings import Settings
 from srelm._method.tuned_ridge import solve_ridge
 from srelm._model.network import Layer
@@ -33,8 +33,12 @@ from srelm._statistics.rows import SAMPLE_SIZE, Rows
 from srelm._statistics.sources import InMemory, ReadOnce
 from srelm._statistics.sums import Statistics
 from srelm._statistics.task import Task
+from srelm._threads import spans
 from srelm._typing import Array
 
+# After a margin fit, fewer rows than this stay pending, and are solved afresh each time. Once they
+# join the statistics their targets are fixed, which would make many small updates sluggish.
+MIN_MARGIN_ROWS = 2_000
 N_CHECKED_ROWS = 64  # of each batch, for clipping
 MAX_CLIPPED = 0.005  # of their hidden outputs
 
@@ -239,32 +243,32 @@ class Streaming(_Summing):
 class ReadoutOnly(_Summing):
     report: Report
     calibration: Calibration | None
-    relaxation: Relaxation | None  # after a margin fit
+    margin: MarginReadout | None  # after a margin fit
 
     @classmethod
     def after(cls, settings: Settings, outcome: Outcome) -> Self | None:
         """The learner that goes on from a fit, if that kept its statistics."""
-        fit, task, layer, calibration, sums, relaxation = outcome
+        fit, task, layer, calibration, sums, margin = outcome
         if sums is None:
             return None
-        return cls(settings, task, 0, (), layer, sums, fit.report, calibration, relaxation)
+        return cls(settings, task, 0, (), layer, sums, fit.report, calibration, margin)
 
     def add(self, rows: Rows, runtime: Runtime) -> Learner:
         return _Summing.add(self._without_early_exits(), rows, runtime)
 
     def remove(self, rows: Rows, runtime: Runtime) -> Self:
         learner = super().remove(rows, runtime)._without_early_exits()
-        if not self.relaxation:
+        if not self.margin:
             return learner
         warnings.warn(
-            f"The readout was fitted by {self.relaxation.loss}, which cannot forget exactly. It is "
+            f"The readout was fitted by {self.report.plan.loss}, which cannot forget exactly. It is "
             "now the ridge model of the other rows, which may be less accurate. Fit again to undo "
             "that, or give loss='squared_error' from the start.",
             stacklevel=3,
         )
         report = replace(learner.report, plan=replace(learner.report.plan, loss="squared_error"))
-        calibration = self.relaxation.ridge_calibration
-        return replace(learner, report=_unscored(report), calibration=calibration, relaxation=None)
+        calibration = self.margin.ridge_calibration
+        return replace(learner, report=_unscored(report), calibration=calibration, margin=None)
 
     def with_classes(self, places: Array, task: Task) -> Self:
         assert self.calibration
@@ -275,31 +279,48 @@ class ReadoutOnly(_Summing):
                 "the whole pool.",
                 stacklevel=5,
             )
-        return replace(
-            super().with_classes(places, task),
-            calibration=self.calibration.with_classes(places, task.n_columns),
-            relaxation=self.relaxation and self.relaxation.with_classes(places, task.n_columns),
-        )
+        learner, margin = super().with_classes(places, task), self.margin
+        if margin:
+            ridge = GramRidge(learner.sums, learner.task, self.report.plan.fit_intercept, 1)
+            with serial_blas():
+                plain = ridge.solve(self.report.alpha, np.arange(ridge.n_nodes))
+            margin = margin.with_classes(places, plain)
+        calibration = self.calibration.with_classes(places, task.n_columns)
+        return replace(learner, calibration=calibration, margin=margin)
+
+    def up_to_date(self, runtime: Runtime) -> Self:
+        is_waiting = self.margin and sum(map(len, self.pending)) < MIN_MARGIN_ROWS
+        return self if is_waiting else super().up_to_date(runtime)
 
     def solve(self, keep_statistics: bool | None, runtime: Runtime) -> Outcome:
         with serial_blas():
-            learner, report = self._absorb(runtime), self.report
-            sums, relaxation = learner.sums, learner.relaxation
-            relaxed = relaxation.applied_to(sums) if relaxation else sums
-            ridge = GramRidge(relaxed, self.task, report.plan.fit_intercept, runtime.n_threads)
-            readout = solve_ridge(ridge, report.alpha, np.arange(ridge.n_nodes))
+            learner, alpha = self._absorb(runtime), self.report.alpha
+            sums, margin = learner.sums, learner.margin
+            ridge = GramRidge(sums, self.task, self.report.plan.fit_intercept, runtime.n_threads)
+            if margin:
+                readout = Readout(margin.coef, margin.intercept, alpha)
+            else:
+                readout = solve_ridge(ridge, alpha, np.arange(ridge.n_nodes))
         network = make_network(
             self.layer, readout, ridge.mean_magnitudes, self.task, self.calibration
         )
-        fit = Fit(network, self.calibration, replace(report, n_rows=sums.n_rows))
-        return Outcome(fit, self.task, self.layer, self.calibration, sums, relaxation)
+        fit = Fit(network, self.calibration, replace(self.report, n_rows=sums.n_rows))
+        return Outcome(fit, self.task, self.layer, self.calibration, sums, margin)
 
     def _absorb(self, runtime: Runtime) -> Self:
-        relaxation, units = self.relaxation, self.sums.units
-        for rows in self._lots():
-            if relaxation:
-                relaxation = relaxation.add(rows, self.layer, self.task, units, runtime.n_threads)
-        return replace(super()._absorb(runtime), relaxation=relaxation)
+        if self.margin is None:
+            return super()._absorb(runtime)
+        margin, sums, accumulate = (
+            self.margin,
+            self.sums,
+            Accumulator(self.layer, self.task, self.sums.units),
+        )
+        for rows in (lot[span] for lot in self._lots() for span in spans(len(lot), SAMPLE_SIZE)):
+            before, sums = sums, sums + accumulate(rows, runtime.quiet())
+            margin = margin.updated(
+                rows, before, sums, self.layer, self.task, self.report, runtime.n_threads
+            )
+        return replace(self, pending=(), sums=sums, margin=margin)
 
     def _without_early_exits(self) -> Self:
         if self.report.exit_shares is None:

@@ -61,7 +61,9 @@ class WorkingSet:
         if self.U.dtype == np.uint8:
             outputs = bytes_times(self.U, np.arange(len(self.U)), coef, self.n_threads).T
         else:
-            outputs = multiply(coef.astype(self.U.dtype), self.U, self.n_threads, transpose_b=True)
+            outputs = multiply(
+                coef.astype(self.U.dtype, order="C"), self.U, self.n_threads, transpose_b=True
+            )
         intercept = readout.intercept + readout.coef @ self.units.origin
         margins = np.add(outputs, intercept[:, None], order="C")
         margins *= self.signs
@@ -70,7 +72,7 @@ class WorkingSet:
     def cross(self, pulls: Array) -> tuple[Array, Array]:
         """R H and the sums of R's rows, for the weighted residuals R = w y pulls."""
         R = pulls * self.signs * self.weights
-        totals, largest = R.sum(axis=1), self.weights.max()  # Relative to it, R fits float32.
+        totals, largest = R.sum(axis=1), self.weights.max() or 1  # Relative to it, R fits float32.
         if self.U.dtype == np.uint8:
             pulling = np.flatnonzero(pulls.any(axis=0))
             cross = times_bytes(R[:, pulling].T / largest, self.U, pulling, self.n_threads)
@@ -143,6 +145,7 @@ def _draw(
     engine, sample = Engine(network, runtime.n_threads), _Sample(rows[:0], np.empty(0), size)
     for span in spans(len(rows), min(size, PIECE_ROWS)):
         piece = _without(rows[span], excluded)
+        piece = piece[np.flatnonzero(task.weigh(piece.y, piece.weights))]
         margins = engine.map(np.asarray, piece.X) * task.targets(piece.y)
         shortfall = np.maximum(HARD_REACH - margins / loss.reach, 0)
         hardness = MIN_HARDNESS + np.linalg.norm(shortfall, axis=1)

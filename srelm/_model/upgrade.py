@@ -122,7 +122,7 @@ def _learner_1_to_2(learner: Record) -> Record:
         plan = pool["plan"] | _PLAN_IN_2
         return updates | {"phase": "streaming", "plan": plan, "held_out": learner["held_out"]}
     settled = _fit_1_to_2(fit["report"], fit["calibration"])
-    return updates | settled | {"phase": "readout only", "relaxation": None}
+    return updates | settled | {"phase": "readout only", "margin": None}
 
 
 def _untagged(value: Any) -> Any:

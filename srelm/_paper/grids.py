@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.metrics import euclidean_distances
 from sklearn.svm import SVC
 
+from srelm._blas_threads import serial_blas
 from srelm._estimators.classifiers import SRELMClassifier
 from srelm._estimators.validation import Targets, read_settings
-from srelm._blas_threads import serial_blas
 from srelm._method import plan
 from srelm._method.folds import Fold
 from srelm._method.plan import Pool

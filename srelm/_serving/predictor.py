@@ -39,6 +39,8 @@ class Predictor:
     __module__ = "srelm"  # Pickles name it by its public name, which outlives any move.
 
     def __init__(self, model: Model, n_threads: int | None = 1) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"Use Predictor.load(path) to open a model, not Predictor({model!r}).")
         if is_from_format_1(model):
             model = Model.from_record(upgrade(model_record(model), 1))
         self._model = model

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from srelm._extras import require
 from srelm._blas_threads import serial_blas
+from srelm._extras import require
 from srelm._runtime import Runtime
 from srelm._statistics.rows import SAMPLE_SIZE, Rows
 from srelm._statistics.sources import Source, Summary

@@ -119,7 +119,9 @@ def test_columns_of_a_merged_frame_stay_with_their_labels(client):
     rng, n = np.random.default_rng(0), 24_000
     left = pd.DataFrame({"key": rng.permutation(n), "chunks": rng.random(n)}).eval("y = chunks")
     right = pd.DataFrame({"key": rng.permutation(n), "other": rng.random(n)})
-    merged = dd.from_pandas(left, npartitions=6).merge(dd.from_pandas(right, npartitions=5), on="key", broadcast=False)
+    merged = dd.from_pandas(left, npartitions=6).merge(
+        dd.from_pandas(right, npartitions=5), on="key", broadcast=False
+    )
     rows, y = merged[["chunks"]], merged["y"]
     fitted = RELMRegressor(hidden="identity", alpha=1e-6).fit(rows, y)
     assert fitted.score(left[["chunks"]], left["y"]) > 0.9999

@@ -171,6 +171,37 @@ def test_updates_keep_the_margin_s_gain(loss, n_classes, fit_intercept, tmp_path
     assert log_loss(model.partial_fit(X[rest], y[rest])) < min(first_loss, ridge_loss)
 
 
+@pytest.mark.parametrize("batch_rows", [8_400, 700])
+@each_loss
+def test_updates_learn_rows_of_a_new_kind_as_ridge_does(loss, batch_rows):
+    shifted = np.roll(X, 1, axis=1)
+    scores = []
+    for name in (loss, "squared_error"):
+        model = RELMClassifier(hidden=NODES, alpha=10, loss=name).fit(X[::2], Y[::2])
+        for rows in np.split(np.random.default_rng(0).permutation(len(Y)), len(Y) // batch_rows):
+            model.partial_fit(shifted[rows], Y[rows]).predict(X[:1])
+        scores.append((model.score(shifted, Y) + model.score(X, Y)) / 2)
+    assert scores[0] > scores[1] - 0.01
+
+
+@each_loss
+def test_an_update_that_outweighs_the_fit_comes_close_to_a_new_one(loss):
+    model = RELMClassifier(hidden=NODES, alpha=10, loss=loss)
+    whole = model.fit(X, Y).score(X, Y)
+    assert model.fit(X[::29], Y[::29]).partial_fit(X, Y).score(X, Y) > whole - 0.01
+
+
+@each_loss
+def test_more_nodes_than_rows_and_many_classes(loss):
+    model = SRELMClassifier(hidden=NODES, loss=loss, n_keep=70).fit(X[::150], Y[::150])
+    assert model.score(X[::150], Y[::150]) > 0.9
+
+
+def test_a_class_of_one_held_out_row_does_not_choose_the_model():
+    y = np.r_[10, Y[1:]]  # The first row is always held out.
+    assert SRELMClassifier(hidden=NODES, class_weight="balanced").fit(X, y).score(X, Y) > 0.85
+
+
 def test_a_class_can_join_a_margin_fit():
     early = Y < 2
     model = RELMClassifier(hidden=NODES, alpha=10, loss="squared_hinge").fit(X[early], Y[early])

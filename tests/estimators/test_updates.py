@@ -178,14 +178,18 @@ def test_balanced_weights_are_the_same_in_a_young_stream():
 
 
 def test_new_classes_after_a_pruned_fit_get_a_warning():
-    model = SRELMClassifier(50, n_keep=5, random_state=0).fit(X[:500][Y[:500] < 2], Y[:500][Y[:500] < 2])
+    model = SRELMClassifier(50, n_keep=5, random_state=0).fit(
+        X[:500][Y[:500] < 2], Y[:500][Y[:500] < 2]
+    )
     with pytest.warns(UserWarning, match="chosen for the classes that it had"):
         model.partial_fit(X[500:600], Y[500:600])
 
 
 def test_rows_that_byte_statistics_would_clip_get_a_warning():
     images, y = load_digits(return_X_y=True)
-    model = RELMClassifier(200, hidden="pairs", image_shape=(8, 8), precision="uint8", random_state=0)
+    model = RELMClassifier(
+        200, hidden="pairs", image_shape=(8, 8), precision="uint8", random_state=0
+    )
     model.fit(images[::2], y[::2]).partial_fit(images[1::2], y[1::2])
     with pytest.warns(UserWarning, match="are clipped"):
         model.partial_fit(3 * images, y)

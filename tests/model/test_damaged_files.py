@@ -12,6 +12,7 @@ import pytest
 
 from benchmarks import twin
 from srelm._model.file import read_model, write_model
+from srelm._model.upgrade import VERSION
 from tests.model.examples import make_model
 
 KINDS = ["dense", "columns", "conv", "exits"]
@@ -33,7 +34,7 @@ def unseal(data):
     return header, bytearray(data[24 + length : -32])
 
 
-def seal(header, arrays, version=2):
+def seal(header, arrays, version=VERSION):
     text = header if isinstance(header, bytes) else json.dumps(header).encode()
     body = b"\x89SRELM\r\n" + struct.pack("<IIQ", version, len(text), len(arrays)) + text + arrays
     return body + hashlib.sha256(body).digest()
@@ -65,8 +66,8 @@ def test_a_foreign_file(data, path):
 
 
 def test_a_newer_file(path):
-    with pytest.raises(ValueError, match=r"m\.srelm is in version 3 .* Upgrade srelm"):
-        read(seal(b"anything", b"", version=3), path)
+    with pytest.raises(ValueError, match=r"m\.srelm is in version 999 .* Upgrade srelm"):
+        read(seal(b"anything", b"", version=999), path)
 
 
 def test_a_file_of_any_other_length(path):

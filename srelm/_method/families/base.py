@@ -86,7 +86,7 @@ class Family(ABC):
     needs_images: ClassVar[bool] = False
     needs_targets: ClassVar[bool] = False
     n_rounds: ClassVar[int] = 0  # of fresh candidates from the hard rows, under a margin loss
-    cheaper: ClassVar[str | None] = None  # a family that can take the easy rows off it
+    cheaper: ClassVar[str | None] = None  # the family of a small model for early exits
     remedy_for_memory: ClassVar[str] = "Lower n_hidden."
 
     def check(self, settings: Settings, n_features: int) -> None:

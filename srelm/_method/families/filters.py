@@ -19,6 +19,11 @@ PATCH_DAMPING = 0.1
 # patches without their means at this damping, and 92.7% after k-means.
 CLUSTER_DAMPING = 0.5
 K_MEANS_STEPS = 10
+# The least side of an image, and its filters' side. At 28, 5 is best on Fashion-MNIST, by 0.1
+# points over 4 and 0.3 over 7. The others keep about that proportion.
+FILTER_SIZES = ((64, 7), (16, 5), (0, 3))
+N_STRIDES = 6  # of pooling, along a side; one more with padding. Finer grids did no better.
+JITTER = 1e-3  # of a patch's length
 
 
 @dataclass(frozen=True)
@@ -36,11 +41,11 @@ class Geometry:
         Padding lets the filters see the image's edge, which is worth 0.5 points on Fashion-MNIST.
         """
         side = min(image_shape[:2])
-        size = min(side, 3 if side < 16 else 5 if side < 64 else 7)
+        size = min(side, next(size for least, size in FILTER_SIZES if side >= least))
         padding = size // 2 if padded else 0
         down, across = (length + 2 * padding - size + 1 for length in image_shape[:2])
         room = min(down, across)
-        stride = max(1, min(round((down * across) ** 0.5 / (7 if padded else 6)), room))
+        stride = max(1, min(round((down * across) ** 0.5 / (N_STRIDES + padded)), room))
         return cls(image_shape, size, min(2 * stride, room), stride, padding)
 
     @property
@@ -115,7 +120,7 @@ def _spread_out(white: Array, count: int, rng: np.random.Generator) -> Array:
     """Unit vectors of patches with contrast, each unlike those before it, as in k-means++."""
     lengths = np.linalg.norm(white, axis=1, keepdims=True)
     # The jitter gives blank images directions to choose from.
-    units = white + 1e-3 * (lengths.mean() or 1) * rng.standard_normal(white.shape)
+    units = white + JITTER * (lengths.mean() or 1) * rng.standard_normal(white.shape)
     units /= np.linalg.norm(units, axis=1, keepdims=True)
     novelty = np.ones(len(units))
     chosen = np.empty((count, white.shape[1]))

@@ -11,9 +11,11 @@ from srelm._typing import Array
 # The figures are held-out accuracies of 256 nodes on MNIST, after rounds.
 # A window's sides, as shares of the image's. With its taper, 98.2%; from 1 / 6 and without, 98.1%.
 SIDES = (0.3, 0.5)
-NOISY_SHARE = 0.5  # of the nodes, which take blurred noise for their weights: level from 0 to 1
+NOISY_SHARE = (
+    0.5  # of the nodes, which take blurred noise for their weights. None, or all, is as good.
+)
 BLUR = 1 / 20  # of the image's side: that noise's standard deviation
-CONTRAST_SHARE = 0.8  # of the nodes, whose weights sum to zero: level from 0.5
+CONTRAST_SHARE = 0.8  # of the nodes, whose weights sum to zero. Half is as good.
 
 
 class Local(AdaptedFamily):

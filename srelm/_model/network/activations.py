@@ -8,7 +8,7 @@ from srelm._model.network.graph import Graph
 
 
 def _cosine(graph: Graph, a: str) -> str:
-    if graph.precision == "float64":
+    if graph.precision == "float64":  # Older releases of ONNX Runtime have no Cos for it.
         return graph.op("Sin", graph.op("Add", a, graph.real(np.pi / 2)))
     return graph.op("Cos", a)
 

@@ -42,6 +42,7 @@ class Convolution(Stage):
         if len(self.image_shape) != 3:
             raise ValueError(f"image_shape must have three sizes, not {self.image_shape}.")
         check_counts("image_shape, window and stride", *self.image_shape, self.window, self.stride)
+        check_counts("The values in an image", self.n_inputs)
         channels = self.image_shape[2]
         check_array("filters", self.filters, (None, None, None, channels), "int8", "float32")
         if type(self.padding) is not int or not 0 <= self.padding < self.size:

@@ -9,6 +9,7 @@ from srelm._model.network.layout import Descriptor, Layout, pad
 from srelm._threads import spans
 from srelm._typing import Array
 
+N_SAMPLED_NODES = 64  # that show whether over half the weights are zero
 GROUP_PANELS = 4  # as many as the widest tile has
 MAX_GROWTH = 1.1  # of the stored weights, through sharing a group
 # The greedy search is quadratic, so it runs within this many panels' worth of nodes at a time.
@@ -61,7 +62,7 @@ def _group_panels(used: Array, skips_zeros: bool) -> Array:
 
 def group_by_support(steps: Array, panel_width: int) -> Array | None:
     """The order for nodes with these weights, or None if they have few zeros."""
-    sample = steps[:: max(1, len(steps) // 64)]
+    sample = steps[:: max(1, len(steps) // N_SAMPLED_NODES)]
     if len(steps) <= panel_width or np.count_nonzero(sample) > sample.size / 2:
         return None
     support = steps != 0

@@ -1,9 +1,12 @@
 """Add a model file here for each recipe that has none:  python -m tests.model.saved.record
 
 Files that a release has written are never replaced: every later version must go on reading them.
+A name that begins with a number gives its format; the others are of format 1.
 The expected scores come from the NumPy twin, so they do not depend on the kernels.
 """
 
+import hashlib
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +63,34 @@ def recipes():
         "two-targets": (RELMRegressor(**small), patients[:, 2:], patients[:, :2], {}),
         "statistics": (RELMClassifier(n_hidden=8), wines, grapes, {"statistics": True}),
         "table": (SRELMClassifier(**small), rows, names, {"intake": table}),
+        "2-exits": (
+            SRELMClassifier(
+                400,
+                hidden="local",
+                n_keep=200,
+                image_shape=(8, 8),
+                early_exit=True,
+                loss="squared_hinge",
+            ),
+            pixels,
+            digits,
+            {},
+        ),
+        "2-margin": (RELMClassifier(12, loss="log_loss"), wines, grapes, {"statistics": True}),
+        "2-conv-bytes": (
+            RELMClassifier(hidden="conv", activation="relu", **images),
+            pixels / 16,
+            digits,
+            {},
+        ),
+        "2-pruned-inputs": (SRELMClassifier(hidden="identity", n_keep=3), wines, grapes, {}),
+        "2-rbf": (
+            SRELMRegressor(activation="rbf", **small),
+            patients,
+            progress,
+            {"statistics": True},
+        ),
+        "2-table": (SRELMClassifier(**small), rows, names, {"intake": table}),
         "pictures": (
             SRELMClassifier(**images),
             pixels,
@@ -83,4 +114,11 @@ if __name__ == "__main__":
             }
             if hasattr(estimator, "predict_proba"):
                 expected["probabilities"] = estimator.predict_proba(X)
+            if options.get("statistics"):
+                path.with_suffix(".pickle").write_bytes(pickle.dumps(estimator, protocol=4))
+                updated = estimator.partial_fit(X, y)
+                expected["updated"] = getattr(updated, "decision_function", updated.predict)(X)
             np.savez_compressed(path.with_suffix(".npz"), **expected)
+            with path.with_name("SHA256SUMS").open("a") as sums:
+                for new in sorted(path.parent.glob(f"{name}.*")):
+                    print(f"{hashlib.sha256(new.read_bytes()).hexdigest()}  {new.name}", file=sums)

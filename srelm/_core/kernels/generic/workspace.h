@@ -58,7 +58,8 @@ static workspace lay_out(const srelm_network *network, ptrdiff_t n_rows, arena *
         w.n_nodes += block->n_nodes;
     }
     const ptrdiff_t wanted = network->n_exits > 1 ? MAX_QUEUE_ROWS : most.pass_rows;
-    w.n_slots = smaller(wanted, round_up(MAX_QUEUE_BYTES / most.u_stride + 1, TILE_ROWS));
+    const ptrdiff_t slot_bytes = most.u_stride + w.n_sums * (ptrdiff_t)sizeof *w.y;
+    w.n_slots = smaller(wanted, round_up(MAX_QUEUE_BYTES / slot_bytes + 1, TILE_ROWS));
     w.n_slots = smaller(w.n_slots, n_rows);
     w.h_stride = most.chunk_nodes + LANES;
     const ptrdiff_t pass_rows = smaller(most.pass_rows, w.n_slots);
