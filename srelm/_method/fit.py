@@ -60,11 +60,7 @@ def fit_source(
         pool, front = draw(settings), None
         assert pool.recipe
         if settings.early_exit and source.can_reread and (name := pool.recipe.family.cheaper):
-            n_hidden = min(
-                N_FRONT_NODES + CANDIDATES_IN_A_ROUND, max(pool.plan.n_hidden, 2 * N_FRONT_NODES)
-            )
-            cheap = replace(settings, hidden=name, activation=None, n_hidden=n_hidden)
-            front = draw(replace(cheap, ranking="forward", n_keep=N_FRONT_NODES))
+            front = draw(_front_settings(settings, name, pool.plan.n_hidden))
         return fit_pool(pool, source, validation, keep_statistics, runtime, front)
 
 
@@ -102,6 +98,13 @@ def fit_pool(
     return Outcome(fit, pool.task, layer, calibration, sums, margin)
 
 
+def _front_settings(settings: Settings, family: str, n_hidden: int) -> Settings:
+    """Its pool is no larger than the main one, unless that is too small to choose from."""
+    n_hidden = int(np.clip(n_hidden, 2 * N_FRONT_NODES, N_FRONT_NODES + CANDIDATES_IN_A_ROUND))
+    nodes = replace(settings, hidden=family, activation=None, n_hidden=n_hidden)
+    return replace(nodes, ranking="forward", n_keep=N_FRONT_NODES)
+
+
 def _tune(
     pool: Pool, source: Source, validation: Rows | None, runtime: Runtime
 ) -> tuple[Tuned, TunedRidge]:
@@ -125,7 +128,7 @@ def _calibrate(model: Tuned) -> Calibration | None:
         return None
     if held_out := model.held_out(model.size):
         return held_out.calibrate(model.task, model.plan.may_shift)
-    return Calibration.neutral(len(range(model.task.n_columns)[model.task.outputs]))
+    return Calibration.neutral(model.task.n_outputs)
 
 
 def _fit_one_exit(
@@ -135,14 +138,12 @@ def _fit_one_exit(
         held_out = model.held_out(model.size)
         return held_out and held_out.shifted(calibration).score(model.task)
 
-    problem = ridge.problem
-    score, scores = (
-        OnDemand(judge, problem.ridge.n_bytes),
-        OnDemand(lambda: model.scores, problem.ridge.n_bytes),
-    )
+    problem, n_bytes = ridge.problem, ridge.problem.ridge.n_bytes
+    score, scores = OnDemand(judge, n_bytes), OnDemand(lambda: model.scores, n_bytes)
     # Scoring can wait only if nothing else needs the folds, and they are not the caller's X_val.
     if calibration or not model.plan.is_settled or problem.validation is not None:
-        score.get(), scores.get()
+        score.get()
+        scores.get()
     solution = model.solve([model.size])
     layer, (readout,), magnitudes, order, sensitivities = solution
     network = make_network(layer, readout, magnitudes, model.task, calibration)

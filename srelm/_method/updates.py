@@ -261,9 +261,9 @@ class ReadoutOnly(_Summing):
         if not self.margin:
             return learner
         warnings.warn(
-            f"The readout was fitted by {self.report.plan.loss}, which cannot forget exactly. It is "
-            "now the ridge model of the other rows, which may be less accurate. Fit again to undo "
-            "that, or give loss='squared_error' from the start.",
+            f"The readout was fitted by {self.report.plan.loss}, which cannot forget exactly. "
+            "It is now the ridge model of the other rows, which may be less accurate. Fit again to "
+            "undo that, or give loss='squared_error' from the start.",
             stacklevel=3,
         )
         report = replace(learner.report, plan=replace(learner.report.plan, loss="squared_error"))
@@ -274,9 +274,9 @@ class ReadoutOnly(_Summing):
         assert self.calibration
         if self.layer.n_nodes < self.report.plan.n_hidden:
             warnings.warn(
-                f"The model's {self.layer.n_nodes:,} nodes were chosen for the classes that it had, "
-                "so new ones may be learnt badly. Fit again, or begin with partial_fit, which keeps "
-                "the whole pool.",
+                f"The model's {self.layer.n_nodes:,} nodes were chosen for the classes that it "
+                "had, so new ones may be learnt badly. Fit again, or begin with partial_fit, which "
+                "keeps the whole pool.",
                 stacklevel=5,
             )
         learner, margin = super().with_classes(places, task), self.margin

@@ -25,6 +25,10 @@ class Task:
         return slice(1 if two_classes else 0, None)
 
     @property
+    def n_outputs(self) -> int:
+        return self.n_columns - self.outputs.start
+
+    @property
     def has_many_classes(self) -> bool:
         """Whether the largest output wins, rather than each going by its sign."""
         return self.kind == "classification" and self.n_columns > 2

@@ -15,6 +15,9 @@ from srelm._typing import Array
 if TYPE_CHECKING:
     from srelm._method.families.context import Context
 
+# The pool, for up to 5,000 rows and for more. docs/benchmarks.md#tables measures these.
+NODES_PER_ROW, MIN_POOL, MAX_SMALL_POOL = 2, 100, 2_000
+LARGE_POOL = 4_000
 MAX_POOL = 12_000  # that is chosen unasked
 MAX_WEIGHTS = 50_000_000  # in a pool that is chosen unasked
 # Forward selection gains from a wide choice. docs/benchmarks.md#ranking shows how much.
@@ -102,13 +105,14 @@ class Family(ABC):
 
     def default_size(self, context: "Context") -> int:
         """The size of the pool, if none is asked for. docs/settings.md has the table."""
-        n_nodes = 4_000 if context.is_large else min(max(2 * context.n_rows, 100), 2_000)
+        n_nodes = int(np.clip(NODES_PER_ROW * context.n_rows, MIN_POOL, MAX_SMALL_POOL))
+        n_nodes = LARGE_POOL if context.is_large else n_nodes
         if context.settings.n_keep and context.has_rounds:
             n_nodes = context.settings.n_keep + CANDIDATES_IN_A_ROUND
         elif context.settings.n_keep and context.is_large:
             wanted = CANDIDATES_PER_KEPT_NODE * context.settings.n_keep
             n_nodes = min(max(n_nodes, wanted), MAX_POOL)
-        return min(n_nodes, max(100, MAX_WEIGHTS // context.n_features))
+        return min(n_nodes, max(MIN_POOL, MAX_WEIGHTS // context.n_features))
 
     def useful_size(self, recipe: Recipe, sample: Rows) -> int | None:
         """The size past which this recipe has nothing new to draw, if there is one."""
