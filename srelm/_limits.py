@@ -36,7 +36,7 @@ def bytes_available() -> int:
             words = _read(folder, "memory.stat")
             usage = dict(zip(words[::2], words[1::2], strict=False))
             # Cached files also count as used, but give way.
-            rooms.append(int(limit[0]) - int(usage.get("anon") or usage.get("total_rss", 0)))
+            rooms.append(int(limit[0]) - int(usage.get("anon") or usage.get("total_rss", "0")))
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         if (soft := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:

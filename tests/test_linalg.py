@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from srelm import _linalg
+from srelm._blas_threads import serial_blas
 from srelm._limits import bytes_available
 from srelm._threads import count_threads, for_each
 
@@ -36,7 +37,7 @@ def test_solve(order, solve):
     rng = np.random.default_rng(order)
     root, B = rng.standard_normal((order, 20)), rng.standard_normal((3, order))
     A, X = root @ root.T + np.eye(order), B.copy()
-    with _linalg.serial_blas():
+    with serial_blas():
         assert solve(np.tril(A), X, 2)
         assert_allclose(X @ A, B, atol=1e-9)
         assert not solve(-A, B.copy(), 2)

@@ -111,5 +111,5 @@ def _fit_softmax(outputs: Array, truth: Array, weights: Array, shift: bool) -> t
         shifted_loss, shifted = fit(values, reach=MAX_OFFSET)
         if loss - shifted_loss > needed:
             values = shifted
-    factor = float(np.exp(values[0]))
-    return factor, units * values[1:] / factor
+    factor, biases = float(np.exp(values[0])), units * values[1:]
+    return factor, (biases - biases.mean()) / factor  # A softmax ignores what all have in common.

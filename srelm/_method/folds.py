@@ -57,7 +57,7 @@ class Fold:
 
         def score_block(index: int) -> None:
             rows = blocks[index]
-            Q = self.H[rows].take(nodes, axis=1) - mean
+            Q = np.subtract(self.H[rows].take(nodes, axis=1), mean, dtype=C.dtype)
             _linalg.divide(Q, C, n_threads=1, transpose=True)
             Y, weights = self.Y[rows], self.weights[rows]
             scores[index] = score_prefixes(

@@ -17,6 +17,9 @@ from srelm._typing import Array
 # Only about a tenth of the margins curve at the optimum, so the Hessian is near H'H / 10 + alpha I.
 # On MNIST, 20 steps then come within 1% of the least objective, against 3.5% at alpha itself.
 PRECONDITIONER_ALPHA = 10  # times alpha
+# A loss that nobody asked for may yet lose to ridge, so it gets fewer steps. Rounds need no such
+# limit: their factor, being of the hard rows, converges in about as many.
+STEPS_UNASKED = 20
 
 
 class MarginSolver:
@@ -29,6 +32,8 @@ class MarginSolver:
         self._latest: dict[int, Readout] = {}
         self._preconditioners: dict[int, Preconditioner] = {}
         self._working_set: WorkingSet | None = None
+        is_a_try = pool.may_keep_ridge and not pool.plan.rounds
+        self._max_steps = STEPS_UNASKED if is_a_try else MAX_STEPS
 
     def shorten(self, size: int) -> None:
         if size < self.layer.n_nodes:
@@ -58,7 +63,7 @@ class MarginSolver:
         assert self._working_set
         return self._working_set.margins(readout)
 
-    def solve(self, alpha: float, size: int, max_steps: int = MAX_STEPS) -> Readout:
+    def solve(self, alpha: float, size: int, max_steps: int | None = None) -> Readout:
         assert self._working_set
         ridge, nodes = self.selection.ridge, self.selection.order[:size]
         if size not in self._preconditioners:
@@ -67,7 +72,9 @@ class MarginSolver:
             )
         rows, preconditioner = self._working_set.first(size), self._preconditioners[size]
         start = self._start(size)
-        self._latest[size] = solve_margin(rows, self._loss, alpha, start, preconditioner, max_steps)
+        self._latest[size] = solve_margin(
+            rows, self._loss, alpha, start, preconditioner, max_steps or self._max_steps
+        )
         return self._latest[size]
 
     @property

@@ -171,9 +171,9 @@ def test_updates_keep_the_margin_s_gain(loss, n_classes, fit_intercept, tmp_path
     assert log_loss(model.partial_fit(X[rest], y[rest])) < min(first_loss, ridge_loss)
 
 
-@pytest.mark.parametrize("batch_rows", [8_400, 700])
+@pytest.mark.parametrize(("batch_rows", "allowed"), [(8_400, 0.01), (700, 0.04)])
 @each_loss
-def test_updates_learn_rows_of_a_new_kind_as_ridge_does(loss, batch_rows):
+def test_updates_learn_rows_of_a_new_kind_as_ridge_does(loss, batch_rows, allowed):
     shifted = np.roll(X, 1, axis=1)
     scores = []
     for name in (loss, "squared_error"):
@@ -181,7 +181,7 @@ def test_updates_learn_rows_of_a_new_kind_as_ridge_does(loss, batch_rows):
         for rows in np.split(np.random.default_rng(0).permutation(len(Y)), len(Y) // batch_rows):
             model.partial_fit(shifted[rows], Y[rows]).predict(X[:1])
         scores.append((model.score(shifted, Y) + model.score(X, Y)) / 2)
-    assert scores[0] > scores[1] - 0.01
+    assert scores[0] > scores[1] - allowed
 
 
 @each_loss

@@ -130,3 +130,24 @@ def test_in_a_very_wide_pool_the_most_sensitive_nodes_compete(monkeypatch):
 def test_a_line_search_ends_at_the_best_step_within_its_bounds(target, expected):
     found = line_search(lambda value: 1 + np.log(value / target) ** 2, 1, 3, 0.01, 100)
     assert found == pytest.approx(expected)
+
+
+def test_a_search_on_bytes_in_float32_agrees_with_one_in_float64(monkeypatch):
+    rng = np.random.default_rng(0)
+    H, Y = rng.random((900, 301)), rng.normal(size=(900, 3))
+    rows, task = Rows(H, Y, np.ones(900), np.arange(900)), Task("regression", 3)
+    layer = Layer.of(ColumnNodes.identity(301))
+    sums = Accumulator(layer, task, choose_units(layer, task, rows, "uint8", 1))(rows, Runtime(2))
+
+    def search(dtype):
+        problem = ridge.GramRidge(sums, task, True, 2)
+        assert problem.search_dtype(ALPHA) is dtype
+        ranked, fold = ranking.forward(problem, ALPHA, 140, True), Fold(problem, H, Y, rows.weights)
+        curve = fold.score_prefixes(ranked, ALPHA, 140, Measure.SQUARED_ERROR)
+        coef = problem.solver(np.arange(301))(ALPHA).coef
+        return ranked.order[:20], curve, problem.sensitivities(ALPHA), coef
+
+    coarse = search(np.float32)
+    monkeypatch.setattr(ridge, "MIN_COARSE_ALPHA", np.inf)
+    for found, expected in zip(coarse, search(np.float64), strict=True):
+        assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())

@@ -79,7 +79,7 @@ def recipes():
         "2-margin": (RELMClassifier(12, loss="log_loss"), wines, grapes, {"statistics": True}),
         "2-conv-bytes": (
             RELMClassifier(hidden="conv", activation="relu", **images),
-            pixels / 16,
+            pixels,
             digits,
             {},
         ),
