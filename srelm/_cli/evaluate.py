@@ -111,7 +111,7 @@ def _report_classes(pairs: Counter[tuple[int, int]], labels: list[Any]) -> dict[
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         accuracy = metrics.accuracy_score(true, chosen, sample_weight=counts)
         *figures, supports = metrics.precision_recall_fscore_support(
-            true, chosen, labels=every, sample_weight=counts, zero_division=np.nan
+            true, chosen, labels=every, average=None, sample_weight=counts, zero_division=np.nan
         )
     precision, recall, f1 = ([None if np.isnan(x) else float(x) for x in row] for row in figures)
     confusions = [(i, j, n) for (i, j), n in pairs.most_common() if i != j][:N_CONFUSIONS]
