@@ -83,8 +83,10 @@ def _add_network(graph: Graph, network: Network, x: str) -> str:
 def _gaps(graph: Graph, y: str, n_outputs: int) -> str:
     if n_outputs == 1:
         return graph.reshape(graph.op("Abs", y))
-    top = graph.op("TopK", y, np.array([2], np.int64), n_results=2)
-    best, second = (graph.op("Gather", top, np.array(i, np.int64), axis=1) for i in (0, 1))
+    # Not by TopK, in which ONNX Runtime 1.20 divides by zero when every row has stopped already.
+    is_best = graph.op("Equal", graph.op("ArgMax", y, axis=1), np.arange(n_outputs, dtype=np.int64))
+    others = graph.op("Where", is_best, graph.real(-np.inf), y)
+    best, second = (graph.op("ReduceMax", each, axes=[1], keepdims=0) for each in (y, others))
     return graph.op("Sub", best, second)
 
 

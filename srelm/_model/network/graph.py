@@ -26,16 +26,12 @@ class Graph:
         self.n_bytes = 0
 
     def op(
-        self, kind: str, *inputs: str | Array, name: str = "", n_results: int = 1, **attributes: Any
+        self, kind: str, *inputs: str | Array, name: str = "", **attributes: Any
     ) -> str:
-        """Apply an operator to values, given by name, and to arrays, which become constants.
-
-        Of several results, only the first is used.
-        """
+        """Apply an operator to values, given by name, and to arrays, which become constants."""
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         name = name or f"{kind}_{len(self.nodes)}"
-        results = [name, *(f"{name}_{i}" for i in range(1, n_results))]
-        self.nodes.append(self.onnx.helper.make_node(kind, names, results, name, **attributes))
+        self.nodes.append(self.onnx.helper.make_node(kind, names, [name], name, **attributes))
         return name
 
     def constant(self, array: Array) -> str:
