@@ -25,7 +25,8 @@ ACTIVATIONS = {
 
 
 def scaling(stage: Scaling, X: Array) -> Array:
-    Z = (X[:, stage.columns] - stage.offset) * stage.scale
+    X = X[:, stage.columns]
+    Z = ((X if stage.bounds is None else X.clip(*stage.bounds)) - stage.offset) * stage.scale
     return np.where(stage.squashed, np.arcsinh(Z), Z)
 
 

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
+from srelm._model.encoders import PictureEncoder, listing
 from srelm._model.model import Model
 from srelm.io._dataset import Dataset
-from srelm.io._reading import Expectation, Options
+from srelm.io._reading import Expectation, Options, note
 from srelm.io._sources import read_for_model
 
 Command = Callable[..., Any]
@@ -109,7 +111,24 @@ def read_data(model: Model, data: str, options: Options, *, labelled: bool) -> I
     """DATA in batches, as the model needs it. `y` holds the model's own classes where it can."""
     if labelled and model.task != "classification" and model.network.n_outputs > 1:
         raise ValueError("The model has several targets, and DATA can give only one.")
-    return read_for_model(data, Expectation.of_model(model), options, labelled)
+    batches = read_for_model(data, Expectation.of_model(model), options, labelled)
+    return _noting_far_rows(batches, model, data)
+
+
+def _noting_far_rows(batches: Iterable[Dataset], model: Model, data: str) -> Iterator[Dataset]:
+    ranges, encoder = model.ranges, model.encoder
+    if ranges is None or isinstance(encoder, PictureEncoder):
+        yield from batches
+        return
+    n_rows, columns = 0, np.zeros(model.network.n_features, bool)
+    for batch in batches:
+        is_far = ranges.are_far(batch.X)
+        n_rows, columns = n_rows + int(is_far.any(axis=1).sum()), columns | is_far.any(axis=0)
+        yield batch
+    if n_rows:
+        names = encoder.feature_names if encoder else model.feature_names
+        listed = listing((names[i] if names else i + 1 for i in np.flatnonzero(columns)), 6)
+        note(f"{data}: rows with a value far outside training's, in {listed}: {n_rows:,}.")
 
 
 def check_distinct(output: Path, inputs: Iterable[str | Path]) -> None:

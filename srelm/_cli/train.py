@@ -2,8 +2,10 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +17,19 @@ from srelm._cli.info import describe
 from srelm._cli.messages import echo_fields
 from srelm._limits import bytes_available
 from srelm._method import families
+from srelm._method.outliers import GrossValueWarning
 from srelm._method.settings import LOSSES, NONLINEARITIES
 from srelm._model.file import write_atomically
 from srelm._typing import Array
 from srelm.io._dataset import Dataset, join
-from srelm.io._reading import Options, naming
+from srelm.io._labels import label_text
+from srelm.io._reading import Options, naming, note
 from srelm.io._sources import open_for_training
 from srelm.io._training_table import TrainingTable
 
 # Reading a table whole takes twice its size for a moment, and the fit needs room as well.
 MEMORY_SHARE = 1 / 8
+MAX_GROSS_NOTES = 4  # A stream may have one for each batch.
 
 
 @click.command()
@@ -55,6 +60,7 @@ MEMORY_SHARE = 1 / 8
     help="Let rows that a small first model is sure of stop there.",
 )
 @click.option("--balanced", is_flag=True, help="Give every class the same total weight.")
+@click.option("--group", metavar="COLUMN", help="Hold out together the rows that agree in this.")
 @click.option("--stream", is_flag=True, help="Train in batches, even if the table fits in memory.")
 @click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", default=0, help="[default: 0]"
@@ -66,6 +72,7 @@ def train(
     options: Options,
     alpha: tuple[float, ...],
     balanced: bool,
+    group: str | None,
     stream: bool,
     seed: int,
     threads: int | None,
@@ -89,9 +96,12 @@ def train(
     check_distinct(output, [data])
     _check_writable(output)
 
-    source = open_for_training(data, options)
+    source = open_for_training(data, replace(options, ids=(group,)) if group else options)
     if stream and not isinstance(source, TrainingTable):
         raise click.UsageError("--stream applies only to tables.")
+    stream = isinstance(source, TrainingTable) and (stream or not _fits_in_memory(source))
+    if stream and group:
+        raise click.UsageError("--group needs a table that fits in memory, and no --stream.")
     estimator = _make_estimator(options.regression, settings).set_params(
         image_shape=source.image_shape,
         random_state=seed,
@@ -99,12 +109,12 @@ def train(
         verbose=int(sys.stderr.isatty()),
     )
     start = time.perf_counter()
-    with naming(data):
-        if isinstance(source, TrainingTable) and (stream or not _fits_in_memory(source)):
+    with naming(data), _locating_gross_values(data, source, stream):
+        if isinstance(source, TrainingTable) and stream:
             estimator.fit_batches(_stream(source))
         else:
             whole = source if isinstance(source, Dataset) else join(source.batches())
-            estimator.fit(whole.X, whole.y)
+            estimator.fit(whole.X, whole.y, groups=_read_groups(whole) if group else None)
     seconds = time.perf_counter() - start
     estimator.save(output, intake=source.intake)
     saved = model_to_save(estimator, estimator._state, None, source.intake)
@@ -125,6 +135,40 @@ def _make_estimator(is_regression: bool, settings: dict[str, Any]) -> Any:
         unranked = {name: value for name, value in settings.items() if name != "ranking"}
         return (srelm.RELMRegressor if is_regression else srelm.RELMClassifier)(**unranked)
     return (srelm.SRELMRegressor if is_regression else srelm.SRELMClassifier)(**settings)
+
+
+def _read_groups(data: Dataset) -> Array:
+    ((name, cells),) = data.ids.items()
+    groups = np.array([label_text(cell) for cell in cells.tolist()])
+    if n_empty := np.count_nonzero(groups == ""):
+        raise ValueError(f"--group {name!r} is empty in {n_empty:,} rows. Give each row a group.")
+    return groups
+
+
+@contextmanager
+def _locating_gross_values(
+    data: str, source: Dataset | TrainingTable, is_streamed: bool
+) -> Iterator[None]:
+    """Name their rows and columns as the file does, once the fit has stopped reading it."""
+    found: list[GrossValueWarning] = []
+    show = warnings.showwarning
+
+    def keep(message: Any, *details: Any) -> None:
+        if isinstance(message, GrossValueWarning):
+            found.append(message)
+        else:
+            show(message, *details)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = keep  # type: ignore[assignment]
+        yield
+    for each in found[:MAX_GROSS_NOTES]:
+        if isinstance(source, TrainingTable):
+            table, row = source.intake, source.row_in_file(each.position, is_streamed)
+            name = table.target if each.column is None else table.feature_names[each.column]
+            note(f"{data}: {each.naming(f'row {row}', f'column {name!r}')}")
+        else:
+            note(f"{data}: {each}")
 
 
 def _fits_in_memory(table: TrainingTable) -> bool:

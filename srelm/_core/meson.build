@@ -13,6 +13,7 @@ subdir('kernels')
 modules = {
   'engine': [kernels],
   'blas': [],
+  'fingerprint': [],
   'forward': [],
   'gather': [],
   'probabilities': [],

@@ -17,6 +17,7 @@ from srelm._estimators.validation import (
     Targets,
     check_features,
     check_unchanged,
+    number_groups,
     read_runtime,
     read_settings,
     transaction,
@@ -74,6 +75,12 @@ class BaseELM(BaseEstimator):
         return asdict(self._solved_state().fit.report.plan)
 
     @_Solved
+    def feature_importances_(self) -> Array:
+        if (importances := self._solved_state().fit.report.importances.get()) is None:
+            raise AttributeError("This model was saved without feature_importances_. Fit it again.")
+        return importances
+
+    @_Solved
     def hidden_layer_(self) -> HiddenLayer:
         network = self._model.network.without_early_exits()
         layer = HiddenLayer._holding(network.layer, self._model.feature_names)
@@ -84,7 +91,13 @@ class BaseELM(BaseEstimator):
         return self._solved_state().model
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, X_val: Any = None, y_val: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Draw nodes, make every open choice and solve the readout.
 
@@ -97,17 +110,21 @@ class BaseELM(BaseEstimator):
         X_val, y_val : optional
             Rows that score the choices and calibrate the probabilities, and never enter the fit.
             Without them, training rows are held out for that and go back in at the end.
+        groups : array of shape (n_samples,), optional
+            A label for each row, such as its patient or writer. Rows with the same one are held
+            out together. Without it, exact duplicates are.
         """
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
         with transaction(self):
             settings, runtime, keep = read_settings(self), read_runtime(self), self._keep()
             if distributed.is_lazy(X):
-                targets, source = distributed.read(self, X, y, sample_weight)
+                targets, source = distributed.read(self, X, y, sample_weight, groups)
             else:
                 X = check_features(self, X, reset=True)
                 targets, y = Targets.of(y, is_regressor(self))
-                source = InMemory(targets.rows(X, y, sample_weight))
+                numbers = None if groups is None else number_groups(groups, len(y))
+                source = InMemory(replace(targets.rows(X, y, sample_weight), groups=numbers))
             _require_classes(targets)
             choose_family(settings, self.n_features_in_, targets.kind)
             task = targets.task(self._class_weight(), complete=True)

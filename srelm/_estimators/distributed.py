@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 
-from srelm._estimators.validation import Targets, check_features
+from srelm._estimators.validation import Targets, check_features, number_groups
 from srelm._extras import require
 from srelm._serving.predictor import Predictor
 from srelm._statistics.cluster import OnCluster
@@ -22,21 +22,30 @@ def is_lazy(data: Any) -> bool:
     return hasattr(data, "__dask_graph__") and hasattr(data, "to_delayed")
 
 
-def read(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> tuple[Targets, Source]:
+def read(
+    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, groups: Any
+) -> tuple[Targets, Source]:
     """Find the form of the targets. Data no larger than a sample is simply fetched."""
     dask = require("dask", "dask")
     check_features(estimator, _blank_row(X), reset=True)
     checker = _checker(estimator)
     X_parts, y_parts, weight_parts, lengths = _paired_blocks(X, y, sample_weight)
+    group_parts, labels = [None] * len(lengths), None
+    if groups is not None:
+        group_parts = _paired_blocks(X, groups, None, "groups")[1]
+        found = np.concatenate(dask.compute(*map(dask.delayed(_distinct), group_parts)))
+        labels = found[np.unique(number_groups(found, len(found)), return_index=True)[1]]
     form_of = partial(_form_of, regression=is_regressor(estimator))
     targets = reduce(
         Targets.merge, dask.compute(*(dask.delayed(form_of)(part) for part in y_parts))
     )
     starts = np.cumsum([0, *lengths])
-    to_rows = dask.delayed(partial(_to_rows, checker, targets))
-    parts = list(map(to_rows, X_parts, y_parts, weight_parts, starts))
-    blocks = OnCluster(parts, lengths)
-    return targets, blocks if starts[-1] > SAMPLE_SIZE else InMemory(blocks.gather())
+    to_rows = dask.delayed(partial(_to_rows, checker, targets, labels))
+    parts = list(map(to_rows, X_parts, y_parts, weight_parts, group_parts, starts))
+    blocks = OnCluster(parts, lengths, None if labels is None else len(labels))
+    if starts[-1] <= SAMPLE_SIZE:
+        return targets, InMemory(blocks.gather())
+    return targets, blocks.with_duplicates_grouped() if labels is None else blocks
 
 
 def serve(estimator: BaseEstimator, method: Callable[[Predictor, Any], Array], X: Any) -> Any:
@@ -73,7 +82,7 @@ def _is_array(data: Any) -> bool:
 
 
 def _paired_blocks(
-    X: Any, y: Any, sample_weight: Any
+    X: Any, y: Any, sample_weight: Any, y_name: str = "y"
 ) -> tuple[list[Any], list[Any], list[Any], list[int]]:
     """Delayed blocks of X, y and the weights that hold the same rows, and how many. None is empty.
 
@@ -90,7 +99,7 @@ def _paired_blocks(
                 return parts
         return _aligned(data, name, lengths)
 
-    y_parts, weight_parts = beside(y, "y"), [sample_weight] * len(lengths)
+    y_parts, weight_parts = beside(y, y_name), [sample_weight] * len(lengths)
     if is_lazy(sample_weight) or np.ndim(sample_weight):
         weight_parts = beside(sample_weight, "sample_weight")
     if not any(lengths):
@@ -151,12 +160,24 @@ def _form_of(y: Any, regression: bool) -> Targets:
     return Targets.of(y, regression)[0]
 
 
+def _distinct(labels: Any) -> Array:
+    return np.array(list(dict.fromkeys(np.asarray(labels).tolist())), np.asarray(labels).dtype)
+
+
 def _to_rows(
-    checker: BaseEstimator, targets: Targets, X: Any, y: Any, weights: Any, start: int
+    checker: BaseEstimator,
+    targets: Targets,
+    labels: Array | None,
+    X: Any,
+    y: Any,
+    weights: Any,
+    groups: Any,
+    start: int,
 ) -> Rows:
     y = Targets.of(y, targets.kind == "regression")[1]
     rows = targets.rows(check_features(checker, X, reset=False), y, weights)
-    return replace(rows, positions=rows.positions + start)
+    numbers = None if labels is None else np.searchsorted(labels, np.asarray(groups))
+    return replace(rows, positions=rows.positions + start, groups=numbers)
 
 
 def _predict_beside(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from srelm._estimators.schema import CALIBRATION, LAYER, LEARNER, REPORT, TUPLE
+from srelm._estimators.schema import CALIBRATION, LAYER, LEARNER, RANGES, REPORT, TUPLE
 from srelm._estimators.state import State
 from srelm._estimators.transformer import HiddenLayer
 from srelm._estimators.validation import Targets
@@ -44,7 +44,9 @@ def restore(cls: type[BaseEstimator], model: Model) -> BaseEstimator:
     estimator.n_features_in_ = model.network.n_features
     if model.feature_names:
         estimator.feature_names_in_ = np.array(model.feature_names, dtype=object)
-    estimator._state = _read_state(vars(model), model.network, model.encoder)
+    estimator._state = _read_state(
+        vars(model) | {"ranges": RANGES.write(model.ranges)}, model.network, model.encoder
+    )
     return estimator
 
 
@@ -66,6 +68,7 @@ def to_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
             "encoder": state.encoder and state.encoder.to_record(),
             "training": training,
             "image_shape": TUPLE.write(state.image_shape),
+            "ranges": None,
         }
     return attributes | {"_state": {"version": VERSION, "model": record}}
 
@@ -92,8 +95,12 @@ def _read_state(model: Record, network: Network | None, encoder: Encoder | None)
     training, task, fit = model["training"], model["task"], None
     learner = LEARNER.read(training["updates"])
     if network:
+        calibration, report = training["calibration"], training["report"]
         fit = Fit(
-            network, CALIBRATION.read(training["calibration"]), REPORT.read(training["report"])
+            network,
+            CALIBRATION.read(calibration),
+            REPORT.read(report),
+            RANGES.read(model["ranges"]),
         )
     n_columns, classes = network.n_outputs if network else learner.task.n_columns, None
     if task == "multilabel":

@@ -60,6 +60,9 @@ coef_ : ndarray of shape (n_outputs, n_hidden_)
 intercept_ : ndarray of shape (n_outputs,)
 hidden_layer_ : HiddenLayer
     The kept nodes, in the order of `coef_`.
+feature_importances_ : ndarray of shape (n_features_in_,)
+    Each column's share in moving the outputs: its typical gradient times its spread. Unlike
+    `coef_`, which is by node, it can be the `importance_getter` of `RFE` or `SelectFromModel`.
 plan_ : dict
     What each "auto" became.
 validation_scores_ : ndarray

@@ -18,6 +18,8 @@ from srelm._method.settings import Settings
 from srelm._method.updates import Buffering, Learner, ReadoutOnly, Streaming
 from srelm._model.network import Layer
 from srelm._model.network.parts import read_fields
+from srelm._model.ranges import Ranges
+from srelm._statistics.duplicates import Duplicates
 from srelm._statistics.rows import Matrix, Rows
 from srelm._statistics.sums import Statistics, Units
 from srelm._statistics.task import Task
@@ -83,6 +85,7 @@ def _read_matrix(record: Any) -> Matrix:
 
 TUPLE = _tuple_of(AS_IT_IS)
 LAYER = _optional(Codec(Layer.to_record, Layer.from_record))
+RANGES = _optional(Codec(lambda ranges: ranges.ends, Ranges))
 CALIBRATION = _object(Calibration, "sharpness offsets")
 PLAN = _object(
     Plan,
@@ -98,6 +101,7 @@ REPORT = _object(
     held_out_score=("held_out_score", _on_demand(AS_IT_IS)),
     scores=("scores", _on_demand(_object(Scores, "alphas sizes surface curve"))),
     sensitivities=("sensitivities", _on_demand(AS_IT_IS)),
+    importances=("importances", _on_demand(AS_IT_IS)),
 )
 SETTINGS = _object(
     Settings,
@@ -125,10 +129,22 @@ _EVERY_PHASE = {
     "n_seen": ("n_seen", AS_IT_IS),
     "pending": ("pending", _tuple_of(ROWS)),
 }
-_SUMMING = _EVERY_PHASE | {"layer": ("layer", LAYER), "statistics": ("sums", STATISTICS)}
+_SUMMING = _EVERY_PHASE | {
+    "layer": ("layer", LAYER),
+    "statistics": ("sums", STATISTICS),
+    "ranges": ("ranges", RANGES),
+}
 _PHASES: dict[str, tuple[type, dict[str, tuple[str, Codec]]]] = {
     "buffering": (Buffering, _EVERY_PHASE),
-    "streaming": (Streaming, _SUMMING | {"plan": ("plan", PLAN), "held_out": ("held_out", ROWS)}),
+    "streaming": (
+        Streaming,
+        _SUMMING
+        | {
+            "plan": ("plan", PLAN),
+            "held_out": ("held_out", ROWS),
+            "duplicates": ("duplicates", _object(Duplicates, "common")),
+        },
+    ),
     "readout only": (
         ReadoutOnly,
         _SUMMING
@@ -136,6 +152,7 @@ _PHASES: dict[str, tuple[type, dict[str, tuple[str, Codec]]]] = {
             "report": ("report", REPORT),
             "calibration": ("calibration", CALIBRATION),
             "margin": ("margin", MARGIN),
+            "is_exact": ("is_exact", AS_IT_IS),
         },
     ),
 }

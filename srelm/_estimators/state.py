@@ -49,6 +49,7 @@ class State:
             self.feature_names,
             self.encoder,
             image_shape=self.image_shape,
+            ranges=fit.ranges,
         )
 
     @cached_property

@@ -18,6 +18,7 @@ from srelm._estimators.validation import (
     transaction,
 )
 from srelm._format_1_pickles import plain
+from srelm._method.outliers import Survey
 from srelm._method.plan import draw_pool
 from srelm._model.network import Layer
 from srelm._model.upgrade import VERSION, upgrade_layer
@@ -75,8 +76,11 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             targets, y = Targets.of(y, _are_quantities(np.asarray(y)))
             task, source = targets.task(None, complete=True), InMemory(targets.rows(X, y))
             sample, runtime = source.sample(), read_runtime(self)
+            survey = Survey.of(source, task, bool(settings.image_shape), runtime)
             with serial_blas():
-                self.layer_ = draw_pool(settings, task, sample, source.n_rows, False, runtime).layer
+                pool = draw_pool(settings, task, sample, survey, source.n_rows, False, runtime)
+            survey.warn(pool.layer.is_bounded)
+            self.layer_ = pool.layer
         return self
 
     def transform(self, X: Any) -> Array:

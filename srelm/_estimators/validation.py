@@ -104,6 +104,23 @@ def check_weights(weights: Any, name: str) -> Array:
     return check_array(np.array(weights, ndmin=1), dtype=float, input_name=name, **options)
 
 
+def number_groups(groups: Any, n_rows: int) -> Array:
+    """Each row's group as a number from zero."""
+    if np.shape(groups) != (n_rows,):
+        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows.")
+    labels = np.asarray(groups)
+    try:
+        is_whole = bool((labels == labels).all())
+        distinct, numbers = np.unique(labels, return_inverse=True)
+    except TypeError:
+        is_whole = False
+    if not is_whole:
+        raise ValueError("groups mixes labels of several types, or has missing labels.")
+    if len(distinct) < 2:
+        raise ValueError("All rows are in one group, so none could be held out.")
+    return numbers.astype(np.int64)
+
+
 def _sample_weights(sample_weight: Any, n_rows: int) -> Array:
     if sample_weight is None:
         return np.ones(n_rows)

@@ -15,10 +15,7 @@ from srelm._statistics.task import Task
 from srelm._typing import Array
 
 CLEAR_GAIN = 0.04  # the share of the log loss that offsets must save
-LOG_SHARPNESS = (
-    -5,
-    15,
-)  # from all but equal probabilities to all but 0 and 1
+LOG_SHARPNESS = (-5, 15)  # from all but equal probabilities to all but 0 and 1
 MAX_EVALUATIONS = 60  # of the loss. Later ones only move the biases of all but separable classes.
 MAX_OFFSET = 50  # in logits, where exp(-50) is as good as never
 

@@ -9,22 +9,26 @@ from srelm._blas_threads import serial_blas
 from srelm._method.calibration import Calibration
 from srelm._method.early_exit import choose_stops
 from srelm._method.families.base import CANDIDATES_IN_A_ROUND
+from srelm._method.importance import MAX_ROWS, importances_of
 from srelm._method.margin_update import MarginReadout
 from srelm._method.on_demand import MAX_KEPT_BYTES, OnDemand
+from srelm._method.outliers import Survey
 from srelm._method.plan import Pool, draw_pool
 from srelm._method.problem import pose
-from srelm._method.readout import make_network, solve_stops
+from srelm._method.readout import make_network, solve_stops, verified
 from srelm._method.report import Fit, Report
+from srelm._method.search import Scores
 from srelm._method.settings import Settings
-from srelm._method.tuned import Solution, Tuned
+from srelm._method.tuned import Tuned
 from srelm._method.tuned_margin import TunedMargin
 from srelm._method.tuned_ridge import TunedRidge
 from srelm._model.network import Layer
 from srelm._runtime import Runtime
-from srelm._statistics.rows import Rows
+from srelm._statistics.rows import Matrix, Rows
 from srelm._statistics.sources import Source
 from srelm._statistics.sums import Statistics
 from srelm._statistics.task import Task
+from srelm._typing import Array
 
 # With early exits, a model of this many cheap nodes may go before a convolution. It is sure of four
 # MNIST rows in five.
@@ -53,11 +57,14 @@ def fit_source(
     if settings.balanced and (rows := source.rows) is not None:  # Otherwise a sample settles them.
         task = replace(task, class_weights=task.balanced_weights(rows.y, rows.weights))
 
+    survey, sample = Survey.of(source, task, bool(settings.image_shape), runtime), source.sample()
+
     def draw(settings: Settings) -> Pool:
-        return draw_pool(settings, task, source.sample(), source.n_rows, source.can_reread, runtime)
+        return draw_pool(settings, task, sample, survey, source.n_rows, source.can_reread, runtime)
 
     with serial_blas():
         pool, front = draw(settings), None
+        survey.warn(pool.layer.is_bounded)
         assert pool.recipe
         if settings.early_exit and source.can_reread and (name := pool.recipe.family.cheaper):
             front = draw(_front_settings(settings, name, pool.plan.n_hidden))
@@ -74,14 +81,35 @@ def fit_pool(
 ) -> Outcome:
     """`keep_statistics=None` keeps them if they are small. A `front` pool may give early exits."""
     model, ridge = _tune(pool, source, validation, runtime)
+    n_rows, shares = ridge.problem.ridge.n_rows, None
+    served: Calibration | None
     calibration, ridge_calibration = _calibrate(model), None
     if model is not ridge:
         ridge_calibration = _calibrate(ridge)
     if pool.plan.early_exit and ridge.folds:
         models = [_tune(front, source, validation, runtime)[0], model] if front else [model]
-        fit, solution = _fit_with_exits(models, ridge.problem.ridge.n_rows)
+        stops, held_out = choose_stops(models)
+        shares, served = np.array([stop.share for stop in stops]), stops[-1].calibration
+        scores, score = OnDemand.known(model.scores), OnDemand.known(held_out.score(model.task))
+        network, solution = solve_stops(stops)
     else:
-        fit, solution = _fit_one_exit(model, ridge, calibration)
+        scores, score = _judge(model, ridge, calibration)
+        solution = model.solve([model.size])
+        layer, (readout,), magnitudes, *_ = solution
+        network, served = (
+            make_network(layer, readout, magnitudes, model.task, calibration),
+            calibration,
+        )
+
+    importances: OnDemand[Array | None] = OnDemand.known(None)
+    if (X := _some_held_out(source, validation, pool.task)) is not None:
+        network = verified(network, X, pool.task, pool.plan.precision)
+        importances = importances_of(network, pool.task, X)
+    order, sensitivities = solution.order, solution.sensitivities
+    report = Report(
+        model.plan, model.alpha, n_rows, order, scores, score, sensitivities, importances, shares
+    )
+    fit = Fit(network, served, report, pool.ranges)
 
     layer, sums, margin = solution.layer.pruned(), ridge.problem.sums, None
     if keep_statistics is None:
@@ -131,9 +159,11 @@ def _calibrate(model: Tuned) -> Calibration | None:
     return Calibration.neutral(model.task.n_outputs)
 
 
-def _fit_one_exit(
+def _judge(
     model: Tuned, ridge: TunedRidge, calibration: Calibration | None
-) -> tuple[Fit, Solution]:
+) -> tuple[OnDemand[Scores], OnDemand[float | None]]:
+    """The scores of the search, and that of the model that it chose."""
+
     def judge() -> float | None:
         held_out = model.held_out(model.size)
         return held_out and held_out.shifted(calibration).score(model.task)
@@ -144,20 +174,14 @@ def _fit_one_exit(
     if calibration or not model.plan.is_settled or problem.validation is not None:
         score.get()
         scores.get()
-    solution = model.solve([model.size])
-    layer, (readout,), magnitudes, order, sensitivities = solution
-    network = make_network(layer, readout, magnitudes, model.task, calibration)
-    report = Report(
-        model.plan, model.alpha, problem.ridge.n_rows, order, scores, score, sensitivities
-    )
-    return Fit(network, calibration, report), solution
+    return scores, score
 
 
-def _fit_with_exits(models: list[Tuned], n_rows: int) -> tuple[Fit, Solution]:
-    stops, held_out = choose_stops(models)
-    model, shares = models[-1], np.array([stop.share for stop in stops])
-    scores, score = OnDemand.known(model.scores), OnDemand.known(held_out.score(model.task))
-    network, solution = solve_stops(stops)
-    order, sensitivities = solution.order, solution.sensitivities
-    report = Report(model.plan, model.alpha, n_rows, order, scores, score, sensitivities, shares)
-    return Fit(network, stops[-1].calibration, report), solution
+def _some_held_out(source: Source, validation: Rows | None, task: Task) -> Matrix | None:
+    """In an order of which any beginning is a fair sample."""
+    parts = [validation] if validation else source.held_out(task)
+    parts = parts or ([source.rows] if source.rows else [])
+    if not sum(map(len, parts)):
+        return None
+    rows = Rows.join([part.at_most(MAX_ROWS) for part in parts])
+    return rows.X[np.argsort(rows.keys(second=True))]

@@ -23,6 +23,7 @@ class Fold:
     Y: Array  # (n_rows, n_outputs)
     weights: Array  # (n_rows,)
     rows: Rows | None = None  # for whoever draws other nodes
+    left_out: Array | None = None  # the positions that the ridge lacks: of those rows, or more
 
     def outputs(self, readouts: Sequence[Readout], nodes: Array) -> list[Array]:
         """Those of each readout, which is of the first few of these nodes."""

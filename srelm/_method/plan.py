@@ -9,12 +9,14 @@ from srelm._method.families.base import Family, Recipe
 from srelm._method.families.context import Context
 from srelm._method.families.given import Given
 from srelm._method.memory import bytes_needed, check_memory
+from srelm._method.outliers import Survey
 from srelm._method.scaling import MANY_COLUMNS, Columns
 from srelm._method.settings import Settings
 from srelm._model.network import Convolution, Layer, Scaling
+from srelm._model.ranges import Ranges
 from srelm._runtime import Runtime
-from srelm._statistics.accumulate import check_range
 from srelm._statistics.byte_products import byte_gram_available
+from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows
 from srelm._statistics.task import Task
 
@@ -23,6 +25,7 @@ RELATIVE_TOL = 0.005  # of the best model's error, which is well within its stan
 MAX_SPREAD_RATIO = 4  # between a regression's outputs, beyond which each gets units of its own
 MAX_KEPT_SHARE = 0.6  # of a pool that has rounds; fresh candidates take the rest
 MIN_COARSE_NODES = 1_000  # With fewer, products in float64 take under a second for 60,000 rows.
+MAX_FLOAT32_ERROR = 1e-3  # of a hidden output, over the largest spread of any
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Pool:
     plan: Plan
     layer: Layer
     task: Task
+    ranges: Ranges | None
     # To draw more nodes by, which a stream never does.
     recipe: Recipe | None = None
     rng: np.random.Generator | None = None
@@ -91,13 +95,13 @@ def draw_pool(
     settings: Settings,
     task: Task,
     sample: Rows,
+    survey: Survey,
     n_rows: int | None,
     can_reread: bool,
     runtime: Runtime,
 ) -> Pool:
     """Plan from `sample`, for `n_rows` rows in memory or, if None, many more elsewhere."""
-    check_range(sample, None)
-    n_features = sample.X.shape[1]
+    sample, n_features = survey.without_gross(sample), sample.X.shape[1]
     family = choose_family(settings, n_features, task.kind)
     task = _settle_task(task, sample, settings.balanced)
     # Every large fit is planned alike, so that it does not matter how its rows arrive.
@@ -115,6 +119,9 @@ def draw_pool(
     rng = np.random.default_rng(settings.seed)
     with runtime.progress("Drawing nodes", "nodes", n_nodes):
         recipe = family.choose(context, n_nodes, rng)
+        # Far outside the data, nodes fade or overtake each other, and a class would flip.
+        holds_edge = task.kind != "regression" and settings.has_readout and not family.is_linear
+        recipe = replace(recipe, stages=survey.bound(recipe.stages, holds_edge))
         if not n_asked and (useful := family.useful_size(recipe, sample)):
             n_nodes = min(n_nodes, max(useful, settings.n_keep or 1))
         layer = recipe.draw(sample, n_nodes, rng, runtime.n_threads)
@@ -138,7 +145,7 @@ def draw_pool(
         rounds=rounds,
         early_exit=settings.early_exit,
     )
-    return Pool(plan, layer, task, recipe, rng, may_keep_ridge=settings.loss is None)
+    return Pool(plan, layer, task, survey.ranges, recipe, rng, may_keep_ridge=settings.loss is None)
 
 
 def _choose_loss(settings: Settings, task: Task, n_rows: int, can_reread: bool) -> str:
@@ -196,4 +203,12 @@ def _precision(layer: Layer, task: Task, sample: Rows, large: bool) -> str:
     saturating = layer.activation in ("sigmoid", "tanh") and parts[-1].n_inputs >= MANY_COLUMNS
     unweighted = bool((task.weigh(sample.y, sample.weights) == 1).all())
     bytes_suit = (images or saturating) and unweighted and layer.activation != "rbf"
-    return "uint8" if bytes_suit and byte_gram_available() else "float32"
+    if bytes_suit and byte_gram_available():
+        return "uint8"
+    return "float32" if images or _survives_float32(layer, sample.at_most(64)) else "float64"
+
+
+def _survives_float32(layer: Layer, rows: Rows) -> bool:
+    """Radial nodes do not, if some rows lie very many widths from the origin."""
+    single, double = (hidden_outputs(layer, rows.X, each, 1) for each in ("float32", "float64"))
+    return bool(np.abs(single - double).max() <= MAX_FLOAT32_ERROR * np.ptp(double, axis=0).max())

@@ -1,7 +1,7 @@
 """Read a source into a pool's ridge problem, and the folds that score its solutions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from srelm._method.ridge import GramRidge, Ridge, RowRidge
 from srelm._runtime import Runtime
 from srelm._statistics.accumulate import Accumulator
 from srelm._statistics.hidden import hidden_outputs
-from srelm._statistics.rows import Rows, split
+from srelm._statistics.rows import MAX_HELD_OUT, Rows, split
 from srelm._statistics.sources import Source
 from srelm._statistics.sums import Statistics
 from srelm._statistics.task import Task
@@ -42,7 +42,7 @@ def _from_rows(pool: Pool, rows: Rows, validation: Rows | None, runtime: Runtime
         if validation is not None:
             return [_fold(pool, ridge, validation, "float64")]
         return [
-            Fold(ridge.without(held), H[held], Y[held], weights[held], own)
+            Fold(ridge.without(held), H[held], Y[held], weights[held], own, own.positions)
             for held, own in splits
             if 0 < np.count_nonzero(weights[held]) < ridge.n_rows
         ]
@@ -58,22 +58,20 @@ def _from_statistics(
     ridge = GramRidge(sums, task, plan.fit_intercept, runtime.n_threads)
     held_out = source.held_out(task) if validation is None else []
 
-    def without(rows: Rows) -> GramRidge:
+    def fold(rows: Rows) -> Fold:
         held = Accumulator(pool.layer, task, sums.units)(rows, runtime.quiet())
-        return GramRidge(
+        rest = GramRidge(
             held.taken_from(sums, runtime.n_threads), task, plan.fit_intercept, runtime.n_threads
         )
+        scored = _learnable(rows, sums, task) if len(held_out) == 1 else rows
+        made = _fold(pool, rest, scored.at_most(MAX_HELD_OUT), plan.precision)
+        return replace(made, left_out=rows.positions)
 
     def make_folds() -> list[Fold]:
         if validation is not None:
             return [_fold(pool, ridge, validation, plan.precision)]
         return [
-            _fold(
-                pool,
-                without(rows),
-                _learnable(rows, sums, task) if len(held_out) == 1 else rows,
-                plan.precision,
-            )
+            fold(rows)
             for rows in held_out
             if 0 < task.weigh(rows.y, rows.weights).sum() < sums.totals[0] * (1 - 1e-9)
         ]

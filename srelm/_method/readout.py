@@ -12,6 +12,9 @@ from srelm._method.early_exit import Stop
 from srelm._method.ridge import Readout
 from srelm._method.tuned import Solution
 from srelm._model.network import Exit, Layer, Network
+from srelm._serving.engine import Engine
+from srelm._statistics.hidden import hidden_outputs
+from srelm._statistics.rows import Matrix
 from srelm._statistics.task import Task
 from srelm._typing import Array
 
@@ -19,6 +22,7 @@ from srelm._typing import Array
 SERVING_TOLERANCE = {"classification": 2e-3, "multilabel": 2e-3, "regression": 1e-4}
 # A node's relative error in float32: the activations' 4 eps, and three times that for its sum.
 NODE_ROUNDING = 16 * float(np.finfo(np.float32).eps)
+N_VERIFIED_ROWS = 128
 
 
 def make_network(
@@ -40,6 +44,22 @@ def make_network(
         intercept = intercept + calibration.offsets
     coef = np.ascontiguousarray(coef)
     return Network.of(layer.pruned(), coef, intercept, "float64" if exact else "float32")
+
+
+def verified(network: Network, X: Matrix, task: Task, precision: str) -> Network:
+    """The network in float64, if the engine's last exit does not give what the fit computed.
+
+    `make_network` foresees the readout's share of the rounding, but not cancellation in a node.
+    """
+    if network.precision == "float64":
+        return network
+    X, last = X[:N_VERIFIED_ROWS], network.without_early_exits()
+    (readout,) = last.exits
+    own = hidden_outputs(last.layer, X, precision, 1) @ readout.coef.T + readout.intercept
+    errors = (Engine(last, 1).map(np.asarray, X) - own) / task.spread
+    errors = errors if task.units is None else errors / task.units
+    agrees = np.sqrt(np.mean(np.square(errors))) <= SERVING_TOLERANCE[task.kind]
+    return network if agrees else replace(network, precision="float64")
 
 
 def solve_stops(stops: Sequence[Stop]) -> tuple[Network, Solution]:

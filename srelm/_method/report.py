@@ -7,6 +7,7 @@ from srelm._method.on_demand import OnDemand
 from srelm._method.plan import Plan
 from srelm._method.search import Scores
 from srelm._model.network import Network
+from srelm._model.ranges import Ranges
 from srelm._typing import Array
 
 
@@ -21,6 +22,7 @@ class Report:
     scores: OnDemand[Scores]
     held_out_score: OnDemand[float | None]  # accuracy or R^2, weighted as the rows are
     sensitivities: OnDemand[Array | None]  # (n_pool,), if the nodes were ranked
+    importances: OnDemand[Array | None]  # (n_features,), unless the model is of format 1
     exit_shares: Array | None = None  # (n_exits,) of the held-out rows, if there are early exits
 
 
@@ -29,3 +31,4 @@ class Fit:
     network: Network
     calibration: Calibration | None  # The network's intercept includes its offsets.
     report: Report
+    ranges: Ranges | None  # None for a model of format 1

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from srelm._model.network import Scaling
-from srelm._statistics.rows import Rows, dense
+from srelm._statistics.rows import Matrix, Rows, dense
 from srelm._threads import spans
 from srelm._typing import Array
 
@@ -15,6 +15,11 @@ MANY_COLUMNS = 192  # From here on, columns of bytes are taken for the pixels of
 MAX_RANGE = 12  # A scaled column spans no more than this, even if it is rarely non-zero.
 LONG_TAIL = 12  # A column is squashed if values lie this many typical distances from its median.
 MAX_SQUASHED_COLUMNS = 2_000
+
+
+def column_blocks(X: Matrix) -> Iterator[Array]:
+    for span in spans(X.shape[1], max(1, 2**20 // X.shape[0])):
+        yield dense(X[:, span])
 
 
 class Columns:
@@ -25,8 +30,7 @@ class Columns:
         self._n_features = sample.X.shape[1]
 
     def _blocks(self) -> Iterator[Array]:
-        for span in spans(self._n_features, max(1, 2**20 // len(self._sample))):
-            yield dense(self._sample.X[:, span])
+        return column_blocks(self._sample.X)
 
     @cached_property
     def are_bytes(self) -> bool:

@@ -1,4 +1,4 @@
-"""Compare recipes for nodes by the leave-one-out error of small models on the sample."""
+"""Compare recipes by small models on the sample, with each group of rows left out in turn."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,14 +7,16 @@ import numpy as np
 
 from srelm import _linalg
 from srelm._method.families.base import Recipe
+from srelm._method.importance import gradients
 from srelm._method.line_search import line_search
-from srelm._model.network import AffineNodes, Layer, RadialNodes
+from srelm._model.network import Layer
 from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.rows import Rows
 from srelm._statistics.task import Task
 from srelm._typing import Array
 
 MAX_ROWS, MAX_NODES = 2_000, 500
+MAX_GROUP_ROWS = 50  # of any one group: leaving it out costs the square of that
 MAX_PRODUCTS = 2e9  # of one trial's projection: wide rows get smaller trials
 NOISE_RATIOS = np.logspace(-8, 2, 21)  # alpha, over the mean squared length of a row of H
 WIDTH_STEP = 1.6
@@ -41,8 +43,13 @@ class Trials:
 
     def __init__(self, sample: Rows, task: Task, n_nodes: int, seed: int, n_threads: int) -> None:
         shrink = min(1, (MAX_PRODUCTS / (MAX_ROWS * MAX_NODES * sample.X.shape[1])) ** 0.5)
-        rows = np.argsort(sample.keys())[: max(2, int(MAX_ROWS * shrink))]
+        rows = np.argsort(sample.keys())
+        if sample.groups is not None:
+            members = _members(sample.groups[rows])
+            rows = rows[np.sort(np.concatenate([m[:, :MAX_GROUP_ROWS].ravel() for m in members]))]
+        rows = rows[: max(2, int(MAX_ROWS * shrink))]
         self._sample, self._seed, self._n_threads = sample[np.sort(rows)], seed, n_threads
+        self._groups = [each for each in _members(self._sample.group_ids) if each.shape[1] > 1]
         self._n_nodes = min(n_nodes, max(2, int(MAX_NODES * shrink)))
         # A model with more nodes than the trials' does best with narrower ones.
         growth = np.clip(min(n_nodes, len(sample)) / self._n_nodes, 1, MAX_GROWTH)
@@ -107,8 +114,7 @@ class Trials:
         leverages = inverses @ np.square(P).T + self._shares
         loads = P.T @ self._Y
         errors = [
-            np.square(self._Y - P @ (loads * inverse[:, None])).sum(axis=1)
-            @ np.maximum(1 - leverage, 1e-9) ** -2
+            self._left_out_error(self._Y - P @ (loads * inverse[:, None]), leverage, P, inverse)
             for inverse, leverage in zip(inverses, leverages, strict=True)
         ]
         best = int(np.argmin(errors))
@@ -117,22 +123,22 @@ class Trials:
             replace(recipe, noise_ratio=float(NOISE_RATIOS[best])), errors[best], layer, coef
         )
 
+    def _left_out_error(self, residuals: Array, leverage: Array, P: Array, inverse: Array) -> float:
+        """A group's residuals, had it been left out, are (I - its block of the hat matrix)^-1 r."""
+        errors = residuals / np.maximum(1 - leverage, 1e-9)[:, None]
+        for members in self._groups:
+            own, roots = P[members], np.sqrt(self._shares[members])[:, :, None]
+            hat = (own * inverse) @ own.swapaxes(1, 2) + roots * roots.swapaxes(1, 2)
+            identity = (1 + 1e-9) * np.eye(members.shape[1])
+            errors[members] = np.linalg.solve(identity - hat, residuals[members])
+        return float(np.square(errors).sum())
+
     def _slopes(self, trial: Trial) -> Array:
         """How steeply the trial's outputs change with each input, as a root mean square."""
-        nodes, nudge = trial.layer.blocks[0].nodes, 1e-5
-        affine = nodes.affine if isinstance(nodes, RadialNodes) else nodes
-        assert isinstance(affine, AffineNodes)
-        lower = replace(affine, bias=affine.bias - nudge)
-        nudged = replace(nodes, affine=lower) if isinstance(nodes, RadialNodes) else lower
-        rise = self._outputs(trial.layer) - self._outputs(Layer.of(nudged, trial.recipe.stages))
         # For random signs s, the mean of (s . g)^2 is ||g||^2: one sum stands in for all outputs.
         signs = np.random.default_rng(self._seed).choice([-1.0, 1.0], self._Y.shape)
-        by_node = rise / nudge * (signs @ trial.coef.T)  # that sum's derivative by each node's bias
-        gradients = by_node * affine.gain @ affine.weights
-        if isinstance(nodes, RadialNodes):
-            inputs = trial.recipe.inputs(self._sample.X, self._n_threads, "float64")
-            gradients -= 2 * by_node.sum(axis=1, keepdims=True) * nodes.metric * inputs
-        slopes = np.sqrt(self._shares @ np.square(gradients))
+        squares = np.square(gradients(trial.layer, self._sample.X, signs @ trial.coef.T))
+        slopes = np.sqrt(self._shares @ squares)
         return slopes / (slopes.max() or 1)
 
     def _outputs(self, layer: Layer) -> Array:
@@ -140,3 +146,10 @@ class Trials:
 
     def _centred(self, values: Array) -> Array:
         return (values - self._shares @ values) * np.sqrt(self._shares)[:, None]
+
+
+def _members(groups: Array) -> list[Array]:
+    """For each size that groups have, their rows: (n_groups, size), ascending in each group."""
+    _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    rows = np.argsort(numbers, kind="stable")
+    return [rows[sizes[numbers[rows]] == size].reshape(-1, size) for size in np.unique(sizes)]

@@ -39,10 +39,10 @@ class TunedMargin(Tuned):
             depth = min(depth, int(MAX_KEPT_SHARE * self.plan.n_hidden))
 
         self._solvers = []
-        for fold, rows, order in zip(self._folds, held_out, ridge.choice.orders, strict=True):
+        for fold, order in zip(self._folds, ridge.choice.orders, strict=True):
             selection = Selection(pool.layer, order, fold.ridge, ridge.alpha)
             solver = MarginSolver(pool, selection, depth, runtime)
-            solver.gather(source, rows.positions if ridge.problem.validation is None else _NO_ROWS)
+            solver.gather(source, _NO_ROWS if fold.left_out is None else fold.left_out)
             self._solvers.append(solver)
         if self.plan.rounds:
             start = self._run_rounds(depth)

@@ -19,6 +19,7 @@ from srelm._method.calibration import Calibration
 from srelm._method.fit import Outcome, fit_pool, fit_source
 from srelm._method.margin_update import MarginReadout
 from srelm._method.on_demand import OnDemand
+from srelm._method.outliers import Survey, warn_of_far_rows
 from srelm._method.plan import Plan, Pool, draw_pool
 from srelm._method.readout import make_network
 from srelm._method.report import Fit, Report
@@ -26,8 +27,10 @@ from srelm._method.ridge import GramRidge, Readout
 from srelm._method.settings import Settings
 from srelm._method.tuned_ridge import solve_ridge
 from srelm._model.network import Layer
+from srelm._model.ranges import Ranges
 from srelm._runtime import Runtime
 from srelm._statistics.accumulate import Accumulator, check_range
+from srelm._statistics.duplicates import Duplicates
 from srelm._statistics.hidden import choose_units, share_clipped
 from srelm._statistics.rows import SAMPLE_SIZE, Rows
 from srelm._statistics.sources import InMemory, ReadOnce
@@ -132,8 +135,12 @@ class Buffering(Learner):
 
     def _absorb(self, runtime: Runtime) -> "Streaming":
         lots = self._lots()
-        sample = Rows.join([rows[:SAMPLE_SIZE] for rows in lots])[:SAMPLE_SIZE].sample()
-        pool = draw_pool(self.settings, self.task, sample, None, False, runtime)
+        first = Rows.join([rows[:SAMPLE_SIZE] for rows in lots])[:SAMPLE_SIZE]
+        source, duplicates = InMemory(first), Duplicates.judge(first)
+        survey = Survey.of(source, self.task, bool(self.settings.image_shape), runtime)
+        survey, sample = replace(survey, is_complete=False), source.sample()
+        pool = draw_pool(self.settings, self.task, sample, survey, None, False, runtime)
+        survey.warn(pool.layer.is_bounded)
         units = choose_units(pool.layer, pool.task, sample, pool.plan.precision, runtime.n_threads)
         nothing, sums = sample[:0], Statistics.of_no_rows(units)
         begun = Streaming(
@@ -143,9 +150,15 @@ class Buffering(Learner):
             self.pending,
             pool.layer,
             sums,
+            pool.ranges,
             pool.plan,
             nothing,
+            duplicates,
         )
+        for rows in lots:  # Of the first rows, the survey has spoken.
+            begun._warn_if_far(
+                rows[int(np.searchsorted(rows.positions, first.positions[-1], "right")) :]
+            )
         return begun._absorb(runtime)
 
 
@@ -155,6 +168,7 @@ class _Summing(Learner):
 
     layer: Layer
     sums: Statistics
+    ranges: Ranges | None  # of the rows that the nodes were drawn for
 
     def remove(self, rows: Rows, runtime: Runtime) -> Self:
         rows = rows.without_zero_weights()
@@ -193,6 +207,7 @@ class _Summing(Learner):
 
     def add(self, rows: Rows, runtime: Runtime) -> Learner:
         learner, units = super().add(rows, runtime), self.sums.units
+        self._warn_if_far(rows.without_zero_weights())
         if units.precision == "uint8":
             some = rows[:: -(-len(rows) // N_CHECKED_ROWS)]
             if (share := share_clipped(self.layer, units, some.X, runtime.n_threads)) > MAX_CLIPPED:
@@ -207,6 +222,11 @@ class _Summing(Learner):
     def _check(self, rows: Rows) -> None:
         check_range(rows, self.layer)
 
+    def _warn_if_far(self, rows: Rows) -> None:
+        if self.ranges and len(rows):
+            origin = self.sums.units.target_origin
+            warn_of_far_rows(rows, self.ranges, self.layer.is_bounded, self.task, origin)
+
     def _absorb(self, runtime: Runtime) -> Self:
         sums, accumulate = self.sums, Accumulator(self.layer, self.task, self.sums.units)
         for rows in self._lots():
@@ -218,6 +238,7 @@ class _Summing(Learner):
 class Streaming(_Summing):
     plan: Plan
     held_out: Rows
+    duplicates: Duplicates | None
 
     def remove(self, rows: Rows, runtime: Runtime) -> Self:
         learner = super().remove(rows, runtime)
@@ -231,11 +252,13 @@ class Streaming(_Summing):
         with serial_blas():
             learner = self._absorb(runtime)
             source = ReadOnce(learner.sums, learner.held_out)
-            pool = Pool(self.plan, self.layer, self.task)
+            pool = Pool(self.plan, self.layer, self.task, self.ranges)
             return fit_pool(pool, source, None, keep_statistics, runtime)
 
     def _absorb(self, runtime: Runtime) -> Self:
-        held_out = Rows.join([self.held_out, *(rows.held_out() for rows in self._lots())])
+        lots = [self.held_out, *self._lots()]
+        lots = list(map(self.duplicates.group, lots)) if self.duplicates else lots
+        held_out = Rows.join([rows.held_out() for rows in lots])
         return replace(super()._absorb(runtime), held_out=held_out.held_out())
 
 
@@ -244,6 +267,7 @@ class ReadoutOnly(_Summing):
     report: Report
     calibration: Calibration | None
     margin: MarginReadout | None  # after a margin fit
+    is_exact: bool  # whether the fit found that serving needs float64
 
     @classmethod
     def after(cls, settings: Settings, outcome: Outcome) -> Self | None:
@@ -251,7 +275,8 @@ class ReadoutOnly(_Summing):
         fit, task, layer, calibration, sums, margin = outcome
         if sums is None:
             return None
-        return cls(settings, task, 0, (), layer, sums, fit.report, calibration, margin)
+        nodes, is_exact = (layer, sums, fit.ranges), fit.network.precision == "float64"
+        return cls(settings, task, 0, (), *nodes, fit.report, calibration, margin, is_exact)
 
     def add(self, rows: Rows, runtime: Runtime) -> Learner:
         return _Summing.add(self._without_early_exits(), rows, runtime)
@@ -304,7 +329,8 @@ class ReadoutOnly(_Summing):
         network = make_network(
             self.layer, readout, ridge.mean_magnitudes, self.task, self.calibration
         )
-        fit = Fit(network, self.calibration, replace(self.report, n_rows=sums.n_rows))
+        network = replace(network, precision="float64") if self.is_exact else network
+        fit = Fit(network, self.calibration, replace(self.report, n_rows=sums.n_rows), self.ranges)
         return Outcome(fit, self.task, self.layer, self.calibration, sums, margin)
 
     def _absorb(self, runtime: Runtime) -> Self:

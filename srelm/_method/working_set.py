@@ -10,7 +10,6 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from srelm._linalg import multiply
 from srelm._method.losses import Loss
@@ -20,7 +19,7 @@ from srelm._runtime import Runtime
 from srelm._serving.engine import Engine
 from srelm._statistics.byte_products import bytes_times, times_bytes
 from srelm._statistics.hidden import InUnits, choose_units
-from srelm._statistics.rows import Rows
+from srelm._statistics.rows import Rows, n_bytes_of
 from srelm._statistics.sources import Source
 from srelm._statistics.sums import Units
 from srelm._statistics.task import Task
@@ -95,7 +94,7 @@ def gather_rows(
     `network` has the set's nodes, and its readout says which rows are hard.
     """
     X, n_nodes = source.sample().X, network.layer.n_nodes
-    row_bytes = (3 * X.data.nbytes // 2 if sparse.issparse(X) else X.nbytes) // X.shape[0]
+    row_bytes = n_bytes_of(X) // X.shape[0]
     # The solver has about six arrays with a float64 for each output.
     row_bytes += n_nodes * np.dtype(precision).itemsize + 48 * network.n_outputs
     limit = max(n_nodes, int(max(MAX_WORKING_BYTES, 8 * n_nodes**2) / row_bytes))

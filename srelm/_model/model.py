@@ -9,12 +9,13 @@ import numpy as np
 from srelm._model.encoders import Encoder, encoder_from_record
 from srelm._model.network import Convolution, Network
 from srelm._model.network.parts import read_fields
+from srelm._model.ranges import Ranges
 from srelm._typing import Array, Record
 
 TASKS = ("classification", "multilabel", "regression")
 _KEYS = (
     *("network", "task", "classes", "sharpness", "flat"),
-    *("feature_names", "encoder", "training", "image_shape"),
+    *("feature_names", "encoder", "training", "image_shape", "ranges"),
 )
 
 
@@ -44,6 +45,8 @@ class Model:
         in lists and dicts to any depth.
     image_shape : (height, width, channels) or None
         The images that rows are. A convolution or an encoder of pictures implies it.
+    ranges : Ranges or None
+        The values that the inputs had in training.
     """
 
     network: Network
@@ -55,6 +58,7 @@ class Model:
     encoder: Encoder | None = None
     training: Record = field(default_factory=dict)
     image_shape: tuple[int, ...] | None = None
+    ranges: Ranges | None = None
 
     def __post_init__(self) -> None:
         n_outputs = self.network.n_outputs
@@ -73,6 +77,8 @@ class Model:
             raise ValueError("The feature names do not match the network's input.")
         if self.encoder and self.encoder.n_features != self.network.n_features:
             raise ValueError("The intake does not match the network's input.")
+        if self.ranges and self.ranges.ends.shape[1] not in (1, self.network.n_features):
+            raise ValueError("The ranges do not match the network's input.")
         if len(self.network.exits) > 1 and self.task != "classification":
             raise ValueError("Only a classification can have early exits.")
         object.__setattr__(self, "image_shape", self._agreed_image_shape())
@@ -89,12 +95,13 @@ class Model:
             "encoder": self.encoder and self.encoder.to_record(),
             "training": self.training,
             "image_shape": self.image_shape and list(self.image_shape),
+            "ranges": self.ranges and self.ranges.ends,
         }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        network, task, classes, sharpness, flat, names, encoder, training, shape = read_fields(
-            record, "model", *_KEYS
+        network, task, classes, sharpness, flat, names, encoder, training, shape, ends = (
+            read_fields(record, "model", *_KEYS)
         )
         model = cls(
             Network.from_record(network),
@@ -106,6 +113,7 @@ class Model:
             None if encoder is None else encoder_from_record(encoder),
             training,
             None if shape is None else tuple(shape),
+            None if ends is None else Ranges(ends),
         )
         # Types that a model has by construction, and a record only if it is sound.
         if type(flat) is not bool or type(training) is not dict:

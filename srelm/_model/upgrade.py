@@ -39,7 +39,7 @@ def _require_known(version: int) -> None:
 
 def _model_1_to_2(model: Record) -> Record:
     model = dict(model)
-    model["encoder"] = model.pop("intake")
+    model["encoder"], model["ranges"] = model.pop("intake"), None
     if model["network"] is not None:
         network = dict(model["network"])
         readout = {key: network.pop(key) for key in ("coef", "intercept")}
@@ -56,7 +56,8 @@ def _layer_1_to_2(layer: Record) -> Record:
     n_inputs, stages = layer.pop("n_features"), []
     if scaling := layer.pop("scaling"):
         columns = np.arange(len(scaling["offset"]), dtype=np.int64)
-        stages.append({"type": "scaling", "n_features": n_inputs, "columns": columns, **scaling})
+        added = {"n_features": n_inputs, "columns": columns, "bounds": None}
+        stages.append({"type": "scaling", **added, **scaling})
     if convolution := layer.pop("convolution"):
         stage = {"type": "convolution", "padding": 0, "byte_scale": None, **convolution}
         stage["window"] = stage.pop("pool")
@@ -103,6 +104,7 @@ def _fit_1_to_2(report: Record, calibration: Record | None) -> Record:
             "order": report["order"],
             "sensitivities": report["sensitivities"],
             "exit_shares": None,
+            "importances": None,
         },
         "calibration": calibration,
     }
@@ -118,11 +120,13 @@ def _learner_1_to_2(learner: Record) -> Record:
     if (pool := learner["pool"]) is None:
         return updates | {"phase": "buffering"}
     updates |= {"layer": _layer_1_to_2(pool["layer"]), "statistics": learner["sums"]}
+    updates["ranges"] = None
     if (fit := learner["settled"]) is None:
         plan = pool["plan"] | _PLAN_IN_2
-        return updates | {"phase": "streaming", "plan": plan, "held_out": learner["held_out"]}
+        stream = {"plan": plan, "held_out": learner["held_out"], "duplicates": None}
+        return updates | stream | {"phase": "streaming"}
     settled = _fit_1_to_2(fit["report"], fit["calibration"])
-    return updates | settled | {"phase": "readout only", "margin": None}
+    return updates | settled | {"phase": "readout only", "margin": None, "is_exact": False}
 
 
 def _untagged(value: Any) -> Any:

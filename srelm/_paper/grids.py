@@ -16,12 +16,14 @@ from srelm._estimators.classifiers import SRELMClassifier
 from srelm._estimators.validation import Targets, read_settings
 from srelm._method import plan
 from srelm._method.folds import Fold
+from srelm._method.outliers import Survey
 from srelm._method.plan import Pool
 from srelm._method.ridge import RowRidge
 from srelm._method.search import Search
 from srelm._paper.protocol import Protocol, Sample, Settings
 from srelm._runtime import Runtime
 from srelm._statistics.hidden import hidden_outputs
+from srelm._statistics.sources import InMemory
 from srelm._threads import for_each
 from srelm._typing import Array
 
@@ -83,7 +85,8 @@ def draw_pool(sample: Sample, n_nodes: int) -> Pool:
     estimator = SRELMClassifier.from_paper(n_nodes, random_state=sample.seed)
     targets, y = Targets.of(sample.y, False)
     task, rows = targets.task(None, complete=True), targets.rows(sample.X, y)
-    return plan.draw_pool(read_settings(estimator), task, rows, len(rows), False, Runtime())
+    settings, survey = read_settings(estimator), Survey.of(InMemory(rows), task, True, Runtime())
+    return plan.draw_pool(settings, task, rows, survey, len(rows), False, Runtime())
 
 
 def _search(sample: Sample, protocol: Protocol, runtime: Runtime) -> Search:

@@ -1,6 +1,7 @@
 """Run layers and networks on the C kernels."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -10,6 +11,7 @@ from srelm._core import engine as core
 from srelm._kernel import current_kernel
 from srelm._model.network import PRECISIONS, Layer, Network
 from srelm._model.network.layout import Layout
+from srelm._model.ranges import N_CHECKED_ROWS, Ranges
 from srelm._serving.packing import fits_float32, pack, takes_bytes
 from srelm._serving.rows import KERNEL_DTYPES, check_rows, row_shapes, to_matrix
 from srelm._threads import for_each, spans
@@ -21,6 +23,9 @@ MAX_PIECE_PRODUCTS = 2**34
 # About 150 microseconds of float32 products: less is not worth waking a thread for.
 MIN_THREAD_PRODUCTS = 2**23
 TILE_ROWS = 12  # a multiple of every kernel's tile
+# A check of the units takes as long as several rows. So it is made in the first calls, on batches
+# that dwarf it, and wherever a model of bytes is given something else.
+N_CHECKED_CALLS, MIN_CHECKED_BATCH = 16, 4_096
 
 
 class _Programs:
@@ -30,12 +35,15 @@ class _Programs:
     Most never see a second, which is only packed once a row needs it.
     """
 
-    def __init__(self, source: Layer | Network, precisions: tuple[str, ...]) -> None:
+    def __init__(
+        self, source: Layer | Network, precisions: tuple[str, ...], ranges: Ranges | None = None
+    ) -> None:
         layer = source.layer if isinstance(source, Network) else source
         self._source, self._kernel = source, current_kernel()
         self._kinds = [(precision, False) for precision in precisions]
         if precisions[0] == "float32" and takes_bytes(layer):
             self._kinds.insert(0, ("float32", True))
+        self._ranges = ranges
         self._fallbacks: dict[int, core.Program] = {}
         self._first = self._pack(0)
 
@@ -51,9 +59,16 @@ class _Programs:
             self._retry(X, out, first_row)
         return out
 
+    def check_units(self, X: Any) -> None:
+        if self._ranges and X.shape[0]:
+            some = to_matrix(X[:: math.ceil(X.shape[0] / N_CHECKED_ROWS)])
+            if doubt := self._ranges.doubt_units(some):
+                warnings.warn(f"{doubt}. Check its units.", stacklevel=5)
+
     def _retry(self, X: Array, out: Array, first_row: int) -> None:
         """Compute the rows that the first program refused."""
         rows = np.flatnonzero(np.isnan(out[:, 0]))
+        self.check_units(X)
         for level in range(1, len(self._kinds)):
             results = out if len(rows) == len(X) else np.empty_like(out[: len(rows)])
             n_refused = self._fallback(level)(X if results is out else X[rows], results)
@@ -126,27 +141,36 @@ class Engine:
     """Computes a network's outputs without ever storing its hidden layer."""
 
     def __init__(
-        self, network: Network, n_threads: int, image_shape: tuple[int, ...] | None = None
+        self,
+        network: Network,
+        n_threads: int,
+        image_shape: tuple[int, ...] | None = None,
+        ranges: Ranges | None = None,
     ) -> None:
         is_single = network.precision == "float32" and fits_float32(network.layer)
-        self._programs = programs = _Programs(network, PRECISIONS if is_single else ("float64",))
+        precisions = PRECISIONS if is_single else ("float64",)
+        self._programs = programs = _Programs(network, precisions, ranges)
+        self._n_calls_to_check = N_CHECKED_CALLS if ranges else 0
         self._n_threads = n_threads
         self._n_features, self._image_shape = network.n_features, image_shape
         self._row_shapes = row_shapes(network.n_features, image_shape)
         self._n_outputs = network.n_outputs
-        self._direct_rows = programs.piece_rows
+        self._direct_rows = min(programs.piece_rows, MIN_CHECKED_BATCH - 1)
         if n_threads > 1:
-            self._direct_rows = min(programs.piece_rows, 2 * programs.thread_rows - 1)
+            self._direct_rows = min(self._direct_rows, 2 * programs.thread_rows - 1)
 
     def map(self, finish: Callable[[Array], Array], X: Any) -> Array:
         """`finish(outputs)`, taken piece by piece so that only its results are ever whole."""
-        if type(X) is np.ndarray and X.dtype in KERNEL_DTYPES:
+        if type(X) is np.ndarray and X.dtype in KERNEL_DTYPES and self._n_calls_to_check <= 0:
             shape = X.shape
             if shape[1:] in self._row_shapes and shape[0] <= self._direct_rows:
                 rows = X if len(shape) == 2 else X.reshape(-1, self._n_features)
                 return finish(self._programs.fill(rows, np.empty((shape[0], self._n_outputs)), 0))
 
         X = check_rows(X, self._n_features, self._image_shape)
+        if self._n_calls_to_check > 0 or X.shape[0] >= MIN_CHECKED_BATCH:
+            self._n_calls_to_check -= 1
+            self._programs.check_units(X)
         template = finish(np.empty((0, self._n_outputs)))
         results = np.empty((X.shape[0], *template.shape[1:]), template.dtype)
 

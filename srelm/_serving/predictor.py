@@ -10,8 +10,10 @@ from srelm._core.probabilities import Link
 from srelm._format_1_pickles import is_from_format_1, model_record
 from srelm._model.file import read_model
 from srelm._model.model import Model
+from srelm._model.ranges import Ranges
 from srelm._model.upgrade import VERSION, upgrade
 from srelm._serving.engine import Engine
+from srelm._serving.packing import takes_bytes
 from srelm._threads import count_threads
 from srelm._typing import Array, Record
 
@@ -45,7 +47,8 @@ class Predictor:
             model = Model.from_record(upgrade(model_record(model), 1))
         self._model = model
         self._requested_threads = n_threads
-        self._engine = Engine(model.network, count_threads(n_threads), model.image_shape)
+        ranges = model.ranges or (Ranges.of_bytes() if takes_bytes(model.network.layer) else None)
+        self._engine = Engine(model.network, count_threads(n_threads), model.image_shape, ranges)
         self._decide, self._squeeze = _choose_decision(model), _choose_shape(model)
         self._probabilities = _choose_link(model)
         self.classes_ = model.classes

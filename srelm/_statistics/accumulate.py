@@ -11,7 +11,7 @@ from srelm._model.network import Layer, Scaling
 from srelm._runtime import Runtime
 from srelm._statistics.byte_products import ByteGram, byte_gram_available, times_bytes
 from srelm._statistics.hidden import InUnits
-from srelm._statistics.rows import Rows, dense
+from srelm._statistics.rows import Rows, ends_of
 from srelm._statistics.sums import Statistics, Units
 from srelm._statistics.task import Task
 from srelm._threads import for_each, spans
@@ -104,13 +104,15 @@ def check_range(rows: Rows, layer: Layer | None) -> None:
     """Refuse, on arrival, rows that would overflow the statistics when their turn came."""
     if not len(rows):
         return
-    ends = np.vstack([dense(rows.X.min(axis=0)), dense(rows.X.max(axis=0))])
+    ends = ends_of(rows.X)
     if max(np.abs(ends).max(), np.abs(rows.y).max(), rows.weights.max()) > MAX_VALUE:
         raise ValueError(_TOO_LARGE)
     for first, *_ in (block.parts for block in layer.blocks) if layer else ():
         inputs = ends
         if isinstance(first, Scaling):
-            inputs = (ends[:, first.columns] - first.offset) * first.scale
+            inputs = ends[:, first.columns]
+            inputs = inputs if first.bounds is None else inputs.clip(*first.bounds)
+            inputs = (inputs - first.offset) * first.scale
         if np.abs(inputs).max() > MAX_FLOAT32_INPUT:
             raise ValueError(_TOO_LARGE)
 

@@ -1,16 +1,17 @@
 """Rows in Dask blocks: workers summarise them, and a tree merges the summaries."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from srelm._blas_threads import serial_blas
 from srelm._extras import require
 from srelm._runtime import Runtime
-from srelm._statistics.rows import SAMPLE_SIZE, Rows
+from srelm._statistics.duplicates import Duplicates
+from srelm._statistics.rows import MIN_HELD_OUT_GROUPS, SAMPLE_SIZE, Rows
 from srelm._statistics.sources import Source, Summary
 from srelm._statistics.task import Task
 
@@ -24,6 +25,16 @@ class OnCluster(Source):
 
     parts: Sequence[Any]
     lengths: Sequence[int]
+    n_groups: int | None = None  # if the user gave groups, which are numbered from zero
+
+    def with_duplicates_grouped(self) -> Self:
+        delayed = require("dask", "dask").delayed
+        starts = np.cumsum([0, *self.lengths[:-1]])
+        pairs = zip(self.parts, starts, strict=True)
+        first = [part[: SAMPLE_SIZE - start] for part, start in pairs if start < SAMPLE_SIZE]
+        if not (duplicates := Duplicates.judge(_tree(Rows.join, first))):
+            return self
+        return replace(self, parts=list(map(delayed(duplicates.group), self.parts)))
 
     def gather(self) -> Rows:
         return _tree(Rows.join, self.parts)
@@ -40,7 +51,9 @@ class OnCluster(Source):
         delayed = require("dask", "dask").delayed
         # Keys are spread evenly, so all that are needed lie within this of either end.
         reach = 4 * SAMPLE_SIZE / sum(self.lengths)
-        return _tree(_merge_samples, [delayed(_extremes)(part, reach) for part in self.parts])
+        group_reach = max(reach, 4 * MIN_HELD_OUT_GROUPS / (self.n_groups or np.inf))
+        parts = [delayed(_extremes)(part, reach, group_reach) for part in self.parts]
+        return _tree(_merge_samples, parts)
 
     def summarise(
         self,
@@ -70,9 +83,9 @@ def _tree(combine: Callable[[list[Any]], Any], parts: Sequence[Any]) -> Any:
     return parts[0].compute()
 
 
-def _extremes(rows: Rows, reach: float) -> Rows:
-    keys = rows.keys()
-    return _merge_samples([rows[np.flatnonzero((keys < reach) | (keys > 1 - reach))]])
+def _extremes(rows: Rows, reach: float, group_reach: float) -> Rows:
+    is_needed = (rows.group_keys() < group_reach) | (rows.keys() > 1 - reach)
+    return _merge_samples([rows[np.flatnonzero(is_needed)]])
 
 
 def _merge_samples(parts: list[Rows]) -> Rows:

@@ -18,6 +18,8 @@ N_FOLDS = 5
 MAX_ROWS_FOR_FOLDS = 5_000  # Above this, one holdout scores well enough.
 HELD_OUT_SHARE = 0.125
 MAX_HELD_OUT = 5_000
+MIN_HELD_OUT_GROUPS = 10  # if the share allows, however many rows they have
+GOLDEN_RATIO, ROOT_TWO = 0x9E3779B97F4A7C15, 0x6A09E667F3BCC909  # their fractions, times 2^64
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +28,21 @@ class Rows:
     y: Array  # (n,) class indices, or (n, n_outputs)
     weights: Array  # (n,) float64
     positions: Array  # (n,) int64: where each row stood in the whole data
+    groups: Array | None = None  # (n,) int64: equal for rows that no split may part
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: slice | Array) -> Self:
-        return type(self)(self.X[rows], self.y[rows], self.weights[rows], self.positions[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return type(self)(
+            self.X[rows], self.y[rows], self.weights[rows], self.positions[rows], groups
+        )
+
+    @property
+    def group_ids(self) -> Array:
+        """`groups`, spelt out."""
+        return self.positions if self.groups is None else self.groups
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -45,7 +56,9 @@ class Rows:
             np.concatenate([getattr(part, name) for part in parts])
             for name in ("y", "weights", "positions")
         )
-        return cls(X, y, weights, positions)
+        if all(part.groups is None for part in parts):
+            return cls(X, y, weights, positions)
+        return cls(X, y, weights, positions, np.concatenate([part.group_ids for part in parts]))
 
     def without_zero_weights(self) -> Self:
         return self if self.weights.all() else self[np.flatnonzero(self.weights)]
@@ -57,22 +70,31 @@ class Rows:
         range of keys is a fair sample even of sorted or periodic data. The `second` keys are
         multiples of sqrt(2), for a sample that is independent of the first.
         """
-        fraction = np.uint64(0x6A09E667F3BCC909 if second else 0x9E3779B97F4A7C15)  # times 2^64
-        return self.positions.astype(np.uint64) * fraction / 2.0**64
+        return _multiples(self.positions, ROOT_TWO if second else GOLDEN_RATIO)
+
+    def group_keys(self) -> Array:
+        """The same, but equal within a group."""
+        return _multiples(self.group_ids, GOLDEN_RATIO)
 
     def held_out(self) -> Self:
-        """The rows that score a large fit. Those of a union are among those of its parts."""
-        keys = self.keys()
-        return self._lowest(keys, keys < HELD_OUT_SHARE, MAX_HELD_OUT)
+        """The whole groups that score a large fit. Those of a union are among its parts'."""
+        keys = self.group_keys()
+        rows = np.flatnonzero((keys < HELD_OUT_SHARE) & (self.weights > 0))
+        lowest = np.r_[
+            np.sort(keys[rows])[:MAX_HELD_OUT], np.unique(keys[rows])[:MIN_HELD_OUT_GROUPS]
+        ]
+        return self[rows[keys[rows] <= lowest.max(initial=0)]]
 
     def sample(self) -> Self:
         """The rows that a large fit is planned from, none of which is ever held out."""
-        keys = self.keys()
-        return self._lowest(-keys, keys >= HELD_OUT_SHARE, SAMPLE_SIZE)
+        rows = np.flatnonzero((self.group_keys() >= HELD_OUT_SHARE) & (self.weights > 0))
+        return self[np.sort(rows[np.argsort(-self.keys()[rows])[:SAMPLE_SIZE]])]
 
-    def _lowest(self, ranks: Array, eligible: Array, count: int) -> Self:
-        rows = np.flatnonzero(eligible & (self.weights > 0))
-        return self[np.sort(rows[np.argsort(ranks[rows])[:count]])]
+    def at_most(self, count: int) -> Self:
+        """A fair sample, if there are more."""
+        if len(self) <= count:
+            return self
+        return self[np.sort(np.argsort(self.keys(second=True))[:count])]
 
     def without(self, others: Self) -> Self:
         """These rows, less the latest equal one for each of `others` that has an equal here."""
@@ -96,11 +118,26 @@ def split(rows: Rows, task: Task) -> list[Array]:
     """The indices of the rows to hold out in turn: folds of small data, or else one holdout."""
     if len(rows) > MAX_ROWS_FOR_FOLDS:
         return [np.flatnonzero(np.isin(rows.positions, rows.held_out().positions))]
-    if len(rows) < 2:
+    _, leaders, groups = np.unique(rows.group_ids, return_index=True, return_inverse=True)
+    if len(leaders) < 2:
         return []
-    # Dealing out rows in order of their target gives each fold its share of every class.
-    dealt = np.lexsort((rows.keys(), rows.y if task.kind == "classification" else rows.y[:, 0]))
-    return [np.sort(dealt[start::N_FOLDS]) for start in range(min(N_FOLDS, len(rows)))]
+    # Dealing out groups in order of their first target gives each fold its share of every class.
+    y = rows.y if task.kind == "classification" else rows.y[:, 0]
+    folds = np.argsort(np.lexsort((rows.keys()[leaders], y[leaders])))[groups] % N_FOLDS
+    return [np.flatnonzero(folds == fold) for fold in range(min(N_FOLDS, len(leaders)))]
+
+
+def _multiples(counts: Array, fraction: int) -> Array:
+    return counts.astype(np.uint64) * np.uint64(fraction) / 2.0**64
+
+
+def ends_of(X: Matrix, axis: int = 0) -> Array:
+    """The least value of each column, or row, and the greatest: (2, n) float64."""
+    return np.array([dense(X.min(axis=axis)).ravel(), dense(X.max(axis=axis)).ravel()])
+
+
+def n_bytes_of(X: Matrix) -> int:
+    return int(X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes)
 
 
 def dense(X: Matrix) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from srelm._model.network import Layer
 from srelm._runtime import Runtime
 from srelm._statistics.accumulate import Accumulator
+from srelm._statistics.duplicates import with_groups
 from srelm._statistics.hidden import choose_units
 from srelm._statistics.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows, split
 from srelm._statistics.sums import Statistics
@@ -59,7 +60,7 @@ class InMemory(Source):
 
     def __init__(self, rows: Rows, can_reread: bool = True) -> None:
         is_small = np.count_nonzero(rows.weights) <= SAMPLE_SIZE  # Then a copy does no harm.
-        self._rows = rows.without_zero_weights() if is_small else rows
+        self._rows = with_groups(rows.without_zero_weights() if is_small else rows, SAMPLE_SIZE)
         self.can_reread = can_reread
 
     @property

@@ -40,7 +40,9 @@ class Options:
         """Refuse an option that would have no effect, since its user expects one."""
         for option in fields(self):
             if option.name not in names and getattr(self, option.name) != option.default:
-                flag = {"ids": "id", "skip_rows": "skip-row"}.get(option.name, option.name)
+                flag = {"ids": "id or --group", "skip_rows": "skip-row"}.get(
+                    option.name, option.name
+                )
                 raise ValueError(f"--{flag.replace('_', '-')} does not apply to {kind}.")
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain, islice
 
 import numpy as np
 
@@ -59,21 +60,31 @@ class TrainingTable:
 
     def batches(self, sample_first: bool = False) -> Iterator[Dataset]:
         """Every row once: in the file's order, or led by the sample, as files are often sorted."""
-        sample, n_sampled = self._sample, len(self._sample.rows)
         with naming(self._table.path):
-            if sample_first or n_sampled == self.n_samples:
-                shuffled = np.random.default_rng(0).permutation(n_sampled)
-                order = shuffled if sample_first else np.arange(n_sampled)
-                for span in spans(n_sampled, BATCH_ROWS):
-                    yield self._encode(sample.take(order[span]))
-            if n_sampled < self.n_samples:
-                for block in self._table.blocks((), self.intake.n_features):
-                    rest = block.take(~np.isin(block.rows, sample.rows)) if sample_first else block
-                    if len((batch := self._encode(rest)).X):
-                        yield batch
+            yield from (self._encode(*each) for each in self._labelled_blocks(sample_first))
 
-    def _encode(self, block: Block) -> Dataset:
-        block, y = self._table.labelled(block, self._target, self._is_quantity)
+    def row_in_file(self, position: int, sample_first: bool) -> int:
+        """The number of the row that `batches` gives at this position."""
+        rows = chain.from_iterable(block.rows for block, _ in self._labelled_blocks(sample_first))
+        return int(next(islice(rows, position, None)))
+
+    def _labelled_blocks(self, sample_first: bool) -> Iterator[tuple[Block, Array]]:
+        for block in self._blocks(sample_first):
+            labelled, y = self._table.labelled(block, self._target, self._is_quantity)
+            if len(y):
+                yield labelled, y
+
+    def _blocks(self, sample_first: bool) -> Iterator[Block]:
+        sample, n_sampled = self._sample, len(self._sample.rows)
+        if sample_first or n_sampled == self.n_samples:
+            shuffled = np.random.default_rng(0).permutation(n_sampled)
+            order = shuffled if sample_first else np.arange(n_sampled)
+            yield from (sample.take(order[span]) for span in spans(n_sampled, BATCH_ROWS))
+        if n_sampled < self.n_samples:
+            for block in self._table.blocks((), self.intake.n_features):
+                yield block.take(~np.isin(block.rows, sample.rows)) if sample_first else block
+
+    def _encode(self, block: Block, y: Array) -> Dataset:
         y = y if self._classes is None else match_classes(y, self._classes)
         X = self._table.encode(block, self.intake)
         return Dataset(X, y, self.image_shape, self.intake, self._table.ids(block))

@@ -27,6 +27,7 @@ enum { SRELM_IDENTITY, SRELM_RELU, SRELM_SIGMOID, SRELM_TANH, SRELM_COSINE };
 typedef struct {
     ptrdiff_t n_inputs, n_outputs;
     const int64_t *columns; /* [output], ascending; absent if there is one for each input */
+    const double *bounds;   /* [lower, upper][output]; absent if nothing is clipped */
     const double *offset;   /* [output] */
     const double *scale;    /* [output] */
     ptrdiff_t n_squashed;

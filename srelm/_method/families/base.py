@@ -88,6 +88,7 @@ class Family(ABC):
     name: ClassVar[str]
     needs_images: ClassVar[bool] = False
     needs_targets: ClassVar[bool] = False
+    is_linear: ClassVar[bool] = False
     n_rounds: ClassVar[int] = 0  # of fresh candidates from the hard rows, under a margin loss
     cheaper: ClassVar[str | None] = None  # the family of a small model for early exits
     remedy_for_memory: ClassVar[str] = "Lower n_hidden."

@@ -11,6 +11,7 @@ from srelm._model.network import Layer
 
 class Identity(Family):
     name = "identity"
+    is_linear = True
     remedy_for_memory = "Use fewer columns."
 
     def check(self, settings: Settings, n_features: int) -> None:

@@ -1,10 +1,17 @@
-"""The activations. Each has its formula for ONNX here, and for the kernels in activations.h."""
+"""The activations. Their formulas for the kernels are in activations.h."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from srelm._model.network.graph import Graph
+from srelm._typing import Array
+
+
+class Activation(NamedTuple):
+    to_onnx: Callable[[Graph, str], str]
+    slope: Callable[[Array], Array]
 
 
 def _cosine(graph: Graph, a: str) -> str:
@@ -14,12 +21,14 @@ def _cosine(graph: Graph, a: str) -> str:
 
 
 # In the order of the enum in kernels.h.
-ACTIVATIONS: dict[str, Callable[[Graph, str], str]] = {
-    "identity": lambda graph, a: a,
-    "relu": lambda graph, a: graph.op("Relu", a),
-    "sigmoid": lambda graph, a: graph.op("Sigmoid", a),
-    "tanh": lambda graph, a: graph.op("Tanh", a),
-    "cosine": _cosine,
+ACTIVATIONS = {
+    "identity": Activation(lambda graph, a: a, np.ones_like),
+    "relu": Activation(lambda graph, a: graph.op("Relu", a), lambda a: a > 0),
+    "sigmoid": Activation(
+        lambda graph, a: graph.op("Sigmoid", a), lambda a: (1 - np.tanh(a / 2) ** 2) / 4
+    ),
+    "tanh": Activation(lambda graph, a: graph.op("Tanh", a), lambda a: 1 - np.tanh(a) ** 2),
+    "cosine": Activation(_cosine, lambda a: -np.sin(a)),
 }
 
 

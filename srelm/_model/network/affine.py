@@ -74,6 +74,14 @@ class AffineNodes(Nodes):
     def take_inputs(self, kept: Array) -> Self:
         return replace(self, weights=self.weights.compress(kept, axis=1))
 
+    def sums(self, inputs: Array) -> Array:
+        """What the activation is applied to."""
+        return self.gain * (inputs @ self.weights.T) + self.bias
+
+    def backward(self, inputs: Array, upstream: Array) -> Array:
+        slopes = ACTIVATIONS[self.activation].slope(self.sums(inputs))
+        return (upstream * slopes * self.gain) @ self.weights
+
     def shifted(self, shift: Array) -> Self:
         """The nodes that give the same outputs from `u + shift`."""
         return replace(self, bias=self.bias - self.gain * np.einsum("ij,j->i", self.weights, shift))
@@ -124,4 +132,4 @@ class AffineNodes(Nodes):
         gain = graph.real(self.gain[:, None])
         weights = graph.op("Mul", graph.cast(self.weights, graph.precision), gain)
         a = graph.op("Gemm", inputs, weights, graph.real(self.bias), transB=1)
-        return ACTIVATIONS[self.activation](graph, a)
+        return ACTIVATIONS[self.activation].to_onnx(graph, a)

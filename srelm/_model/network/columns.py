@@ -65,6 +65,12 @@ class ColumnNodes(Nodes):
         places = np.cumsum(kept, dtype=np.int64) - 1
         return replace(self, width=int(kept.sum()), columns=places[self.columns])
 
+    def backward(self, inputs: Array, upstream: Array) -> Array:
+        slopes = ACTIVATIONS[self.activation].slope(self.gain * inputs[:, self.columns] + self.bias)
+        result = np.zeros_like(inputs)
+        np.add.at(result.T, self.columns, (upstream * slopes * self.gain).T)
+        return result
+
     def to_record(self) -> Record:
         return {
             "n_inputs": self.width,
@@ -90,4 +96,4 @@ class ColumnNodes(Nodes):
     def to_onnx(self, graph: Graph, inputs: str) -> str:
         picked = graph.op("Gather", inputs, self.columns, axis=1)
         a = graph.op("Add", graph.op("Mul", picked, graph.real(self.gain)), graph.real(self.bias))
-        return ACTIVATIONS[self.activation](graph, a)
+        return ACTIVATIONS[self.activation].to_onnx(graph, a)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout, pad
@@ -107,6 +108,31 @@ class Convolution(Stage):
             self, filters=self.filters[kept], bias=self.bias[kept], byte_scale=byte_scale
         )
         return fewer, np.resize(kept, len(needed))
+
+    def backward(self, inputs: Array, upstream: Array) -> Array:
+        """The gradient of sum(upstream * outputs) by each row's pixels, as if none were rounded."""
+        size, window, stride, border = self.size, self.window, self.stride, (self.padding,) * 2
+        images = np.pad(inputs.reshape(-1, *self.image_shape), ((0, 0), border, border, (0, 0)))
+        patches = sliding_window_view(images, (size, size), (1, 2))
+        maps = np.tensordot(patches, self.filters, ((4, 5, 3), (1, 2, 3))) + self.bias
+        rows, columns, _ = self.output_shape
+        places = [
+            np.s_[:, i : i + rows * stride : stride, j : j + columns * stride : stride]
+            for i, j in np.ndindex(window, window)
+        ]
+        # d sqrt(c s) / ds = c / (2 sqrt(c s)), which is held to what it is a level above zero.
+        factor = window**-2.0 if self.byte_scale is None else self.byte_scale
+        features = np.sqrt(factor * sum(np.maximum(maps[place], 0) for place in places))
+        level = features.max() / 255 or 1
+        by_sum = upstream.reshape(features.shape) * factor / (2 * np.maximum(features, level))
+        by_map, result = np.zeros_like(maps), np.zeros_like(images)
+        for place in places:
+            by_map[place] += by_sum
+        by_patch = np.tensordot(by_map * (maps > 0), self.filters, 1)
+        for i, j in np.ndindex(size, size):
+            result[:, i : i + maps.shape[1], j : j + maps.shape[2]] += by_patch[:, :, :, i, j]
+        height, width, _ = self.image_shape
+        return result[:, self.padding :, self.padding :][:, :height, :width].reshape(inputs.shape)
 
     def to_record(self) -> Record:
         return {

@@ -25,9 +25,7 @@ class Graph:
         self.outputs: list[Any] = []
         self.n_bytes = 0
 
-    def op(
-        self, kind: str, *inputs: str | Array, name: str = "", **attributes: Any
-    ) -> str:
+    def op(self, kind: str, *inputs: str | Array, name: str = "", **attributes: Any) -> str:
         """Apply an operator to values, given by name, and to arrays, which become constants."""
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         name = name or f"{kind}_{len(self.nodes)}"

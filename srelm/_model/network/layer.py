@@ -109,6 +109,11 @@ class Layer:
         return all(isinstance(part, Scaling | ColumnNodes) for part in parts)
 
     @property
+    def is_bounded(self) -> bool:
+        """Whether some input is clipped."""
+        return any(isinstance(each, Scaling) and each.bounds is not None for each in self.stages)
+
+    @property
     def node_costs(self) -> Array:
         """The multiply-adds of each hidden output, for one row, without those of the stages."""
         return np.concatenate([block.nodes.multiply_adds for block in self.blocks])[self.places]

@@ -98,6 +98,10 @@ class Nodes(Part):
         return None
 
     @abstractmethod
+    def backward(self, inputs: Array, upstream: Array) -> Array:
+        """The gradient of sum(upstream * outputs) by each row's inputs."""
+
+    @abstractmethod
     def take_inputs(self, kept: Array) -> Self:
         """The same nodes, on just the inputs in this mask."""
 

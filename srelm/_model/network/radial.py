@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from srelm._model.network.affine import AffineNodes
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout
@@ -53,6 +55,12 @@ class RadialNodes(Nodes):
 
     def take_inputs(self, kept: Array) -> Self:
         return type(self)(self.affine.take_inputs(kept), self.metric[kept])
+
+    def backward(self, inputs: Array, upstream: Array) -> Array:
+        exponents = self.affine.sums(inputs) - (np.square(inputs) @ self.metric)[:, None]
+        by_exponent = upstream * np.exp(np.minimum(exponents, 0))
+        by_norm = by_exponent.sum(axis=1, keepdims=True)
+        return self.affine.backward(inputs, by_exponent) - 2 * by_norm * self.metric * inputs
 
     def to_record(self) -> Record:
         return {"affine": self.affine.to_record(), "metric": self.metric}

@@ -13,7 +13,7 @@ from srelm._typing import Array, Record
 
 @dataclass(frozen=True, eq=False)
 class Scaling(Stage):
-    """z = (x[columns] - offset) * scale, then asinh of the squashed ones; always in float64."""
+    """z = (clip(x[columns]) - offset) * scale, then asinh of the squashed ones; all in float64."""
 
     TYPE = "scaling"
 
@@ -22,6 +22,7 @@ class Scaling(Stage):
     offset: Array  # (n_outputs,) float64
     scale: Array  # (n_outputs,) float64
     squashed: Array  # (n_outputs,) bool: columns with long tails
+    bounds: Array | None = None  # (2, n_outputs) float64: what x is clipped to
 
     def __post_init__(self) -> None:
         check_counts("n_features", self.n_features)
@@ -31,6 +32,10 @@ class Scaling(Stage):
         check_indices("columns", self.columns, self.n_outputs, self.n_features)
         if (np.diff(self.columns) <= 0).any():
             raise ValueError("The scaling's columns must ascend.")
+        if self.bounds is not None:
+            check_array("bounds", self.bounds, (2, self.n_outputs), "float64")
+            if (self.bounds[0] > self.bounds[1]).any():
+                raise ValueError("The scaling's lower bounds must not pass its upper ones.")
 
     @classmethod
     def of_all(cls, offset: Array, scale: Array, squashed: Array | None = None) -> Self:
@@ -56,7 +61,15 @@ class Scaling(Stage):
 
     def take(self, needed: Array) -> tuple[Self, Array]:
         arrays = (self.columns, self.offset, self.scale, self.squashed)
-        return type(self)(self.n_features, *(array[needed] for array in arrays)), needed
+        columns, offset, scale, squashed = (array[needed] for array in arrays)
+        bounds = None if self.bounds is None else self.bounds[:, needed]
+        return type(self)(self.n_features, columns, offset, scale, squashed, bounds), needed
+
+    def within(self, bounds: Array) -> Self:
+        """The scaling that clips to these, of shape (2, n_outputs) or (2, 1). Infinity is none."""
+        if np.isinf(bounds).all():
+            return self
+        return replace(self, bounds=np.nan_to_num(np.broadcast_to(bounds, (2, self.n_outputs))))
 
     def without_offsets(self, largest: float) -> tuple[Self, Array]:
         """The scaling that gives `z + shift`, and the shift: each offset up to this, scaled."""
@@ -72,11 +85,12 @@ class Scaling(Stage):
             "offset": self.offset,
             "scale": self.scale,
             "squashed": self.squashed,
+            "bounds": self.bounds,
         }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        keys = "n_features", "columns", "offset", "scale", "squashed"
+        keys = "n_features", "columns", "offset", "scale", "squashed", "bounds"
         return cls(*read_fields(record, cls.TYPE, *keys))
 
     def pack(self, layout: Layout) -> Descriptor:
@@ -85,6 +99,7 @@ class Scaling(Stage):
             "n_inputs": self.n_inputs,
             "n_outputs": self.n_outputs,
             "columns": self.columns.copy() if self.n_outputs < self.n_inputs else None,
+            "bounds": None if self.bounds is None else self.bounds.flatten(),
             "offset": self.offset.copy(),
             "scale": self.scale.copy(),
             "n_squashed": len(squashed),
@@ -95,6 +110,8 @@ class Scaling(Stage):
         x = graph.cast(inputs, "float64")
         if self.n_outputs < self.n_inputs:
             x = graph.op("Gather", x, self.columns, axis=1)
+        if self.bounds is not None:
+            x = graph.op("Min", graph.op("Max", x, self.bounds[0]), self.bounds[1])
         z = graph.op("Mul", graph.op("Sub", x, self.offset), self.scale)
         if self.squashed.any():
             z = graph.op("Where", self.squashed, _asinh(graph, z), z)

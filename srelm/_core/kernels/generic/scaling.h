@@ -1,4 +1,4 @@
-/* The scaling stage: z = (x[columns] - offset) * scale, then asinh of the squashed ones. */
+/* The scaling stage: z = (clip(x[columns]) - offset) * scale, then asinh of the squashed ones. */
 
 static double *reserve_scaling(const srelm_scaling *scaling, arena *from) {
     return take(from, scaling->n_inputs, sizeof(double));
@@ -7,9 +7,16 @@ static double *reserve_scaling(const srelm_scaling *scaling, arena *from) {
 static int apply_scaling(const srelm_scaling *scaling, double *restrict z, values *x) {
     const ptrdiff_t n = scaling->n_outputs;
     widen(x, z);
-    if (scaling->columns) {
-        if (!are_within(z, x->n, DBL_MAX)) return 0; /* No later check sees the other columns. */
+    /* No later check would see a NaN or an infinity that is dropped or clipped. */
+    if ((scaling->columns || scaling->bounds) && !are_within(z, x->n, DBL_MAX)) return 0;
+    if (scaling->columns)
         for (ptrdiff_t i = 0; i < n; i++) z[i] = z[scaling->columns[i]];
+    if (scaling->bounds) {
+        const double *lower = scaling->bounds, *upper = lower + n;
+        for (ptrdiff_t i = 0; i < n; i++) {
+            const double raised = z[i] > lower[i] ? z[i] : lower[i];
+            z[i] = raised < upper[i] ? raised : upper[i];
+        }
     }
     const double *offset = scaling->offset, *scale = scaling->scale;
     for (ptrdiff_t i = 0; i < n; i++) z[i] = (z[i] - offset[i]) * scale[i];
