@@ -12,10 +12,12 @@ import numpy as np
 
 from srelm._cli.data import model_argument, read_data, reading_options, threads_option
 from srelm._cli.messages import echo_fields, echo_table
+from srelm._model.acceptance import Acceptance
 from srelm._model.encoders import listing
 from srelm._model.file import read_model
 from srelm._serving.predictor import Predictor
 from srelm._typing import Array
+from srelm.io._dataset import Dataset
 from srelm.io._labels import check_class_count
 from srelm.io._reading import Options, naming, note
 
@@ -24,6 +26,7 @@ Outcomes = Iterable[tuple[Array, Array]]  # Batches of true and predicted values
 MAX_PRINTED_MATRIX = 30  # classes
 MAX_JSON_MATRIX = 1_000
 N_CONFUSIONS = 20
+ERROR_RATES = (0.001, 0.003, 0.01, 0.03, 0.1)
 
 
 @click.command()
@@ -38,15 +41,18 @@ def evaluate(
     """Score a model on labelled DATA."""
     model = read_model(model_path)
     predictor = Predictor(model, threads)
-    outcomes = (
-        (np.asarray(batch.y), predictor.predict(batch.X).ravel())
-        for batch in read_data(model, data, options, labelled=True)
-    )
+    batches = read_data(model, data, options, labelled=True)
     with naming(data):
         if model.classes is None or model.task != "classification":
+            outcomes = ((np.asarray(b.y), predictor.predict(b.X).ravel()) for b in batches)
             report, show = _score_regression(outcomes), _show_regression
         else:
-            report, show = _score_classes(outcomes, model.classes.tolist()), _show_classes
+            tally = _AcceptanceTally(predictor, model.acceptance)
+            report, show = (
+                _score_classes(map(tally, batches), model.classes.tolist()),
+                _show_classes,
+            )
+            report["acceptance"] = tally.report(report["n_samples"])
     if as_json:
         click.echo(json.dumps(report, default=str))
     else:
@@ -77,6 +83,28 @@ def _show_regression(report: dict[str, Any]) -> None:
             ("Mean absolute error", f"{report['mae']:.6g}"),
         ]
     )
+
+
+class _AcceptanceTally:
+    """Predicts each batch, and counts the rows that `--max-error` would accept at several rates."""
+
+    def __init__(self, predictor: Predictor, acceptance: Acceptance | None) -> None:
+        found = {rate: acceptance.threshold(rate) for rate in ERROR_RATES} if acceptance else {}
+        self._thresholds = {rate: value for rate, value in found.items() if value is not None}
+        self._predictor, self._counts = predictor, np.zeros((2, len(self._thresholds)), int)
+
+    def __call__(self, batch: Dataset) -> tuple[Array, Array]:
+        truth, (labels, confidence, _) = np.asarray(batch.y), self._predictor.classify(batch.X)
+        accepted = confidence[:, None] > list(self._thresholds.values())
+        is_wrong = truth.astype(object) != labels.astype(object)
+        self._counts += [accepted.sum(axis=0), accepted[is_wrong].sum(axis=0)]
+        return truth, labels
+
+    def report(self, n_rows: int) -> list[dict[str, Any]]:
+        return [
+            {"max_error": rate, "accepted": n / n_rows, "error": n_wrong / n if n else None}
+            for rate, n, n_wrong in zip(self._thresholds, *self._counts.tolist(), strict=True)
+        ]
 
 
 def _score_classes(outcomes: Outcomes, classes: list[Any]) -> dict[str, Any]:
@@ -152,6 +180,12 @@ def _show_classes(report: dict[str, Any]) -> None:
         shares = ["-" if row[k] is None else f"{row[k]:.2%}" for k in ("precision", "recall", "f1")]
         table.append([row["label"], f"{row['n_samples']:,}", *shares])
     echo_table(table)
+    if report["acceptance"]:
+        click.echo()
+        rows = [
+            ["-" if x is None else f"{x:.2%}" for x in r.values()] for r in report["acceptance"]
+        ]
+        echo_table([["Max error", "Accepted", "Wrong among those"], *rows])
     if len(labels) <= MAX_PRINTED_MATRIX:
         click.echo("\nConfusion matrix: a row for each true class, a column for each prediction")
         counts = [[label, *row] for label, row in zip(labels, matrix, strict=True)]

@@ -33,7 +33,7 @@ def prepare_folder(folder: Path) -> None:
 )
 @reading_options()
 def plot(model_path: Path, data: str | None, out: Path, suffix: str, options: Options) -> None:
-    """Draw a model's scores, sensitivities and weights.
+    """Draw a model's scores, sensitivities, weights and acceptance.
 
     With labelled DATA, draw its most confident mistakes too.
     """
@@ -55,6 +55,8 @@ def plot(model_path: Path, data: str | None, out: Path, suffix: str, options: Op
         "sensitivities": plots.SensitivityDisplay,
         "weights": plots.WeightsDisplay,
     }
+    if estimator._model.task != "regression":
+        kinds["acceptance"] = plots.AcceptanceDisplay
     for name, kind in kinds.items():
         try:
             display = kind.from_estimator(estimator)

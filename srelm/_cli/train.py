@@ -20,6 +20,7 @@ from srelm._method import families
 from srelm._method.outliers import GrossValueWarning
 from srelm._method.settings import LOSSES, NONLINEARITIES
 from srelm._model.file import write_atomically
+from srelm._statistics.distortions import DISTORTIONS
 from srelm._typing import Array
 from srelm.io._dataset import Dataset, join
 from srelm.io._labels import label_text
@@ -59,6 +60,9 @@ MAX_GROSS_NOTES = 4  # A stream may have one for each batch.
     default=None,
     help="Let rows that a small first model is sure of stop there.",
 )
+@click.option(
+    "--augment", type=click.Choice(list(DISTORTIONS)), help="Also learn distorted copies of images."
+)
 @click.option("--balanced", is_flag=True, help="Give every class the same total weight.")
 @click.option("--group", metavar="COLUMN", help="Hold out together the rows that agree in this.")
 @click.option("--stream", is_flag=True, help="Train in batches, even if the table fits in memory.")
@@ -89,8 +93,8 @@ def train(
     settings = {name: value for name, value in settings.items() if value is not None}
     if balanced and options.regression:
         raise click.UsageError("--balanced weighs classes, and a regression has none.")
-    if options.regression and settings.keys() & {"loss", "early_exit"}:
-        raise click.UsageError("--loss and --early-exit are for classifiers, not for a regression.")
+    if options.regression and settings.keys() & {"loss", "early_exit", "augment"}:
+        raise click.UsageError("--loss, --early-exit and --augment are for classifiers alone.")
     if settings.get("ranking") == "none" and "n_keep" in settings:
         raise click.UsageError("--keep needs a ranking. With --ranking none, give --pool.")
     check_distinct(output, [data])

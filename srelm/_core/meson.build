@@ -19,6 +19,7 @@ modules = {
   'probabilities': [],
   'scores': [],
   'sensitivity': [],
+  'warp': [],
 }
 
 py.install_sources('__init__.py', subdir: 'srelm/_core')

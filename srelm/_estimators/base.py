@@ -240,7 +240,7 @@ class BaseELM(BaseEstimator):
         learner = learner.add(targets.rows(X, y, sample_weight), runtime)
         return replace(state, targets=targets, learner=learner, solved=None)
 
-    def _serve(self, method: Callable[[Predictor, Any], Array], X: Any) -> Array:
+    def _serve(self, method: Callable[[Predictor, Any], Any], X: Any) -> Any:
         state = self._solved_state()
         predictor = state.predictor(self.n_jobs)
         # scikit-learn's checks take longer than a small batch, and the engine makes its own.

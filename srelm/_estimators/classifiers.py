@@ -8,9 +8,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
+from srelm._estimators import distributed
 from srelm._estimators.base import BaseELM, Pruned
 from srelm._estimators.public import public
-from srelm._serving.predictor import Predictor
+from srelm._serving.predictor import Classification, Predictor
 from srelm._typing import Array
 
 
@@ -19,6 +20,7 @@ class BaseClassifier(ClassifierMixin, BaseELM):
     class_weight: dict[Any, float] | list[dict[int, float]] | str | None = None
     loss: str = "auto"
     early_exit: bool = False
+    augment: str | None = None
 
     @classmethod
     def from_paper(cls, n_hidden: int = 2800, alpha: Any = 2.0**7, **params: Any) -> Self:
@@ -64,6 +66,12 @@ class BaseClassifier(ClassifierMixin, BaseELM):
         probabilities = self._serve(Predictor.predict_proba, X)
         only_class = len(self.classes_) == 1
         return np.ones_like(probabilities[:, :1]) if only_class else probabilities
+
+    def classify(self, X: Any, max_error: float | None = None) -> Classification:
+        """Labels, the confidence in each, and whether it is accepted: see `Predictor.classify`."""
+        if distributed.is_lazy(X):
+            raise TypeError("classify takes rows in memory. Apply it to each block of X.")
+        return self._serve(lambda predictor, rows: predictor.classify(rows, max_error), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are predicted rightly. X and y may be Dask collections."""

@@ -69,6 +69,7 @@ def to_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
             "training": training,
             "image_shape": TUPLE.write(state.image_shape),
             "ranges": None,
+            "acceptance": None,
         }
     return attributes | {"_state": {"version": VERSION, "model": record}}
 

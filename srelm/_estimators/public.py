@@ -50,7 +50,9 @@ loss : {"auto", "squared_error", "squared_hinge", "log_loss"}, default="auto"
     are read once, and always get squared error.
 early_exit : bool, default=False
     Whether rows that a small first model is sure of stop there. The fitted attributes then
-    describe the last exit.""",
+    describe the last exit.
+augment : {"shifts", "flips", "handwriting"}, optional
+    Also learn distorted copies of each image, and made-up images of no class.""",
     "attributes": """\
 alpha_ : float
 n_hidden_ : int

@@ -16,13 +16,14 @@ from srelm._method.report import Report
 from srelm._method.search import Scores
 from srelm._method.settings import Settings
 from srelm._method.updates import Buffering, Learner, ReadoutOnly, Streaming
+from srelm._model.acceptance import Acceptance
 from srelm._model.network import Layer
 from srelm._model.network.parts import read_fields
 from srelm._model.ranges import Ranges
 from srelm._statistics.duplicates import Duplicates
 from srelm._statistics.rows import Matrix, Rows
 from srelm._statistics.sums import Statistics, Units
-from srelm._statistics.task import Task
+from srelm._statistics.task import Augmentation, Task
 from srelm._typing import Record
 
 
@@ -86,11 +87,18 @@ def _read_matrix(record: Any) -> Matrix:
 TUPLE = _tuple_of(AS_IT_IS)
 LAYER = _optional(Codec(Layer.to_record, Layer.from_record))
 RANGES = _optional(Codec(lambda ranges: ranges.ends, Ranges))
-CALIBRATION = _object(Calibration, "sharpness offsets")
+ACCEPTANCE = _optional(Codec(Acceptance.to_record, Acceptance.from_record))
+CALIBRATION = _object(Calibration, "sharpness offsets", acceptance=("acceptance", ACCEPTANCE))
+AUGMENTATION = _object(
+    Augmentation, "kind n_copies has_decoys are_bytes seed", image_shape=("image_shape", TUPLE)
+)
+TASK = _object(
+    Task, "kind n_columns class_weights units spread", augmentation=("augmentation", AUGMENTATION)
+)
 PLAN = _object(
     Plan,
     "hidden activation n_hidden scaling width precision fit_intercept noise_ratio ranking n_keep "
-    "scoring tol relative_tol loss rounds early_exit",
+    "scoring tol relative_tol loss rounds early_exit n_copies",
     alphas=("alphas", TUPLE),
 )
 REPORT = _object(
@@ -106,7 +114,7 @@ REPORT = _object(
 SETTINGS = _object(
     Settings,
     "seed n_hidden hidden activation scale fit_intercept ranking n_keep scoring tol precision "
-    "loss early_exit balanced supervised",
+    "loss early_exit augment balanced supervised",
     layer=("layer", LAYER),
     image_shape=("image_shape", TUPLE),
     alphas=("alphas", TUPLE),
@@ -125,7 +133,7 @@ MARGIN = _object(
 
 _EVERY_PHASE = {
     "settings": ("settings", SETTINGS),
-    "task": ("task", _object(Task, "kind n_columns class_weights units spread")),
+    "task": ("task", TASK),
     "n_seen": ("n_seen", AS_IT_IS),
     "pending": ("pending", _tuple_of(ROWS)),
 }

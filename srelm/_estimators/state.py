@@ -50,6 +50,7 @@ class State:
             self.encoder,
             image_shape=self.image_shape,
             ranges=fit.ranges,
+            acceptance=fit.calibration.acceptance if fit.calibration else None,
         )
 
     @cached_property

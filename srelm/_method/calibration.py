@@ -4,13 +4,15 @@ The offsets go into the network's intercept, so the most probable class is alway
 predicted. They undo the ridge's pull towards the common classes, and are zero unless that matters.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from srelm._method.acceptance import fit_acceptance
+from srelm._model.acceptance import Acceptance
 from srelm._statistics.task import Task
 from srelm._typing import Array
 
@@ -24,13 +26,14 @@ MAX_OFFSET = 50  # in logits, where exp(-50) is as good as never
 class Calibration:
     sharpness: Array  # (n_outputs,) as `Model.sharpness` describes it
     offsets: Array  # (n_outputs,)
+    acceptance: Acceptance | None = None
 
     @classmethod
     def neutral(cls, n_outputs: int) -> "Calibration":
         return cls(np.ones(n_outputs), np.zeros(n_outputs))
 
     def with_classes(self, places: Array, n_classes: int) -> "Calibration":
-        """The same for these places among more classes."""
+        """The same for these places among more classes, for which no threshold is known."""
         sharpness, offsets = self.sharpness[0], self.offsets
         if len(offsets) == 1:  # The sigmoid of f is the softmax of (-f, f), at half the factor.
             sharpness, offsets = sharpness / 2, offsets * [-1, 1]
@@ -68,6 +71,11 @@ class HeldOut(NamedTuple):
         return Calibration(
             *np.array([(factor, pair[1] - pair[0]) for factor, pair in fits]).T.copy()
         )
+
+    def with_acceptance(self, calibration: Calibration, task: Task, images: bool) -> Calibration:
+        """These outputs have its offsets already."""
+        acceptance = fit_acceptance(*self, calibration.sharpness, task, images)
+        return replace(calibration, acceptance=acceptance)
 
     def log_loss(self, task: Task, calibration: Calibration) -> float:
         logits = self.shifted(calibration).outputs * calibration.sharpness

@@ -129,8 +129,8 @@ class _Route:
                 sharpness = own.calibrate(each.model.task, shift=False).sharpness
             calibration = Calibration(sharpness, each.calibration.offsets)
             stops.append(Stop(each.model, each.size, calibration, threshold, self._shares[index]))
-            outputs[rows] = own.outputs
-        return stops, last._replace(outputs=outputs)
+            outputs[rows] = own.outputs * sharpness
+        return stops, last._replace(outputs=outputs / sharpness)  # as `solve_stops` scales them
 
 
 def _two_sided(outputs: Array) -> Array:

@@ -81,25 +81,24 @@ def fit_pool(
 ) -> Outcome:
     """`keep_statistics=None` keeps them if they are small. A `front` pool may give early exits."""
     model, ridge = _tune(pool, source, validation, runtime)
-    n_rows, shares = ridge.problem.ridge.n_rows, None
+    n_rows, shares = ridge.problem.n_rows, None
     served: Calibration | None
-    calibration, ridge_calibration = _calibrate(model), None
+    calibration, ridge_calibration = _calibrate(model, pool), None
     if model is not ridge:
-        ridge_calibration = _calibrate(ridge)
+        ridge_calibration = _calibrate(ridge, pool)
     if pool.plan.early_exit and ridge.folds:
         models = [_tune(front, source, validation, runtime)[0], model] if front else [model]
         stops, held_out = choose_stops(models)
-        shares, served = np.array([stop.share for stop in stops]), stops[-1].calibration
+        shares = np.array([stop.share for stop in stops])
+        served = held_out.with_acceptance(stops[-1].calibration, pool.task, pool.are_images)
         scores, score = OnDemand.known(model.scores), OnDemand.known(held_out.score(model.task))
         network, solution = solve_stops(stops)
     else:
         scores, score = _judge(model, ridge, calibration)
         solution = model.solve([model.size])
         layer, (readout,), magnitudes, *_ = solution
-        network, served = (
-            make_network(layer, readout, magnitudes, model.task, calibration),
-            calibration,
-        )
+        network = make_network(layer, readout, magnitudes, model.task, calibration)
+        served = calibration
 
     importances: OnDemand[Array | None] = OnDemand.known(None)
     if (X := _some_held_out(source, validation, pool.task)) is not None:
@@ -151,11 +150,12 @@ def _log_loss(model: Tuned) -> float:
     return held_out.log_loss(model.task, held_out.calibrate(model.task, model.plan.may_shift))
 
 
-def _calibrate(model: Tuned) -> Calibration | None:
+def _calibrate(model: Tuned, pool: Pool) -> Calibration | None:
     if model.task.kind == "regression":
         return None
     if held_out := model.held_out(model.size):
-        return held_out.calibrate(model.task, model.plan.may_shift)
+        plain = held_out.calibrate(model.task, model.plan.may_shift)
+        return held_out.shifted(plain).with_acceptance(plain, model.task, pool.are_images)
     return Calibration.neutral(model.task.n_outputs)
 
 

@@ -21,6 +21,7 @@ from srelm._method.report import Report
 from srelm._method.ridge import GramRidge, Readout
 from srelm._method.working_set import WorkingSet
 from srelm._model.network import Layer
+from srelm._statistics.copies import with_copies
 from srelm._statistics.rows import Rows
 from srelm._statistics.sums import Statistics
 from srelm._statistics.task import Task
@@ -45,6 +46,7 @@ class MarginReadout:
     ) -> Self:
         """`before` and `after` are the statistics without these rows, and with them."""
         alpha, plan = report.alpha, report.plan
+        rows = with_copies(rows, task, n_threads)
         ridge = GramRidge(after, task, plan.fit_intercept, n_threads)
         coef, intercept, _ = solve_margin(
             WorkingSet.of(layer, task, rows, after.units.precision, n_threads),

@@ -16,9 +16,10 @@ from srelm._model.network import Convolution, Layer, Scaling
 from srelm._model.ranges import Ranges
 from srelm._runtime import Runtime
 from srelm._statistics.byte_products import byte_gram_available
+from srelm._statistics.copies import count_copies, with_copies
 from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows
-from srelm._statistics.task import Task
+from srelm._statistics.task import Augmentation, Task
 
 MIN_CONV_SIDE = 8  # pixels: less leaves no grid of pooled windows
 RELATIVE_TOL = 0.005  # of the best model's error, which is well within its standard error
@@ -49,6 +50,7 @@ class Plan:
     loss: str
     rounds: int  # of fresh candidates
     early_exit: bool
+    n_copies: int  # distorted ones, of each row
 
     @property
     def may_shift(self) -> bool:
@@ -69,6 +71,7 @@ class Pool:
     layer: Layer
     task: Task
     ranges: Ranges | None
+    are_images: bool
     # To draw more nodes by, which a stream never does.
     recipe: Recipe | None = None
     rng: np.random.Generator | None = None
@@ -104,8 +107,15 @@ def draw_pool(
     sample, n_features = survey.without_gross(sample), sample.X.shape[1]
     family = choose_family(settings, n_features, task.kind)
     task = _settle_task(task, sample, settings.balanced)
+    if settings.augment:
+        task = replace(task, augmentation=_plan_copies(settings, task, sample, n_rows))
+        n_rows = n_rows and n_rows * task.examples_per_row
     # Every large fit is planned alike, so that it does not matter how its rows arrive.
     size = min(n_rows or SAMPLE_SIZE + 1, SAMPLE_SIZE + 1)
+    if settings.augment:
+        sample = sample.sample() if size > MAX_ROWS_FOR_FOLDS else sample
+        sources = sample.at_most(SAMPLE_SIZE // task.examples_per_row)
+        sample = with_copies(sources, task, runtime.n_threads, with_decoys=False)
     loss = _choose_loss(settings, task, size, can_reread)
     rounds = _count_rounds(settings, family, loss, size)
     context = Context(settings, task, sample, size, rounds > 0, runtime.n_threads)
@@ -144,8 +154,17 @@ def draw_pool(
         loss=loss,
         rounds=rounds,
         early_exit=settings.early_exit,
+        n_copies=task.examples_per_row - 1,
     )
-    return Pool(plan, layer, task, survey.ranges, recipe, rng, may_keep_ridge=settings.loss is None)
+    are_images, may_keep_ridge = bool(settings.image_shape), settings.loss is None
+    return Pool(plan, layer, task, survey.ranges, are_images, recipe, rng, may_keep_ridge)
+
+
+def _plan_copies(settings: Settings, task: Task, sample: Rows, n_rows: int | None) -> Augmentation:
+    assert settings.augment and settings.image_shape
+    kind, are_bytes = settings.augment, Columns(sample).are_bytes
+    n_copies, has_decoys = count_copies(kind, n_rows), task.has_many_classes
+    return Augmentation(kind, settings.image_shape, n_copies, has_decoys, are_bytes, settings.seed)
 
 
 def _choose_loss(settings: Settings, task: Task, n_rows: int, can_reread: bool) -> str:

@@ -10,6 +10,7 @@ from srelm._method.plan import Pool
 from srelm._method.ridge import GramRidge, Ridge, RowRidge
 from srelm._runtime import Runtime
 from srelm._statistics.accumulate import Accumulator
+from srelm._statistics.copies import with_copies
 from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.rows import MAX_HELD_OUT, Rows, split
 from srelm._statistics.sources import Source
@@ -24,10 +25,15 @@ class Problem:
     validation: Rows | None  # the user's own rows to score on, in place of held-out ones
     make_folds: Callable[[], list[Fold]]
 
+    @property
+    def n_rows(self) -> int:
+        """Without their copies."""
+        return (self.sums or self.ridge).n_rows
+
 
 def pose(pool: Pool, source: Source, validation: Rows | None, runtime: Runtime) -> Problem:
     rows, n_rows = source.rows, source.n_rows
-    if rows is not None and n_rows is not None and n_rows < pool.layer.n_nodes:
+    if rows is not None and n_rows and n_rows < pool.layer.n_nodes and not pool.task.augmentation:
         return _from_rows(pool, rows, validation, runtime)
     return _from_statistics(pool, source, validation, runtime)
 
@@ -64,7 +70,8 @@ def _from_statistics(
             held.taken_from(sums, runtime.n_threads), task, plan.fit_intercept, runtime.n_threads
         )
         scored = _learnable(rows, sums, task) if len(held_out) == 1 else rows
-        made = _fold(pool, rest, scored.at_most(MAX_HELD_OUT), plan.precision)
+        scored = _topped_up(scored.at_most(MAX_HELD_OUT), task, runtime.n_threads)
+        made = _fold(pool, rest, scored, plan.precision)
         return replace(made, left_out=rows.positions)
 
     def make_folds() -> list[Fold]:
@@ -77,6 +84,15 @@ def _from_statistics(
         ]
 
     return Problem(ridge, sums, validation, make_folds)
+
+
+def _topped_up(held: Rows, task: Task, n_threads: int) -> Rows:
+    """A few held-out rows would make noisy choices, so their copies join them."""
+    if not task.augmentation:
+        return held
+    n_copies = min(task.augmentation.n_copies, MAX_HELD_OUT // len(held) - 1)
+    task = replace(task, augmentation=replace(task.augmentation, n_copies=n_copies))
+    return with_copies(held, task, n_threads, with_decoys=False)
 
 
 def _learnable(held: Rows, sums: Statistics, task: Task) -> Rows:

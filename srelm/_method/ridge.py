@@ -160,7 +160,8 @@ class GramRidge(Ridge):
     """The problem as statistics: primal, for any number of rows."""
 
     def __init__(self, sums: Statistics, task: Task, fit_intercept: bool, n_threads: int) -> None:
-        self.n_threads, self.n_rows, self._sums = n_threads, sums.n_rows, sums
+        self.n_threads, self._sums = n_threads, sums
+        self.n_rows = sums.n_rows * task.examples_per_row
         units, weight = sums.units, sums.totals[0]
         self.weight = weight
         shift_h, shift_y = sums.cross[0] * units.step / weight, sums.totals[1:] / weight

@@ -9,6 +9,7 @@ import numpy as np
 
 from srelm._method import families
 from srelm._model.network import ACTIVATIONS, Layer, RadialNodes
+from srelm._statistics.distortions import DISTORTIONS
 
 LOSSES = ("squared_error", "squared_hinge", "log_loss")
 # What `activation` may name: those of affine nodes, or radial nodes in their place.
@@ -35,6 +36,7 @@ class Settings:
     precision: str | None = None
     loss: str | None = None
     early_exit: bool = False
+    augment: str | None = None
     balanced: bool = False
     supervised: bool = True  # whether there are targets for trials to go by
     has_readout: bool = True  # False for a `HiddenLayer`, which is never saved with its settings
@@ -62,6 +64,7 @@ class Settings:
             precision=_choice(params, "precision", ("auto", "float64", "float32", "uint8")),
             loss=_choice(params, "loss", ("auto", *LOSSES)),
             early_exit=_flag(params, "early_exit", default=False),
+            augment=_augment(params.get("augment")),
             has_readout="alpha" in params,
             balanced=_is(params.get("class_weight"), "balanced"),
         )
@@ -80,6 +83,8 @@ class Settings:
                 f"scoring='squared_error' cannot judge loss={self.loss!r}, whose outputs may pass "
                 "their targets. Leave it 'auto', or use 'accuracy'."
             )
+        if self.augment and not self.image_shape:
+            raise ValueError(f"augment={self.augment!r} distorts images: give image_shape.")
         if self.early_exit and task_kind != "classification":
             raise ValueError("early_exit needs one class for each row, but y has several labels.")
 
@@ -113,6 +118,13 @@ def _flag(params: dict[str, Any], name: str, default: bool = True) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
+
+
+def _augment(value: Any) -> str | None:
+    if value is not None and not (isinstance(value, str) and value in DISTORTIONS):
+        kinds = ", ".join(map(repr, DISTORTIONS))
+        raise ValueError(f"augment must be None or one of {kinds}, not {value!r}.")
+    return value
 
 
 def _image_shape(value: Any) -> tuple[int, int, int] | None:

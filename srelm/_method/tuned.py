@@ -13,6 +13,7 @@ from srelm._method.plan import Plan
 from srelm._method.ridge import Readout
 from srelm._method.search import Scores
 from srelm._model.network import Layer
+from srelm._statistics.copies import are_originals
 from srelm._statistics.task import Task
 from srelm._typing import Array
 
@@ -70,5 +71,7 @@ def prefix_sizes(size: int) -> list[int]:
 
 
 def gather_held_out(folds: Sequence[Fold], outputs: Sequence[Array]) -> HeldOut:
+    """Of the rows as they came. Their copies help to choose, but do not score or calibrate."""
     Y, weights = [fold.Y for fold in folds], [fold.weights for fold in folds]
-    return HeldOut(*map(np.concatenate, (outputs, Y, weights)))
+    kept = np.concatenate([are_originals(fold.rows) for fold in folds if fold.rows])
+    return HeldOut(*(np.concatenate(parts)[kept] for parts in (outputs, Y, weights)))

@@ -146,8 +146,9 @@ class TunedMargin(Tuned):
         return self._tried[alpha, size]
 
     def _mean_loss(self, alpha: float, size: int) -> float:
-        outputs, Y, weights = gather_held_out(self._folds, self._outputs(alpha, size))
-        return float(np.average(self._loss.value(outputs * Y).mean(axis=1), weights=weights))
+        pairs = zip(self._folds, self._outputs(alpha, size), strict=True)
+        total = sum(fold.weights @ self._loss.value(y * fold.Y).mean(axis=1) for fold, y in pairs)
+        return float(total / sum(fold.weights.sum() for fold in self._folds))
 
     def _score(self, alpha: float, size: int) -> float:
         if self.plan.scoring != "accuracy":

@@ -189,6 +189,7 @@ class _Summing(Learner):
         return replace(learner, sums=sums)
 
     def with_classes(self, places: Array, task: Task) -> Self:
+        task = replace(task, augmentation=self.task.augmentation)
         if self.settings.balanced:
             warnings.warn(
                 "A class has first appeared after the 'balanced' weights were fixed, so it weighs "
@@ -252,7 +253,8 @@ class Streaming(_Summing):
         with serial_blas():
             learner = self._absorb(runtime)
             source = ReadOnce(learner.sums, learner.held_out)
-            pool = Pool(self.plan, self.layer, self.task, self.ranges)
+            are_images = bool(self.settings.image_shape)
+            pool = Pool(self.plan, self.layer, self.task, self.ranges, are_images)
             return fit_pool(pool, source, None, keep_statistics, runtime)
 
     def _absorb(self, runtime: Runtime) -> Self:
@@ -341,7 +343,8 @@ class ReadoutOnly(_Summing):
             self.sums,
             Accumulator(self.layer, self.task, self.sums.units),
         )
-        for rows in (lot[span] for lot in self._lots() for span in spans(len(lot), SAMPLE_SIZE)):
+        step = SAMPLE_SIZE // self.task.examples_per_row
+        for rows in (lot[span] for lot in self._lots() for span in spans(len(lot), step)):
             before, sums = sums, sums + accumulate(rows, runtime.quiet())
             margin = margin.updated(
                 rows, before, sums, self.layer, self.task, self.report, runtime.n_threads

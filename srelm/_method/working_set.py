@@ -18,6 +18,7 @@ from srelm._model.network import Layer, Network
 from srelm._runtime import Runtime
 from srelm._serving.engine import Engine
 from srelm._statistics.byte_products import bytes_times, times_bytes
+from srelm._statistics.copies import with_copies
 from srelm._statistics.hidden import InUnits, choose_units
 from srelm._statistics.rows import Rows, n_bytes_of
 from srelm._statistics.sources import Source
@@ -98,8 +99,8 @@ def gather_rows(
     # The solver has about six arrays with a float64 for each output.
     row_bytes += n_nodes * np.dtype(precision).itemsize + 48 * network.n_outputs
     limit = max(n_nodes, int(max(MAX_WORKING_BYTES, 8 * n_nodes**2) / row_bytes))
-    if (rows := source.rows) is not None and len(rows) <= limit:
-        return _without(rows, excluded), True
+    if (rows := source.rows) is not None and len(rows) * task.examples_per_row <= limit:
+        return with_copies(_without(rows, excluded), task, runtime.n_threads), True
 
     draw = partial(_draw, network, task, loss, excluded, limit + 1)
     sample = source.summarise(draw, _Sample.merge, runtime)
@@ -142,8 +143,8 @@ def _draw(
     runtime: Runtime,
 ) -> _Sample:
     engine, sample = Engine(network, runtime.n_threads), _Sample(rows[:0], np.empty(0), size)
-    for span in spans(len(rows), min(size, PIECE_ROWS)):
-        piece = _without(rows[span], excluded)
+    for span in spans(len(rows), max(1, min(size, PIECE_ROWS) // task.examples_per_row)):
+        piece = with_copies(_without(rows[span], excluded), task, runtime.n_threads)
         piece = piece[np.flatnonzero(task.weigh(piece.y, piece.weights))]
         margins = engine.map(np.asarray, piece.X) * task.targets(piece.y)
         shortfall = np.maximum(HARD_REACH - margins / loss.reach, 0)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from srelm._model.acceptance import Acceptance
 from srelm._model.encoders import Encoder, encoder_from_record
 from srelm._model.network import Convolution, Network
 from srelm._model.network.parts import read_fields
@@ -15,7 +16,7 @@ from srelm._typing import Array, Record
 TASKS = ("classification", "multilabel", "regression")
 _KEYS = (
     *("network", "task", "classes", "sharpness", "flat"),
-    *("feature_names", "encoder", "training", "image_shape", "ranges"),
+    *("feature_names", "encoder", "training", "image_shape", "ranges", "acceptance"),
 )
 
 
@@ -47,6 +48,8 @@ class Model:
         The images that rows are. A convolution or an encoder of pictures implies it.
     ranges : Ranges or None
         The values that the inputs had in training.
+    acceptance : Acceptance or None
+        The confidence that each rate of errors needs, if held-out rows have shown it.
     """
 
     network: Network
@@ -59,6 +62,7 @@ class Model:
     training: Record = field(default_factory=dict)
     image_shape: tuple[int, ...] | None = None
     ranges: Ranges | None = None
+    acceptance: Acceptance | None = None
 
     def __post_init__(self) -> None:
         n_outputs = self.network.n_outputs
@@ -96,13 +100,13 @@ class Model:
             "training": self.training,
             "image_shape": self.image_shape and list(self.image_shape),
             "ranges": self.ranges and self.ranges.ends,
+            "acceptance": self.acceptance and self.acceptance.to_record(),
         }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        network, task, classes, sharpness, flat, names, encoder, training, shape, ends = (
-            read_fields(record, "model", *_KEYS)
-        )
+        *fields, ends, acceptance = read_fields(record, "model", *_KEYS)
+        network, task, classes, sharpness, flat, names, encoder, training, shape = fields
         model = cls(
             Network.from_record(network),
             task,
@@ -114,6 +118,7 @@ class Model:
             training,
             None if shape is None else tuple(shape),
             None if ends is None else Ranges(ends),
+            None if acceptance is None else Acceptance.from_record(acceptance),
         )
         # Types that a model has by construction, and a record only if it is sound.
         if type(flat) is not bool or type(training) is not dict:

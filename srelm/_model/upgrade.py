@@ -39,7 +39,7 @@ def _require_known(version: int) -> None:
 
 def _model_1_to_2(model: Record) -> Record:
     model = dict(model)
-    model["encoder"], model["ranges"] = model.pop("intake"), None
+    model |= {"encoder": model.pop("intake"), "ranges": None, "acceptance": None}
     if model["network"] is not None:
         network = dict(model["network"])
         readout = {key: network.pop(key) for key in ("coef", "intercept")}
@@ -106,17 +106,18 @@ def _fit_1_to_2(report: Record, calibration: Record | None) -> Record:
             "exit_shares": None,
             "importances": None,
         },
-        "calibration": calibration,
+        "calibration": calibration and calibration | {"acceptance": None},
     }
 
 
-_PLAN_IN_2 = {"loss": "squared_error", "rounds": 0, "early_exit": False}
+_PLAN_IN_2 = {"loss": "squared_error", "rounds": 0, "early_exit": False, "n_copies": 0}
 
 
 def _learner_1_to_2(learner: Record) -> Record:
-    settings = learner["settings"] | {"loss": None, "early_exit": False}
+    settings = learner["settings"] | {"loss": None, "early_exit": False, "augment": None}
     settings["layer"] = settings["layer"] and _layer_1_to_2(settings["layer"])
-    updates = {key: learner[key] for key in ("task", "n_seen", "pending")} | {"settings": settings}
+    updates = {key: learner[key] for key in ("n_seen", "pending")} | {"settings": settings}
+    updates["task"] = learner["task"] | {"augmentation": None}
     if (pool := learner["pool"]) is None:
         return updates | {"phase": "buffering"}
     updates |= {"layer": _layer_1_to_2(pool["layer"]), "statistics": learner["sums"]}

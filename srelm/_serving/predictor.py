@@ -1,12 +1,14 @@
 """Serve a fitted model, without scikit-learn."""
 
 import os
+import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from numbers import Real
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from srelm._core.probabilities import Link
+from srelm._core.probabilities import Judge, Link
 from srelm._format_1_pickles import is_from_format_1, model_record
 from srelm._model.file import read_model
 from srelm._model.model import Model
@@ -18,6 +20,15 @@ from srelm._threads import count_threads
 from srelm._typing import Array, Record
 
 _SIGNS = np.array([-1.0, 1.0])  # Two classes with one output y score (-y, y).
+MAX_JUDGES = 64  # rates of error whose thresholds are remembered
+
+
+class Classification(NamedTuple):
+    """What `classify` returns: three arrays with an entry for each row."""
+
+    labels: Array
+    confidence: Array
+    accepted: Array
 
 
 class Predictor:
@@ -51,6 +62,7 @@ class Predictor:
         self._engine = Engine(model.network, count_threads(n_threads), model.image_shape, ranges)
         self._decide, self._squeeze = _choose_decision(model), _choose_shape(model)
         self._probabilities = _choose_link(model)
+        self._judges: dict[float | None, Judge] = {}
         self.classes_ = model.classes
         self.n_features_in_ = model.network.n_features
 
@@ -97,6 +109,33 @@ class Predictor:
             raise ValueError("A regression model has no probabilities. Use predict.")
         return self._apply(self._probabilities, X)
 
+    def classify(self, X: Any, max_error: float | None = None) -> Classification:
+        """Predict, and say which rows can be relied on.
+
+        Parameters
+        ----------
+        max_error : float, optional
+            The share of accepted rows that may be wrong, such as 0.001. The rows that the fit held
+            out give the confidence that this needs. If they cannot, there is a warning, and no row
+            is accepted. Without it, all are.
+
+        Returns
+        -------
+        labels : ndarray
+            Those of `predict`.
+        confidence : ndarray of shape (n_samples,)
+            From 0 to 1. For images it is also low where they are of no class at all.
+        accepted : ndarray of shape (n_samples,) and dtype bool
+        """
+        judge = self._judges.get(max_error) or self._make_judge(max_error)
+        if self._model.task == "multilabel":
+            outputs = self._apply(np.asarray, X)
+            verdicts, labels = judge(outputs), self._decide(outputs)
+        else:
+            verdicts = self._apply(judge, X)
+            labels = self.classes_.take(verdicts["winner"])  # type: ignore[union-attr]
+        return Classification(labels, verdicts["confidence"], verdicts["accepted"])
+
     def export_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the model as an ONNX file. This needs the `onnx` extra."""
         from srelm._serving.onnx import export_onnx
@@ -111,6 +150,30 @@ class Predictor:
     def __setstate__(self, state: Record) -> None:
         model = Model.from_record(upgrade(state["model"], state["version"]))
         Predictor.__init__(self, model, state["n_threads"])
+
+    def _make_judge(self, max_error: float | None) -> Judge:
+        model, acceptance = self._model, self._model.acceptance
+        if model.task == "regression" or model.sharpness is None:
+            raise ValueError("A regression model has no classes to accept. Use predict.")
+        threshold: float | None = -1.0
+        if max_error is not None:
+            if not isinstance(max_error, Real) or not 0 < max_error < 1:
+                raise ValueError(f"max_error must lie between 0 and 1, not be {max_error!r}.")
+            if acceptance is None:
+                raise ValueError(
+                    "The model has no thresholds for max_error: it held no rows out, has gained "
+                    "classes since, or is of an older format. Fit it again."
+                )
+            if (threshold := acceptance.threshold(max_error)) is None:
+                warnings.warn(acceptance.describe_limit(max_error), stacklevel=3)
+        compete = model.task == "classification" and model.network.n_outputs > 1
+        centre = acceptance.centre if acceptance else None
+        judge = Judge(
+            model.sharpness.copy(), compete, centre, 1 if threshold is None else threshold
+        )
+        if threshold is not None and len(self._judges) < MAX_JUDGES:
+            self._judges[max_error] = judge
+        return judge
 
     def _apply(self, finish: Callable[[Array], Array], X: Any) -> Array:
         if type(X) is not np.ndarray and hasattr(X, "columns"):

@@ -10,6 +10,7 @@ from srelm._linalg import add_gram
 from srelm._model.network import Layer, Scaling
 from srelm._runtime import Runtime
 from srelm._statistics.byte_products import ByteGram, byte_gram_available, times_bytes
+from srelm._statistics.copies import with_copies
 from srelm._statistics.hidden import InUnits
 from srelm._statistics.rows import Rows, ends_of
 from srelm._statistics.sums import Statistics, Units
@@ -39,11 +40,13 @@ class Accumulator:
         n_nodes, n_rows = self.layer.n_nodes, int(np.count_nonzero(rows.weights))
         sums = replace(Statistics.of_no_rows(self.units), n_rows=n_rows)
         chunk_rows = CHUNK_ROWS * (2 if self.units.precision == "uint8" else 1)
-        buffer = np.empty((min(len(rows), chunk_rows), n_nodes), self.units.precision)
+        most = self.task.examples_per_row + self.task.has_decoys  # from one row
+        chunk_rows = max(1, chunk_rows // most)
+        buffer = np.empty((min(len(rows), chunk_rows) * most, n_nodes), self.units.precision)
         in_units, byte_gram = InUnits(self.layer, self.units), ByteGram()
         with runtime.progress("Statistics", "rows", len(rows)) as bar:
             for span in spans(len(rows), chunk_rows):
-                chunk = rows[span].without_zero_weights()
+                chunk = with_copies(rows[span].without_zero_weights(), self.task, runtime.n_threads)
                 self._add(sums, chunk, buffer[: len(chunk)], in_units, byte_gram, runtime.n_threads)
                 bar.update(span.stop - span.start)
         check_overflow(sums.gram.diagonal(), sums.cross)

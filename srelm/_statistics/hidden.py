@@ -10,6 +10,7 @@ import numpy as np
 from srelm._model.network import Layer
 from srelm._serving.engine import Projector
 from srelm._statistics.byte_products import to_bytes
+from srelm._statistics.copies import are_originals, with_copies
 from srelm._statistics.rows import Matrix, Rows
 from srelm._statistics.sums import Units
 from srelm._statistics.task import Task
@@ -40,6 +41,8 @@ def hidden_outputs(layer: Layer, X: Matrix, precision: str, n_threads: int) -> A
 
 
 def choose_units(layer: Layer, task: Task, sample: Rows, precision: str, n_threads: int) -> Units:
+    if task.augmentation and are_originals(sample).all():
+        sample = with_copies(sample.at_most(N_UNIT_ROWS // task.examples_per_row), task, n_threads)
     sample = sample[:: -(-len(sample) // N_UNIT_ROWS)]
     H = hidden_outputs(layer, sample.X, precision, n_threads)
     origin, step = H.mean(axis=0), np.ones(layer.n_nodes)

@@ -116,7 +116,7 @@ class Rows:
 
 def split(rows: Rows, task: Task) -> list[Array]:
     """The indices of the rows to hold out in turn: folds of small data, or else one holdout."""
-    if len(rows) > MAX_ROWS_FOR_FOLDS:
+    if len(rows) * task.examples_per_row > MAX_ROWS_FOR_FOLDS:
         return [np.flatnonzero(np.isin(rows.positions, rows.held_out().positions))]
     _, leaders, groups = np.unique(rows.group_ids, return_index=True, return_inverse=True)
     if len(leaders) < 2:

@@ -6,6 +6,20 @@ import numpy as np
 
 from srelm._typing import Array
 
+NO_CLASS = -1  # the class of a decoy, whose targets are all -1
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Which copies of each image are learnt beside it. `copies.py` makes them."""
+
+    kind: str
+    image_shape: tuple[int, int, int]
+    n_copies: int
+    has_decoys: bool
+    are_bytes: bool
+    seed: int
+
 
 @dataclass(frozen=True, eq=False)
 class Task:
@@ -14,6 +28,16 @@ class Task:
     class_weights: Array | None = None  # (n_classes,), or (n_labels, 2) for absent and present
     units: Array | None = None  # (n_columns,) divisors that make regression outputs comparable
     spread: float = 1.0  # the typical deviation of a coded target
+    augmentation: Augmentation | None = None
+
+    @property
+    def examples_per_row(self) -> int:
+        """A row and its copies, without decoys."""
+        return 1 + self.augmentation.n_copies if self.augmentation else 1
+
+    @property
+    def has_decoys(self) -> bool:
+        return bool(self.augmentation and self.augmentation.has_decoys)
 
     @property
     def outputs(self) -> slice:
@@ -53,16 +77,19 @@ class Task:
                 for guess in (outputs, shares @ Y)
             )
             return float(1 - residual / total) if np.ptp(Y, axis=0).any() and total else None
+        return float(shares @ self.are_right(outputs, Y))
+
+    def are_right(self, outputs: Array, Y: Array) -> Array:
         if self.has_many_classes:
-            return float(shares @ (outputs.argmax(axis=1) == Y.argmax(axis=1)))
-        return float(shares @ ((outputs > 0) == (Y > 0)).all(axis=1))
+            return np.asarray(outputs.argmax(axis=1) == Y.argmax(axis=1))
+        return np.asarray(((outputs > 0) == (Y > 0)).all(axis=1))
 
     def weigh(self, y: Array, weights: Array) -> Array:
         """Each row's weight times that of its class, or the mean of its labels'."""
         if self.class_weights is None:
             return weights
         if self.kind == "classification":
-            return weights * self.class_weights[y]
+            return weights * np.append(self.class_weights, 1)[y]  # The last is for `NO_CLASS`.
         return weights * self.class_weights[np.arange(self.n_columns), y.astype(int)].mean(axis=1)
 
     def balanced_weights(self, y: Array, weights: Array) -> Array:

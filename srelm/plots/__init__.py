@@ -3,11 +3,13 @@
 Drawing needs matplotlib, which comes with the extra ``plot``.
 """
 
+from srelm.plots._acceptance import AcceptanceDisplay
 from srelm.plots._mistakes import MistakesDisplay
 from srelm.plots._nodes import SensitivityDisplay, WeightsDisplay
 from srelm.plots._scores import ScoreCurveDisplay, ScoreSurfaceDisplay
 
 __all__ = [
+    "AcceptanceDisplay",
     "MistakesDisplay",
     "ScoreCurveDisplay",
     "ScoreSurfaceDisplay",

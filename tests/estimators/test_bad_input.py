@@ -126,7 +126,9 @@ def test_a_shared_layer_knows_its_columns():
 
 @pytest.mark.parametrize(("x", "y"), [(1e10, 1), (1, 1e20)])
 def test_an_outlier_that_has_swamped_the_sums_cannot_be_forgotten(x, y):
-    model = RELMRegressor(hidden="identity", alpha=1).fit(X, Y).partial_fit([[x, 1, 1, 1]], [y])
+    model = RELMRegressor(hidden="identity", alpha=1).fit(X, Y)
+    with pytest.warns(UserWarning, match="Row 0 has 1e.* may spoil"):
+        model.partial_fit([[x, 1, 1, 1]], [y])
     with pytest.raises(ValueError, match="Fit again"):
         model.forget([[x, 1, 1, 1]], [y])
 

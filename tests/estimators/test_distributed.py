@@ -84,7 +84,9 @@ def test_regression(client, n):
 
 def test_only_a_bounded_sample_reaches_the_client(client, monkeypatch):
     sizes, keys = [], Rows.keys
-    monkeypatch.setattr(Rows, "keys", lambda rows: sizes.append(len(rows)) or keys(rows))
+    monkeypatch.setattr(
+        Rows, "keys", lambda rows, **kw: sizes.append(len(rows)) or keys(rows, **kw)
+    )
     model().fit(da.from_array(X, chunks=(9_000, 6)), Y)
     assert max(sizes) == SAMPLE_SIZE + MAX_HELD_OUT
 

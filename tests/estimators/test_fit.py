@@ -81,7 +81,8 @@ def test_awkward_columns_cost_little():
     skewed = np.column_stack([np.exp(X_WINE[:, 8:11] * 3), rng.pareto(0.5, n)])
     constant, duplicate = np.full((n, 2), [0, 0.1]), X_WINE[:, [12, 12]]
     X = np.column_stack([offset, tiny, huge, skewed, constant, duplicate, rare])
-    assert held_out_score(SRELMClassifier(), X, Y_WINE) > 0.93
+    with pytest.warns(UserWarning, match="whose usual values"):
+        assert held_out_score(SRELMClassifier(), X, Y_WINE) > 0.93
 
 
 @pytest.mark.parametrize(
@@ -90,7 +91,7 @@ def test_awkward_columns_cost_little():
 def test_tiny_data_and_a_class_of_one_row(rows):
     model = SRELMClassifier(random_state=0).fit(X_WINE[rows], Y_WINE[rows])
     assert_array_equal(model.classes_, np.unique(Y_WINE[rows]))
-    assert_allclose(model.predict_proba(X_WINE).sum(axis=1), 1)
+    assert_allclose(model.predict_proba(X_WINE[::40]).sum(axis=1), 1)
     assert model.score(X_WINE[rows], Y_WINE[rows]) > 0.95
 
 

@@ -52,8 +52,9 @@ def draw_convolution(rng, kind):
 def draw_scaling(rng, n_features):
     offset, scale = rng.uniform(0, 100, n_features), rng.uniform(0.5, 1, n_features)
     scaling = Scaling.of_all(offset, scale, rng.random(n_features) < 0.3)
-    bounds = np.where(rng.random((2, n_features)) < 0.5, [[10], [200]], [[-np.inf], [np.inf]])
-    return scaling.within(bounds) if rng.random() < 0.5 else scaling
+    (own,) = rng.spawn(1)
+    bounds = np.where(own.random((2, n_features)) < 0.5, [[10], [200]], [[-np.inf], [np.inf]])
+    return scaling.within(bounds) if own.random() < 0.5 else scaling
 
 
 def draw_nodes(rng, kind, activation, n_nodes, n_inputs):

@@ -201,7 +201,9 @@ def test_extreme_units_keep_their_precision():
         rescaled = with_readout(network, readout.coef * unit, readout.intercept * unit)
         assert_near(outputs(rescaled, X) / unit, expected, "float32")
 
-    scaling = replace(block.stages[0], offset=block.stages[0].offset + 1e9)
+    (scaling,) = block.stages
+    bounds = None if scaling.bounds is None else scaling.bounds + 1e9
+    scaling = replace(scaling, offset=scaling.offset + 1e9, bounds=bounds)
     shifted = replace(network, layer=Layer.of(block.nodes, [scaling]))
     assert_near(outputs(shifted, X + 1e9), expected, "float32")
 
