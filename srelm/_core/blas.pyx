@@ -9,6 +9,8 @@ from libc.limits cimport INT_MAX
 from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm, sgemm, ssyrk, strsm
 from scipy.linalg.cython_lapack cimport dposv, dpotrf, spotrf
 
+include "blas_int.pxi"  # Meson writes it, to suit the SciPy at hand.
+
 
 cdef int _leading(const floating[:, :] A) except -1:
     """The distance between rows, once it is certain that BLAS can address the matrix."""
@@ -39,8 +41,9 @@ def gemm(
     bint transpose_b=False,
 ):
     """C = alpha op(A) op(B) + beta C"""
-    cdef int lda = _leading[floating](A), ldb = _leading[floating](B), ldc = _leading[floating](C)
-    cdef int m = <int>C.shape[0], n = <int>C.shape[1], k = <int>A.shape[not transpose_a]
+    cdef blas_int lda = _leading[floating](A), ldb = _leading[floating](B)
+    cdef blas_int ldc = _leading[floating](C)
+    cdef blas_int m = <int>C.shape[0], n = <int>C.shape[1], k = <int>A.shape[not transpose_a]
     _require(
         A.shape[transpose_a] == m and B.shape[transpose_b] == k and B.shape[not transpose_b] == n
     )
@@ -59,8 +62,8 @@ def syrk(
     const floating[:, :] A, floating[:, :] C, double alpha=1, double beta=0, bint transpose=False
 ):
     """The lower triangle of C = alpha op(A) op(A)' + beta C"""
-    cdef int lda = _leading[floating](A), ldc = _leading[floating](C)
-    cdef int n = <int>A.shape[transpose], k = <int>A.shape[not transpose]
+    cdef blas_int lda = _leading[floating](A), ldc = _leading[floating](C)
+    cdef blas_int n = <int>A.shape[transpose], k = <int>A.shape[not transpose]
     _require(C.shape[0] == n and C.shape[1] == n)
     cdef char op = b"N" if transpose else b"T"
     cdef floating scale = <floating>alpha, keep = <floating>beta
@@ -74,8 +77,8 @@ def syrk(
 
 def trsm(const floating[:, :] C, floating[:, :] B, bint transpose=False):
     """B = B op(C)^-1, for a lower triangular C"""
-    cdef int ldc = _leading[floating](C), ldb = _leading[floating](B)
-    cdef int m = <int>B.shape[0], n = <int>B.shape[1]
+    cdef blas_int ldc = _leading[floating](C), ldb = _leading[floating](B)
+    cdef blas_int m = <int>B.shape[0], n = <int>B.shape[1]
     _require(C.shape[0] == n and C.shape[1] == n)
     cdef char op = b"T" if transpose else b"N"
     cdef floating one = 1
@@ -89,7 +92,7 @@ def trsm(const floating[:, :] C, floating[:, :] B, bint transpose=False):
 
 def potrf(floating[:, :] A):
     """Replace the lower triangle of A by C, where C C' = A. False if A is not positive definite."""
-    cdef int lda = _leading[floating](A), n = <int>A.shape[0], info = 0
+    cdef blas_int lda = _leading[floating](A), n = <int>A.shape[0], info = 0
     _require(A.shape[1] == n)
     with nogil:
         if floating is float:
@@ -101,8 +104,8 @@ def potrf(floating[:, :] A):
 
 def posv(double[:, :] A, double[:, :] B):
     """B = B A^-1, leaving A and the result as `potrf` does."""
-    cdef int lda = _leading[double](A), ldb = _leading[double](B)
-    cdef int m = <int>B.shape[0], n = <int>B.shape[1], info = 0
+    cdef blas_int lda = _leading[double](A), ldb = _leading[double](B)
+    cdef blas_int m = <int>B.shape[0], n = <int>B.shape[1], info = 0
     _require(A.shape[0] == n and A.shape[1] == n)
     with nogil:
         dposv(b"U", &n, &m, &A[0, 0], &lda, &B[0, 0], &ldb, &info)

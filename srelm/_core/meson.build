@@ -9,6 +9,13 @@ add_project_arguments(
 
 subdir('kernels')
 
+# SciPy names its BLAS's integer from 1.18 on, since when that may have 64 bits.
+blas_int = 'from scipy.linalg.cython_blas cimport blas_int'
+if not meson.get_compiler('cython').compiles(blas_int, name: 'blas_int in SciPy')
+  blas_int = 'ctypedef int blas_int'
+endif
+configure_file(input: 'blas_int.pxi.in', output: 'blas_int.pxi', configuration: {'LINE': blas_int})
+
 # Each module's name, and the C libraries that it links.
 modules = {
   'engine': [kernels],
@@ -27,6 +34,7 @@ foreach name, libraries : modules
   py.extension_module(
     name,
     name + '.pyx',
+    cython_args: ['-I', meson.current_build_dir()],
     dependencies: libraries,
     limited_api: '3.11',
     install: true,

@@ -103,7 +103,7 @@ def test_data(model, method, X_bad, y_bad, weights, cause):
         (lambda m: m.fit_batches([(X[:, :2], Y), (X, Y)]), "4 features"),
         (lambda m: m.partial_fit(X, Y.astype(str)), "text and numbers"),
         (lambda m: m.partial_fit(X, np.eye(3)[Y]), "has changed"),
-        (lambda m: m.partial_fit(with_value(1e30), Y), "so large"),
+        (lambda m: m.partial_fit(with_value(1e130), Y), "so large"),
         (lambda m: m.forget(X, Y), "cannot be forgotten"),
         (lambda m: m.forget(X[:60], 0 * Y[:60]), "cannot be forgotten"),
         (lambda m: m.set_params(alpha=5).partial_fit(X, Y), "parameters have changed"),

@@ -7,9 +7,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from benchmarks import twin
+from srelm._method.importance import gradients
 from srelm._model.network import AffineNodes, ColumnNodes, Convolution, Layer, Network, Scaling
 from tests.model.examples import assert_same
-from tests.model.networks import KINDS, draw_cascade, draw_case
+from tests.model.networks import KINDS, draw_cascade, draw_case, draw_convolution, draw_nodes
 
 
 @pytest.mark.parametrize("activation", ["relu", "rbf"])
@@ -77,3 +78,17 @@ def test_exits_must_suit_the_blocks(change, message):
     network, _ = draw_cascade(0)
     with pytest.raises(ValueError, match=message):
         replace(network, exits=change(network.exits))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_gradients_are_those_of_finite_differences(seed):
+    rng = np.random.default_rng(seed)
+    kind, activation = [("float", "rbf"), ("columns", "tanh"), ("bytes", "cosine")][seed % 3]
+    stages = (draw_convolution(rng, "conv_float"),) if seed % 2 else ()
+    n_features = stages[0].n_inputs if stages else 9
+    nodes = draw_nodes(rng, kind, activation, 7, stages[0].n_outputs if stages else n_features)
+    layer, X = Layer.of(nodes, stages), rng.uniform(1, 255, (3, n_features))
+    upstream, step = rng.normal(size=(3, 7)), 1e-5 * rng.normal(size=X.shape)
+    change = upstream * (twin.hidden(layer, X + step) - twin.hidden(layer, X - step)) / 2
+    found = (gradients(layer, X, upstream) * step).sum(axis=1)
+    np.testing.assert_allclose(found, change.sum(axis=1), rtol=1e-3, atol=1e-13)
