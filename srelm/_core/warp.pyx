@@ -27,7 +27,7 @@ def warp(
     if np.shape(out) != np.shape(images) or height * width * depth == 0:
         raise ValueError("The output must have the images' shape, which cannot be empty.")
     if np.shape(meshes) != (n, n_knots, n_knots, 2) or n_knots < 2 or strokes.shape[0] != n:
-        raise ValueError("Each image needs a stroke, and a square mesh of two knots a side or more.")
+        raise ValueError("Each image needs a stroke, and a square mesh of 2 x 2 or more.")
     if (height + 2) * (width + 2) >= 2**24:
         raise ValueError("The images are too large to distort.")
     cdef const float[:, ::1] down = _hats(height, n_knots), across = _hats(width, n_knots)

@@ -35,7 +35,7 @@ def with_copies(rows: Rows, task: Task, n_threads: int, with_decoys: bool = True
         return rows
     X = to_matrix(rows.X)
     is_bytes = augmentation.are_bytes and (
-        X.dtype == np.uint8 or (X == X.round().clip(0, 255)).all()
+        X.dtype == np.uint8 or (X.round().clip(0, 255) == X).all()
     )
     X = np.ascontiguousarray(X, np.uint8 if is_bytes else float)
     keys = fingerprints(replace(rows, X=X)).view(np.uint64) + np.uint64(augmentation.seed)

@@ -13,10 +13,10 @@ from srelm.io import load_dataset
 
 def visits(n_rows=400):
     rng = np.random.default_rng(0)
-    patient = rng.integers(20, size=n_rows)
+    patient = rng.integers(40, size=n_rows)
     columns = {"patient": [f"p{number}" for number in patient]}
-    columns |= {name: rng.normal(size=20)[patient] + rng.normal(0, 0.01, n_rows) for name in "abc"}
-    return pd.DataFrame(columns | {"y": rng.normal(size=20)[patient]})
+    columns |= {name: rng.normal(size=40)[patient] + rng.normal(0, 0.01, n_rows) for name in "abc"}
+    return pd.DataFrame(columns | {"y": rng.normal(size=40)[patient]})
 
 
 def test_a_group_is_held_out_whole_and_is_no_feature(srelm, tmp_path):

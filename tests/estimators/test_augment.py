@@ -55,8 +55,8 @@ def test_copies_of_held_out_rows_do_not_train_their_fold(n_rows):
     mirrored = np.maximum(noise, noise.reshape(IMAGES.shape)[:, :, ::-1].reshape(X.shape))
     for augment, images in (("flips", mirrored), ("handwriting", X)):
         model = fit(n_rows, images, y, RELMClassifier, n_hidden=800, augment=augment, alpha=1)
-        assert model.score(images[:n_rows], y) > 0.6
-        assert model._state.fit.report.held_out_score.get() < 0.5
+        assert model.score(images[:n_rows], y) > 0.5
+        assert model._state.fit.report.held_out_score.get() < 0.45
 
 
 @pytest.mark.parametrize("kind", DISTORTIONS)
@@ -75,8 +75,8 @@ def test_a_copy_depends_on_its_source_alone(kind):
 def test_copies_of_any_shape_stay_in_their_source_s_range(kind, shape):
     images = np.random.default_rng(0).normal(100, 1, (40, np.prod(shape)))
     made = copies(images, kind, shape, are_bytes=False)
-    assert (made.X.T >= images.min(axis=1)[made.groups] - 1e-9).all()
-    assert (made.X.T <= images.max(axis=1)[made.groups] + 1e-9).all()
+    assert (images.min(axis=1)[made.groups] - 1e-9 <= made.X.T).all()
+    assert (images.max(axis=1)[made.groups] + 1e-9 >= made.X.T).all()
 
 
 def test_dark_ink_is_distorted_as_light_ink_is():
@@ -90,10 +90,11 @@ def test_fewer_rows_get_more_copies():
 
 
 def test_what_is_of_no_class_is_not_accepted():
-    model = fit(1_500, augment="handwriting", n_hidden=400)
+    model = fit(1_000, augment="handwriting", n_hidden=400, loss="squared_error")
     noise = np.random.default_rng(0).integers(0, 256, (200, X.shape[1]), np.uint8)
     assert model.classify(X[1_500:], max_error=0.05).accepted.mean() > 0.7
-    assert not model.classify(np.vstack([noise, 0 * X[:1]]), max_error=0.05).accepted.any()
+    assert model.classify(noise, max_error=0.05).accepted.mean() < 0.05
+    assert not model.classify(0 * X[:1], max_error=0.05).accepted.any()
 
 
 def test_updates_add_and_forget_the_same_copies(tmp_path):

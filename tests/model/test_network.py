@@ -87,8 +87,10 @@ def test_gradients_are_those_of_finite_differences(seed):
     stages = (draw_convolution(rng, "conv_float"),) if seed % 2 else ()
     n_features = stages[0].n_inputs if stages else 9
     nodes = draw_nodes(rng, kind, activation, 7, stages[0].n_outputs if stages else n_features)
+    if activation == "rbf":  # As around true centres, whose exponents are never positive.
+        nodes = replace(nodes, affine=replace(nodes.affine, bias=nodes.affine.bias - 6))
     layer, X = Layer.of(nodes, stages), rng.uniform(1, 255, (3, n_features))
     upstream, step = rng.normal(size=(3, 7)), 1e-5 * rng.normal(size=X.shape)
     change = upstream * (twin.hidden(layer, X + step) - twin.hidden(layer, X - step)) / 2
     found = (gradients(layer, X, upstream) * step).sum(axis=1)
-    np.testing.assert_allclose(found, change.sum(axis=1), rtol=1e-3, atol=1e-13)
+    np.testing.assert_allclose(found, change.sum(axis=1), rtol=1e-3, atol=1e-15)

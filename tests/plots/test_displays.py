@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 import srelm
 from srelm import RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor
 from srelm.plots import (
+    AcceptanceDisplay,
     MistakesDisplay,
     ScoreCurveDisplay,
     ScoreSurfaceDisplay,
@@ -175,3 +176,14 @@ def test_a_missing_matplotlib_names_the_extra(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ModuleNotFoundError, match=r"\[plot\]"):
         ScoreCurveDisplay.from_estimator(model)
+
+
+def test_acceptance_draws_what_classify_would_accept():
+    model = SRELMClassifier(30, random_state=0).fit(X, y)
+    rates, shares = AcceptanceDisplay.from_estimator(model).ax_.lines[0].get_xydata().T
+    assert (np.diff(rates) > 0).all() and (np.diff(shares) >= 0).all() and shares[-1] == 100
+    middle = len(rates) // 2
+    accepted = model.classify(X, rates[middle] / 100).accepted
+    assert 100 * accepted.mean() == pytest.approx(shares[middle], abs=15)
+    with pytest.raises(ValueError, match="no thresholds"):
+        AcceptanceDisplay.from_estimator(SRELMRegressor(10).fit(X, y))
