@@ -93,20 +93,20 @@ cdef class Judge:
 
         outputs that go by their signs   min(sharpness * |output|)
         classes that compete             sharpness * (best - second)
-        the same, given a centre         sharpness * 2 min(best - centre, centre - second)
+        the same, given a cutoff         sharpness * min(best - second, 2 (best - cutoff))
 
-    The last is never above the second. It is negative where no class claims the row, or two do.
+    The last is negative where no output reaches the cutoff, as for a row of no class.
     """
 
     cdef const double[::1] sharpness
-    cdef bint compete, has_centre
-    cdef double centre, threshold
+    cdef bint compete, has_cutoff
+    cdef double cutoff, threshold
 
-    def __cinit__(self, const double[::1] sharpness not None, bint compete, centre, threshold):
+    def __cinit__(self, const double[::1] sharpness not None, bint compete, cutoff, threshold):
         if sharpness.shape[0] < 1 + compete:
             raise ValueError("There are too few outputs to judge.")
         self.sharpness, self.compete, self.threshold = sharpness, compete, threshold
-        self.has_centre, self.centre = centre is not None, centre or 0
+        self.has_cutoff, self.cutoff = cutoff is not None, cutoff or 0
 
     def __call__(self, outputs):
         cdef Py_buffer view, out
@@ -131,8 +131,8 @@ cdef class Judge:
                 winner = o if y[o] > best else winner
                 second, best = max(second, min(best, y[o])), max(best, y[o])
             logit = best - second
-            if self.has_centre:
-                logit = 2 * min(best - self.centre, self.centre - second)
+            if self.has_cutoff:
+                logit = min(logit, 2 * (best - self.cutoff))
             logit *= self.sharpness[0]
         else:
             winner = y[0] > 0

@@ -13,12 +13,12 @@ from srelm._typing import Array, Record
 class Acceptance:
     """Thresholds, strictest first, each with what it did on the held-out rows.
 
-    `_core/probabilities.pyx` gives the formula of a confidence, and the part of `centre` in it.
+    `_core/probabilities.pyx` gives the formula of a confidence, and the part of `cutoff` in it.
     """
 
-    centre: float | None
+    cutoff: float | None
     thresholds: Array  # (n,) that a confidence must pass
-    error_rates: Array  # (n,) ascending: (mistakes + 1) / (accepted rows + 1)
+    error_rates: Array  # (n,) ascending, among the accepted rows
     shares: Array  # (n,) of the rows that were accepted
     n_rows: int
 
@@ -26,9 +26,9 @@ class Acceptance:
         check_array("thresholds", self.thresholds, (None,), "float64")
         check_array("error_rates", self.error_rates, self.thresholds.shape, "float64")
         check_array("shares", self.shares, self.thresholds.shape, "float64")
-        is_number = type(self.centre) is float and np.isfinite(self.centre)
-        if type(self.n_rows) is not int or not (self.centre is None or is_number):
-            raise ValueError("The acceptance needs a count of rows, and a finite centre or none.")
+        is_number = type(self.cutoff) is float and np.isfinite(self.cutoff)
+        if type(self.n_rows) is not int or not (self.cutoff is None or is_number):
+            raise ValueError("The acceptance needs a count of rows, and a finite cutoff or none.")
 
     def threshold(self, max_error: float) -> float | None:
         """The lowest that keeps to this rate, if any does."""
@@ -55,4 +55,4 @@ class Acceptance:
         return cls(*read_fields(record, "acceptance", *_KEYS))
 
 
-_KEYS = ("centre", "thresholds", "error_rates", "shares", "n_rows")
+_KEYS = ("cutoff", "thresholds", "error_rates", "shares", "n_rows")

@@ -1,0 +1,70 @@
+"""What distorted copies earn on MNIST, and what `classify` then declines."""
+
+import numpy as np
+from scipy import ndimage
+
+from benchmarks.harness import table
+from srelm import SRELMClassifier
+from srelm._typing import Array
+from srelm.io import Dataset, load_dataset
+
+PEERS = ()
+MAX_ERROR = 0.001
+SETTINGS: dict[str, dict[str, object]] = {
+    "No options": {},
+    '`augment="handwriting"`': {"augment": "handwriting"},
+    '`augment="handwriting", n_hidden=8000`': {"augment": "handwriting", "n_hidden": 8000},
+}
+
+
+def fit(X: Array, y: Array, seed: int = 0, **options: object) -> SRELMClassifier:
+    model = SRELMClassifier(image_shape=(28, 28), random_state=seed, keep_statistics=False)
+    return model.set_params(**options).fit(X, y)
+
+
+def changed(images: Array) -> list[Array]:
+    """As they are, moved, and turned."""
+    turned = np.empty_like(images)
+    for start, angle in enumerate((15, -15)):
+        turned[start::2] = ndimage.rotate(images[start::2], angle, (1, 2), reshape=False, order=1)
+    return [images, ndimage.shift(images, (0, 2, 2), order=0), turned]
+
+
+def declining(model: SRELMClassifier, test: Dataset) -> list[str]:
+    labels, _, accepted = model.classify(test.X, MAX_ERROR)
+    noise = np.random.default_rng(0).integers(0, 256, test.X.shape, np.uint8)
+    others = 0 * test.X[:1], noise, load_dataset("fashion-mnist", "test").X
+    shares = [model.classify(X, MAX_ERROR).accepted.mean() for X in others]
+    return [f"{x:.2%}" for x in (accepted.mean(), (labels != test.y)[accepted].mean(), *shares)]
+
+
+def few_rows(train: Dataset, test: Dataset, n_runs: int = 20) -> str:
+    scores = []
+    for seed in range(n_runs):
+        rng = np.random.default_rng(seed)
+        fitted, tested = rng.permutation(len(train.y))[:1000], rng.permutation(len(test.y))[:1000]
+        model = fit(train.X[fitted], train.y[fitted], seed, augment="handwriting")
+        scores.append(model.score(test.X[tested], test.y[tested]))
+    return table(
+        [f"1,000 MNIST rows, {n_runs} runs", "Mean accuracy", "Standard deviation"],
+        [['`augment="handwriting"`', f"{np.mean(scores):.2%}", f"{np.std(scores, ddof=1):.2%}"]],
+    )
+
+
+def run() -> str:
+    train, test = load_dataset("mnist"), load_dataset("mnist", "test")
+    models = {label: fit(train.X, train.y, **options) for label, options in SETTINGS.items()}
+    forms = changed(test.X.reshape(-1, 28, 28))
+    accuracy = table(
+        ["60,000 rows", "Nodes", "Test accuracy", "Moved", "Turned"],
+        (
+            [label, f"{model.n_hidden_:,}", *(f"{model.score(X, test.y):.2%}" for X in forms)]
+            for label, model in models.items()
+        ),
+    )
+    header = "Test digits", "Wrong among those", "Blanks", "Noise", "Fashion-MNIST"
+    accepted = table(
+        [f"Accepted at `max_error={MAX_ERROR}`", *header],
+        ([label, *declining(model, test)] for label, model in models.items()),
+    )
+    return f"{accuracy}\n\n{accepted}\n\n{few_rows(train, test)}"
