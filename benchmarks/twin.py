@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from srelm._model.network import (
     AffineNodes,
     Block,
+    BoxNodes,
     ColumnNodes,
     Convolution,
     Layer,
@@ -56,7 +57,13 @@ def columns(nodes: ColumnNodes, U: Array) -> Array:
     return ACTIVATIONS[nodes.activation](nodes.gain * U[:, nodes.columns] + nodes.bias)
 
 
-PARTS = {part.__name__: part for part in (scaling, convolution, affine, radial, columns)}
+def boxes(nodes: BoxNodes, U: Array) -> Array:
+    with np.errstate(over="ignore"):
+        holds = (U.astype(np.float32)[:, nodes.columns] > nodes.cuts) == nodes.above
+    return nodes.heights * holds.all(axis=2)
+
+
+PARTS = {part.__name__: part for part in (scaling, convolution, affine, radial, columns, boxes)}
 
 
 def block_outputs(block: Block, X: Array) -> Array:

@@ -23,6 +23,7 @@ modules = {
   'fingerprint': [],
   'forward': [],
   'gather': [],
+  'histograms': [],
   'probabilities': [],
   'scores': [],
   'sensitivity': [],

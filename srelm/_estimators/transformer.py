@@ -74,11 +74,11 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             if y is None:
                 settings, y = replace(settings, supervised=False), np.zeros(X.shape[0])
             targets, y = Targets.of(y, _are_quantities(np.asarray(y)))
-            task, source = targets.task(None, complete=True), InMemory(targets.rows(X, y))
-            sample, runtime = source.sample(), read_runtime(self)
+            task, source = targets.task(None, complete=True), InMemory(targets.rows(X, y), False)
+            runtime = read_runtime(self)
             survey = Survey.of(source, task, bool(settings.image_shape), runtime)
             with serial_blas():
-                pool = draw_pool(settings, task, sample, survey, source.n_rows, False, runtime)
+                pool = draw_pool(settings, task, source, survey, runtime)
             survey.warn(pool.layer.is_bounded)
             self.layer_ = pool.layer
         return self

@@ -57,10 +57,10 @@ def fit_source(
     if settings.balanced and (rows := source.rows) is not None:  # Otherwise a sample settles them.
         task = replace(task, class_weights=task.balanced_weights(rows.y, rows.weights))
 
-    survey, sample = Survey.of(source, task, bool(settings.image_shape), runtime), source.sample()
+    survey = Survey.of(source, task, bool(settings.image_shape), runtime)
 
     def draw(settings: Settings) -> Pool:
-        return draw_pool(settings, task, sample, survey, source.n_rows, source.can_reread, runtime)
+        return draw_pool(settings, task, source, survey, runtime)
 
     with serial_blas():
         pool, front = draw(settings), None

@@ -9,6 +9,7 @@ from srelm import _linalg
 from srelm._core.scores import Measure, score, score_prefixes
 from srelm._method.ranking import Ranking
 from srelm._method.ridge import Readout, Ridge
+from srelm._model.network import Layer
 from srelm._statistics.rows import Rows
 from srelm._threads import for_each, spans
 from srelm._typing import Array
@@ -24,6 +25,7 @@ class Fold:
     weights: Array  # (n_rows,)
     rows: Rows | None = None  # for whoever draws other nodes
     left_out: Array | None = None  # the positions that the ridge lacks: of those rows, or more
+    layer: Layer | None = None  # its own pool, if targets have shaped the nodes
 
     def outputs(self, readouts: Sequence[Readout], nodes: Array) -> list[Array]:
         """Those of each readout, which is of the first few of these nodes."""

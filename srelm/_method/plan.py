@@ -6,10 +6,12 @@ import numpy as np
 
 from srelm._method.families import family_named
 from srelm._method.families.base import Family, Recipe
+from srelm._method.families.boxes import count_tree_rows
 from srelm._method.families.context import Context
 from srelm._method.families.given import Given
 from srelm._method.memory import bytes_needed, check_memory
 from srelm._method.outliers import Survey
+from srelm._method.rarity import are_cases_few
 from srelm._method.scaling import MANY_COLUMNS, Columns
 from srelm._method.settings import Settings
 from srelm._model.network import Convolution, Layer, Scaling
@@ -19,10 +21,13 @@ from srelm._statistics.byte_products import byte_gram_available
 from srelm._statistics.copies import count_copies, with_copies
 from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows
+from srelm._statistics.sources import Source
 from srelm._statistics.task import Augmentation, Task
 
+MAX_MIXED_COLUMNS = 4_000  # With more, no one column is likely to matter enough for a box.
 MIN_CONV_SIDE = 8  # pixels: less leaves no grid of pooled windows
 RELATIVE_TOL = 0.005  # of the best model's error, which is well within its standard error
+RELATIVE_TOL_WITH_BOXES = 0.0005  # They cost little, and on noisy tables most error is noise.
 MAX_SPREAD_RATIO = 4  # between a regression's outputs, beyond which each gets units of its own
 MAX_KEPT_SHARE = 0.6  # of a pool that has rounds; fresh candidates take the rest
 MIN_COARSE_NODES = 1_000  # With fewer, products in float64 take under a second for 60,000 rows.
@@ -81,8 +86,7 @@ class Pool:
 def choose_family(settings: Settings, n_features: int, task_kind: str) -> Family:
     """The family that the settings ask for, once they are known to suit it and the data."""
     settings.check_against(n_features, task_kind)
-    shape = settings.image_shape
-    default = "conv" if shape and min(shape[:2]) >= MIN_CONV_SIDE else "gaussian"
+    default = _default_family(settings, n_features)
     family = Given(settings.layer) if settings.layer else family_named(settings.hidden or default)
     family.check(settings, n_features)
     fixed = family.fixed_size(n_features)
@@ -94,17 +98,23 @@ def choose_family(settings: Settings, n_features: int, task_kind: str) -> Family
     return family
 
 
+def _default_family(settings: Settings, n_features: int) -> str:
+    if shape := settings.image_shape:
+        return "conv" if min(shape[:2]) >= MIN_CONV_SIDE else "gaussian"
+    is_open = settings.has_readout and not settings.activation
+    return "mixed" if is_open and n_features <= MAX_MIXED_COLUMNS else "gaussian"
+
+
 def draw_pool(
     settings: Settings,
     task: Task,
-    sample: Rows,
+    source: Source,
     survey: Survey,
-    n_rows: int | None,
-    can_reread: bool,
     runtime: Runtime,
 ) -> Pool:
-    """Plan from `sample`, for `n_rows` rows in memory or, if None, many more elsewhere."""
-    sample, n_features = survey.without_gross(sample), sample.X.shape[1]
+    """Plan from the source's sample. Unless the survey is complete, many more rows are to come."""
+    sample, can_reread = survey.without_gross(source.sample()), source.can_reread
+    n_rows, n_features = source.n_rows if survey.is_complete else None, sample.X.shape[1]
     family = choose_family(settings, n_features, task.kind)
     task = _settle_task(task, sample, settings.balanced)
     if settings.augment:
@@ -134,8 +144,19 @@ def draw_pool(
         recipe = replace(recipe, stages=survey.bound(recipe.stages, holds_edge))
         if not n_asked and (useful := family.useful_size(recipe, sample)):
             n_nodes = min(n_nodes, max(useful, settings.n_keep or 1))
+        if recipe.task and size > SAMPLE_SIZE and survey.is_complete and not settings.augment:
+            sample = survey.without_gross(source.large_sample(count_tree_rows(n_features), runtime))
         layer = recipe.draw(sample, n_nodes, rng, runtime.n_threads)
 
+    # A handful of rows can choose neither the size nor the loss.
+    is_rare = are_cases_few(sample, task, size)
+    keeps_all = is_rare and settings.ranking and settings.tol is None and not settings.early_exit
+    if (is_rare and can_reread and _is_loss_open(settings)) or (
+        recipe.task and loss == "squared_hinge" and not settings.loss
+    ):
+        loss = "log_loss"
+
+    relative_tol = RELATIVE_TOL_WITH_BOXES if recipe.task else RELATIVE_TOL
     plan = Plan(
         hidden=family.name,
         activation=layer.activation,
@@ -147,16 +168,16 @@ def draw_pool(
         alphas=settings.alphas,
         noise_ratio=recipe.noise_ratio,
         ranking=settings.ranking,
-        n_keep=settings.n_keep,
+        n_keep=settings.n_keep or (layer.n_nodes if keeps_all else None),
         scoring=settings.scoring or loss,
         tol=settings.tol or 0.0,
-        relative_tol=RELATIVE_TOL if settings.tol is None else 0.0,
+        relative_tol=relative_tol if settings.tol is None else 0.0,
         loss=loss,
         rounds=rounds,
         early_exit=settings.early_exit,
         n_copies=task.examples_per_row - 1,
     )
-    are_images, may_keep_ridge = bool(settings.image_shape), settings.loss is None
+    are_images, may_keep_ridge = bool(settings.image_shape), settings.loss is None and not is_rare
     return Pool(plan, layer, task, survey.ranges, are_images, recipe, rng, may_keep_ridge)
 
 
@@ -171,10 +192,13 @@ def _choose_loss(settings: Settings, task: Task, n_rows: int, can_reread: bool) 
     if task.kind == "regression" or not can_reread:
         return "squared_error"
     # On 1,000 images the hinge gains nothing over ridge, and five folds of it are dear.
-    is_open = not settings.alphas and settings.scoring != "squared_error"
-    return settings.loss or (
-        "squared_hinge" if is_open and n_rows > MAX_ROWS_FOR_FOLDS else "squared_error"
-    )
+    if _is_loss_open(settings) and n_rows > MAX_ROWS_FOR_FOLDS:
+        return "squared_hinge"
+    return settings.loss or "squared_error"
+
+
+def _is_loss_open(settings: Settings) -> bool:
+    return not settings.loss and not settings.alphas and settings.scoring != "squared_error"
 
 
 def _count_rounds(settings: Settings, family: Family, loss: str, n_rows: int) -> int:

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from srelm._method.families.base import Draw
+from srelm._method.families.boxes import with_boxes_regrown
 from srelm._method.folds import Fold
 from srelm._method.plan import Pool
 from srelm._method.ridge import GramRidge, Ridge, RowRidge
@@ -12,8 +15,8 @@ from srelm._runtime import Runtime
 from srelm._statistics.accumulate import Accumulator
 from srelm._statistics.copies import with_copies
 from srelm._statistics.hidden import hidden_outputs
-from srelm._statistics.rows import MAX_HELD_OUT, Rows, split
-from srelm._statistics.sources import Source
+from srelm._statistics.rows import MAX_HELD_OUT, MAX_ROWS_FOR_FOLDS, Rows, split
+from srelm._statistics.sources import InMemory, Source
 from srelm._statistics.sums import Statistics
 from srelm._statistics.task import Task
 
@@ -32,6 +35,29 @@ class Problem:
 
 
 def pose(pool: Pool, source: Source, validation: Rows | None, runtime: Runtime) -> Problem:
+    problem, rows = _pose(pool, source, validation, runtime), source.rows
+    if rows is None or len(rows) * pool.task.examples_per_row > MAX_ROWS_FOR_FOLDS:
+        return problem  # The nodes were drawn without the rows that are held out.
+    if pool.recipe and pool.recipe.task and validation is None:
+        return replace(problem, make_folds=partial(_regrown_folds, pool, rows, runtime))
+    return problem
+
+
+def _regrown_folds(pool: Pool, rows: Rows, runtime: Runtime) -> list[Fold]:
+    """Boxes know the targets of the rows that they were grown on, so each fold grows its own."""
+    assert pool.recipe and pool.rng
+    folds, weights = [], pool.task.weigh(rows.y, rows.weights)
+    for held in split(rows, pool.task):
+        if 0 < np.count_nonzero(weights[held]) < np.count_nonzero(weights):
+            rest = rows[np.delete(np.arange(len(rows)), held)]
+            draw = Draw(pool.recipe, rest, 0, pool.rng, runtime.n_threads)
+            own = replace(pool, layer=with_boxes_regrown(pool.layer, draw))
+            (fold,) = _pose(own, InMemory(rest), rows[held], runtime.quiet()).make_folds()
+            folds.append(replace(fold, left_out=rows.positions[held], layer=own.layer))
+    return folds
+
+
+def _pose(pool: Pool, source: Source, validation: Rows | None, runtime: Runtime) -> Problem:
     rows, n_rows = source.rows, source.n_rows
     if rows is not None and n_rows and n_rows < pool.layer.n_nodes and not pool.task.augmentation:
         return _from_rows(pool, rows, validation, runtime)

@@ -71,7 +71,7 @@ class Trials:
             trials = [self._emphasise(trial) for trial in trials]
         recipe = min(trials, key=self._handicapped).recipe
         narrowing = self._narrowing if recipe.activation == "rbf" else 1
-        return replace(recipe, width=recipe.width * narrowing)
+        return replace(recipe, width=recipe.width * narrowing, narrowing=narrowing)
 
     def _handicapped(self, trial: Trial) -> float:
         """Beyond the data ReLU nodes carry a trend on and others lose it, which no trial shows."""

@@ -40,7 +40,7 @@ class TunedMargin(Tuned):
 
         self._solvers = []
         for fold, order in zip(self._folds, ridge.choice.orders, strict=True):
-            selection = Selection(pool.layer, order, fold.ridge, ridge.alpha)
+            selection = Selection(fold.layer or pool.layer, order, fold.ridge, ridge.alpha)
             solver = MarginSolver(pool, selection, depth, runtime)
             solver.gather(source, _NO_ROWS if fold.left_out is None else fold.left_out)
             self._solvers.append(solver)

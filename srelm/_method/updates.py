@@ -136,10 +136,10 @@ class Buffering(Learner):
     def _absorb(self, runtime: Runtime) -> "Streaming":
         lots = self._lots()
         first = Rows.join([rows[:SAMPLE_SIZE] for rows in lots])[:SAMPLE_SIZE]
-        source, duplicates = InMemory(first), Duplicates.judge(first)
+        source, duplicates = InMemory(first, can_reread=False), Duplicates.judge(first)
         survey = Survey.of(source, self.task, bool(self.settings.image_shape), runtime)
         survey, sample = replace(survey, is_complete=False), source.sample()
-        pool = draw_pool(self.settings, self.task, sample, survey, None, False, runtime)
+        pool = draw_pool(self.settings, self.task, source, survey, runtime)
         survey.warn(pool.layer.is_bounded)
         units = choose_units(pool.layer, pool.task, sample, pool.plan.precision, runtime.n_threads)
         nothing, sums = sample[:0], Statistics.of_no_rows(units)

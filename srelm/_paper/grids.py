@@ -85,8 +85,9 @@ def draw_pool(sample: Sample, n_nodes: int) -> Pool:
     estimator = SRELMClassifier.from_paper(n_nodes, random_state=sample.seed)
     targets, y = Targets.of(sample.y, False)
     task, rows = targets.task(None, complete=True), targets.rows(sample.X, y)
-    settings, survey = read_settings(estimator), Survey.of(InMemory(rows), task, True, Runtime())
-    return plan.draw_pool(settings, task, rows, survey, len(rows), False, Runtime())
+    source, runtime = InMemory(rows, can_reread=False), Runtime()
+    survey = Survey.of(source, task, True, runtime)
+    return plan.draw_pool(read_settings(estimator), task, source, survey, runtime)
 
 
 def _search(sample: Sample, protocol: Protocol, runtime: Runtime) -> Search:

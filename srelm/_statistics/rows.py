@@ -85,10 +85,10 @@ class Rows:
         ]
         return self[rows[keys[rows] <= lowest.max(initial=0)]]
 
-    def sample(self) -> Self:
+    def sample(self, size: int = SAMPLE_SIZE) -> Self:
         """The rows that a large fit is planned from, none of which is ever held out."""
         rows = np.flatnonzero((self.group_keys() >= HELD_OUT_SHARE) & (self.weights > 0))
-        return self[np.sort(rows[np.argsort(-self.keys()[rows])[:SAMPLE_SIZE]])]
+        return self[np.sort(rows[np.argsort(-self.keys()[rows])[:size]])]
 
     def at_most(self, count: int) -> Self:
         """A fair sample, if there are more."""

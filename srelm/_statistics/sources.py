@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NoReturn, TypeVar
 
 import numpy as np
@@ -50,9 +50,21 @@ class Source(ABC):
     ) -> Summary:
         """Read all rows: apply `work` to each part of them, and merge the results."""
 
+    def large_sample(self, size: int, runtime: Runtime) -> Rows:
+        """As `sample` of many rows, but of this size. It costs a reading of them all."""
+        return self.summarise(partial(_sample_of, size), partial(_sample_of_both, size), runtime)
+
     def statistics(self, layer: Layer, task: Task, precision: str, runtime: Runtime) -> Statistics:
         units = choose_units(layer, task, self.sample(), precision, runtime.n_threads)
         return self.summarise(Accumulator(layer, task, units), Statistics.__add__, runtime)
+
+
+def _sample_of(size: int, rows: Rows, runtime: Runtime) -> Rows:
+    return rows.sample(size)
+
+
+def _sample_of_both(size: int, first: Rows, second: Rows) -> Rows:
+    return Rows.join([first, second]).sample(size)
 
 
 class InMemory(Source):

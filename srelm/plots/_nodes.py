@@ -8,7 +8,15 @@ import numpy as np
 
 from srelm._model.encoders import TableEncoder
 from srelm._model.model import Model
-from srelm._model.network import AffineNodes, ColumnNodes, Convolution, Layer, RadialNodes, Scaling
+from srelm._model.network import (
+    AffineNodes,
+    BoxNodes,
+    ColumnNodes,
+    Convolution,
+    Layer,
+    RadialNodes,
+    Scaling,
+)
 from srelm._typing import Array
 from srelm.plots._display import BLUE, GREY, Display, check_count, model_of, shorten, tidy
 from srelm.plots._gallery import N_IMAGES, draw_gallery, gallery_inches, image_shape_of
@@ -172,12 +180,16 @@ def _input_weights(one_node: Layer) -> Array:
     """A weight for each feature, among them those that pruning has dropped."""
     (block,) = one_node.blocks
     nodes = block.nodes.affine if isinstance(block.nodes, RadialNodes) else block.nodes
-    assert isinstance(nodes, AffineNodes)
     read = next(
         (stage.columns for stage in block.stages if isinstance(stage, Scaling)), slice(None)
     )
     weights = np.zeros(one_node.n_features)
-    weights[read] = nodes.weights[0] * nodes.gain[0]
+    if isinstance(nodes, AffineNodes):
+        weights[read] = nodes.weights[0] * nodes.gain[0]
+    elif isinstance(nodes, BoxNodes):  # +1 where it lies above a cut, and -1 where below
+        weights[np.arange(len(weights))[read][nodes.columns[0]]] = np.where(nodes.above[0], 1, -1)
+    else:
+        weights[read] = nodes.reads
     return weights
 
 

@@ -10,6 +10,13 @@ typedef BY_PRECISION(__m256, __m256d) vec;
 #define OP(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
 #include "x86.h"
 
+INLINE vec vec_where(uint32_t bits, vec a) {
+    const __m256i own = BY_PRECISION(_mm256_setr_epi32(1, 2, 4, 8, 16, 32, 64, 128),
+                                     _mm256_setr_epi32(1, 1, 2, 2, 4, 4, 8, 8));
+    const __m256i set = _mm256_cmpeq_epi32(_mm256_and_si256(_mm256_set1_epi32((int)bits), own), own);
+    return OP(and)(BY_PRECISION(_mm256_castsi256_ps, _mm256_castsi256_pd)(set), a);
+}
+
 #if SRELM_BITS == 64
 INLINE real vec_sum(vec a) {
     const __m128d two = _mm_add_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd(a, 1));

@@ -12,6 +12,9 @@ typedef BY_PRECISION(__m512, __m512d) vec;
 #include "x86.h"
 
 INLINE real vec_sum(vec a) { return OP(reduce_add)(a); }
+INLINE vec vec_where(uint32_t bits, vec a) {
+    return OP(maskz_mov)((BY_PRECISION(__mmask16, __mmask8))bits, a);
+}
 
 INLINE vec vec_shift_to_exponent(vec a) {
     return BY_PRECISION(_mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23)),

@@ -21,7 +21,7 @@
 
 /* In the order of STAGE_TYPES, NODE_TYPES and ACTIVATIONS in srelm/_model/network. */
 enum { SRELM_SCALING, SRELM_CONVOLUTION };
-enum { SRELM_AFFINE, SRELM_RADIAL, SRELM_COLUMNS };
+enum { SRELM_AFFINE, SRELM_RADIAL, SRELM_COLUMNS, SRELM_BOXES };
 enum { SRELM_IDENTITY, SRELM_RELU, SRELM_SIGMOID, SRELM_TANH, SRELM_COSINE };
 
 typedef struct {
@@ -86,6 +86,21 @@ typedef struct {
     ptrdiff_t activation;
 } srelm_columns;
 
+enum { SRELM_PAGE_BOXES = 512 };
+
+typedef struct {
+    ptrdiff_t n_columns;
+    const int64_t *columns; /* The inputs that some box of the page has a condition on. */
+    const int64_t *starts;  /* [column, and one more]: how many cuts come before its own */
+    const float *cuts;      /* [column][cut], ascending */
+    const uint32_t *masks;  /* [column][cut, and one more][box / 32]: who allows that bin */
+} srelm_box_page;
+
+typedef struct {
+    const srelm_box_page *pages;
+    const void *heights; /* [padded node] reals */
+} srelm_boxes;
+
 typedef struct {
     ptrdiff_t index;
     const double *magnitude; /* [output]: the factor that was taken out of coef */
@@ -99,7 +114,7 @@ typedef struct {
     const srelm_stage *stages;
     ptrdiff_t n_inputs, on_bytes, n_nodes; /* of the nodes */
     ptrdiff_t type;
-    const void *nodes;             /* A srelm_affine, srelm_radial or srelm_columns. */
+    const void *nodes;             /* The struct of that type, such as srelm_affine. */
     ptrdiff_t first_exit, n_exits; /* that read these nodes */
     const void *coef;              /* [exit - first_exit][output][padded node] reals */
     const srelm_exit *exit;        /* The one that this block completes. */

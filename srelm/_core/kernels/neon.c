@@ -23,6 +23,12 @@ INLINE vec vec_min(vec a, vec b) { return OP(vminq, a, b); }
 INLINE vec vec_max(vec a, vec b) { return OP(vmaxq, a, b); }
 INLINE real vec_sum(vec a) { return OP(vaddvq, a); }
 
+INLINE vec vec_where(uint32_t bits, vec a) {
+    static const uint32_t own[] = {1, BY_PRECISION(2, 1), BY_PRECISION(4, 2), BY_PRECISION(8, 2)};
+    const uint32x4_t set = vtstq_u32(vdupq_n_u32(bits), vld1q_u32(own));
+    return OP(vbslq, BY_PRECISION(set, vreinterpretq_u64_u32(set)), a, vec_splat(0));
+}
+
 #if SRELM_BITS == 64
 INLINE vec vec_shift_to_exponent(vec a) {
     return vreinterpretq_f64_u64(vshlq_n_u64(vreinterpretq_u64_f64(a), 52));

@@ -50,6 +50,9 @@ INLINE real real_max(real a, real b) { return a > b ? a : b; }
 INLINE vec vec_min(vec a, vec b) { RETURN_LANES(vec, real_min(LANE(a, i), LANE(b, i))); }
 INLINE vec vec_max(vec a, vec b) { RETURN_LANES(vec, real_max(LANE(a, i), LANE(b, i))); }
 
+/* The lanes whose bits are set, from the lowest, and zeros in the others. Higher bits may be set. */
+INLINE vec vec_where(uint32_t bits, vec a) { RETURN_LANES(vec, LANE(a, i) * (real)(bits >> i & 1)); }
+
 INLINE real vec_sum(vec a) {
     real sum = LANE(a, 0);
     for (int i = 1; i < LANES; i++) sum += LANE(a, i);

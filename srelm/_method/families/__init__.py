@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from srelm._method.families.base import Family
 
-NAMES = ("uniform", "gaussian", "pairs", "local", "conv", "identity")
+NAMES = ("uniform", "gaussian", "pairs", "local", "conv", "boxes", "mixed", "identity")
 
 
 def family_named(name: str) -> "Family":

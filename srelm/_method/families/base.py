@@ -10,6 +10,7 @@ from srelm._method.settings import Settings
 from srelm._model.network import MAX_INTEGER_WEIGHT, ColumnNodes, Layer, Stage
 from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.rows import Matrix, Rows
+from srelm._statistics.task import Task
 from srelm._typing import Array
 
 if TYPE_CHECKING:
@@ -41,6 +42,10 @@ class Recipe:
     rounded: bool = False  # whether the weights become small integers
     noise_ratio: float = USUAL_NOISE_RATIO
     is_first: bool = True  # whether the nodes make a pool, rather than join one in a round
+    narrowing: float = 1.0  # the factor in `width` that allows for a pool larger than a trial's
+    task: Task | None = None  # if the nodes are shaped by the targets of the rows that they see
+    block_sizes: Array | None = None  # of a pool of several kinds of node, as are these:
+    block_variances: Array | None = None  # the sum over each block's outputs, up to a factor
 
     def input_layer(self, n_features: int) -> Layer:
         """The layer whose outputs are the nodes' inputs: scaled columns, or pooled features."""

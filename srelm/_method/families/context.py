@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from srelm._method.rarity import case_control
 from srelm._method.scaling import Columns
 from srelm._method.settings import Settings
 from srelm._method.trials import Trials
@@ -32,6 +33,10 @@ class Context:
     def columns(self) -> Columns:
         return Columns(self.sample, is_partial=self.is_large)
 
+    @cached_property
+    def trial_rows(self) -> Rows:
+        return case_control(self.sample, self.task)
+
     def trials(self, n_nodes: int) -> Trials:
         """Small models that stand in for one of this many nodes."""
-        return Trials(self.sample, self.task, n_nodes, self.settings.seed, self.n_threads)
+        return Trials(self.trial_rows, self.task, n_nodes, self.settings.seed, self.n_threads)

@@ -11,6 +11,7 @@ that no inconsistent one reaches a kernel.
 
 from srelm._model.network.activations import ACTIVATIONS
 from srelm._model.network.affine import AffineNodes
+from srelm._model.network.boxes import BoxNodes
 from srelm._model.network.columns import ColumnNodes
 from srelm._model.network.convolution import Convolution
 from srelm._model.network.exits import PRECISIONS, Exit, Network
@@ -25,6 +26,7 @@ __all__ = [
     "PRECISIONS",
     "AffineNodes",
     "Block",
+    "BoxNodes",
     "ColumnNodes",
     "Convolution",
     "Exit",

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from srelm._model.network.affine import AffineNodes
+from srelm._model.network.boxes import BoxNodes
 from srelm._model.network.columns import ColumnNodes
 from srelm._model.network.convolution import Convolution
 from srelm._model.network.parts import Nodes, Part, Stage, check_indices, read_fields
@@ -18,7 +19,7 @@ from srelm._typing import Array, Record
 
 # In the order of the enums in kernels.h.
 STAGE_TYPES: tuple[type[Stage], ...] = (Scaling, Convolution)
-NODE_TYPES: tuple[type[Nodes], ...] = (AffineNodes, RadialNodes, ColumnNodes)
+NODE_TYPES: tuple[type[Nodes], ...] = (AffineNodes, RadialNodes, ColumnNodes, BoxNodes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,11 +25,17 @@ static real norm_for_nodes(const srelm_block *block, const void *u) {
     return block->type == SRELM_RADIAL ? radial_norm(block->nodes, u) : 0;
 }
 
+/* How many nodes `apply_nodes` must be given at a time, or 0 if any whole panels will do. */
+static ptrdiff_t fixed_chunk(const srelm_block *block) {
+    return block->type == SRELM_BOXES ? SRELM_PAGE_BOXES : 0;
+}
+
 static void apply_nodes(const srelm_block *block, const tile *rows, ptrdiff_t first,
                         ptrdiff_t last) {
     switch (block->type) {
     case SRELM_AFFINE: apply_affine(block->nodes, rows, first, last); break;
     case SRELM_RADIAL: apply_radial(block->nodes, rows, first, last); break;
+    case SRELM_BOXES: apply_boxes(block->nodes, rows, first, last); break;
     default: apply_columns(block->nodes, rows, first, last); break;
     }
 }

@@ -6,6 +6,7 @@
 
 /* Stages and nodes. */
 #include "affine.h"
+#include "boxes.h"
 #include "columns.h"
 #include "convolution.h"
 #include "radial.h"

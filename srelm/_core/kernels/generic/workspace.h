@@ -24,6 +24,7 @@ static blocking choose_blocking(const srelm_block *block) {
     b.u_stride = ((divide_up(row_bytes, CACHE_LINE) + 1) | 1) * CACHE_LINE;
     /* Chunks set the order of the readout's sums, so they must not depend on the batch. */
     b.chunk_nodes = smaller(MAX_CHUNK_NODES, larger(1, CHUNK_BYTES / row_bytes / WIDE) * WIDE);
+    if (fixed_chunk(block)) b.chunk_nodes = fixed_chunk(block);
     const ptrdiff_t rows = larger(MIN_PASS_ROWS, smaller(MAX_PASS_ROWS, PASS_BYTES / row_bytes));
     b.pass_rows = block->n_nodes <= b.chunk_nodes ? TILE_ROWS : round_up(rows, TILE_ROWS);
     return b;
