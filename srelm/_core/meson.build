@@ -20,6 +20,7 @@ configure_file(input: 'blas_int.pxi.in', output: 'blas_int.pxi', configuration: 
 modules = {
   'engine': [kernels],
   'blas': [],
+  'dual': [],
   'fingerprint': [],
   'forward': [],
   'gather': [],

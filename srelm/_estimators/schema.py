@@ -15,7 +15,7 @@ from srelm._method.plan import Plan
 from srelm._method.report import Report
 from srelm._method.search import Scores
 from srelm._method.settings import Settings
-from srelm._method.updates import Buffering, Learner, ReadoutOnly, Streaming
+from srelm._method.updates import Buffering, Learner, ReadoutOnly, Retaining, Streaming
 from srelm._model.acceptance import Acceptance
 from srelm._model.network import Layer
 from srelm._model.network.parts import read_fields
@@ -143,6 +143,7 @@ _SUMMING = _EVERY_PHASE | {
     "ranges": ("ranges", RANGES),
 }
 _PHASES: dict[str, tuple[type, dict[str, tuple[str, Codec]]]] = {
+    "retaining": (Retaining, _EVERY_PHASE),
     "buffering": (Buffering, _EVERY_PHASE),
     "streaming": (
         Streaming,

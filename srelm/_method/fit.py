@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srelm._blas_threads import serial_blas
+from srelm._method import tuned_sparse
 from srelm._method.calibration import Calibration
 from srelm._method.early_exit import choose_stops
 from srelm._method.families.base import CANDIDATES_IN_A_ROUND
@@ -13,7 +14,7 @@ from srelm._method.importance import MAX_ROWS, importances_of
 from srelm._method.margin_update import MarginReadout
 from srelm._method.on_demand import MAX_KEPT_BYTES, OnDemand
 from srelm._method.outliers import Survey
-from srelm._method.plan import Pool, draw_pool
+from srelm._method.plan import Pool, draw_pool, settle_task
 from srelm._method.problem import pose
 from srelm._method.readout import make_network, solve_stops, verified
 from srelm._method.report import Fit, Report
@@ -24,7 +25,7 @@ from srelm._method.tuned_margin import TunedMargin
 from srelm._method.tuned_ridge import TunedRidge
 from srelm._model.network import Layer
 from srelm._runtime import Runtime
-from srelm._statistics.rows import Matrix, Rows
+from srelm._statistics.rows import Matrix, Rows, n_bytes_of
 from srelm._statistics.sources import Source
 from srelm._statistics.sums import Statistics
 from srelm._statistics.task import Task
@@ -44,6 +45,7 @@ class Outcome(NamedTuple):
     calibration: Calibration | None  # of the last exit, if all rows were to reach it
     sums: Statistics | None = None  # of those nodes, if they are kept
     margin: MarginReadout | None = None  # beside them, after a margin fit
+    rows: Rows | None = None  # in their place, if those are sparse and far smaller
 
 
 def fit_source(
@@ -58,6 +60,11 @@ def fit_source(
         task = replace(task, class_weights=task.balanced_weights(rows.y, rows.weights))
 
     survey = Survey.of(source, task, bool(settings.image_shape), runtime)
+
+    if tuned_sparse.suits(settings, source):
+        survey.warn(is_bounded=False)
+        with serial_blas():
+            return _fit_sparse(settings, task, source, survey, validation, keep_statistics, runtime)
 
     def draw(settings: Settings) -> Pool:
         return draw_pool(settings, task, source, survey, runtime)
@@ -83,9 +90,9 @@ def fit_pool(
     model, ridge = _tune(pool, source, validation, runtime)
     n_rows, shares = ridge.problem.n_rows, None
     served: Calibration | None
-    calibration, ridge_calibration = _calibrate(model, pool), None
+    calibration, ridge_calibration = _calibrate(model, pool.are_images), None
     if model is not ridge:
-        ridge_calibration = _calibrate(ridge, pool)
+        ridge_calibration = _calibrate(ridge, pool.are_images)
     if pool.plan.early_exit and ridge.folds:
         models = [_tune(front, source, validation, runtime)[0], model] if front else [model]
         stops, held_out = choose_stops(models)
@@ -125,6 +132,33 @@ def fit_pool(
     return Outcome(fit, pool.task, layer, calibration, sums, margin)
 
 
+def _fit_sparse(
+    settings: Settings,
+    task: Task,
+    source: Source,
+    survey: Survey,
+    validation: Rows | None,
+    keep_rows: bool | None,
+    runtime: Runtime,
+) -> Outcome:
+    """`fit_pool` for a model that needs no pool, no statistics and no exits."""
+    rows = source.rows
+    assert rows is not None and source.n_rows
+    task = settle_task(task, source.sample(), settings.balanced)
+    model = tuned_sparse.TunedSparse(settings, task, rows, validation, runtime)
+    calibration, held_out = _calibrate(model, False), model.held_out(model.size)
+    layer, (readout,), magnitudes, order, sensitivities = model.solve([model.size])
+    network = make_network(layer, readout, magnitudes, task, calibration)
+    scores, importances = OnDemand.known(model.scores), importances_of(network, task, rows.X)
+    score = OnDemand.known(held_out and held_out.shifted(calibration).score(task))
+    report = Report(
+        model.plan, model.alpha, source.n_rows, order, scores, score, sensitivities, importances
+    )
+    keep_rows = n_bytes_of(rows.X) <= MAX_KEPT_BYTES if keep_rows is None else keep_rows
+    fit = Fit(network, calibration, report, survey.ranges)
+    return Outcome(fit, task, layer, calibration, rows=rows if keep_rows else None)
+
+
 def _front_settings(settings: Settings, family: str, n_hidden: int) -> Settings:
     """Its pool is no larger than the main one, unless that is too small to choose from."""
     n_hidden = int(np.clip(n_hidden, 2 * N_FRONT_NODES, N_FRONT_NODES + CANDIDATES_IN_A_ROUND))
@@ -150,12 +184,12 @@ def _log_loss(model: Tuned) -> float:
     return held_out.log_loss(model.task, held_out.calibrate(model.task, model.plan.may_shift))
 
 
-def _calibrate(model: Tuned, pool: Pool) -> Calibration | None:
+def _calibrate(model: Tuned, are_images: bool) -> Calibration | None:
     if model.task.kind == "regression":
         return None
     if held_out := model.held_out(model.size):
         plain = held_out.calibrate(model.task, model.plan.may_shift)
-        return held_out.shifted(plain).with_acceptance(plain, model.task, pool.are_images)
+        return held_out.shifted(plain).with_acceptance(plain, model.task, are_images)
     return Calibration.neutral(model.task.n_outputs)
 
 

@@ -4,6 +4,7 @@ For a linear model that is the size of the standardised coefficient.
 """
 
 import numpy as np
+from scipy import sparse
 
 from srelm._method.on_demand import OnDemand
 from srelm._model.network import ColumnNodes, Convolution, Layer, Network, Nodes, Scaling, Stage
@@ -20,6 +21,8 @@ CHUNK_VALUES = 2**16
 
 def importances_of(network: Network, task: Task, X: Matrix) -> OnDemand[Array | None]:
     """Of the last exit, on the first of these rows. They sum to 1, unless all are 0."""
+    if network.layer.is_wide_and_plain:
+        return OnDemand.known(_of_plain_columns(network, task, sparse.csr_array(X, dtype=float)))
     X = X[: int(np.clip(MAX_PRODUCTS / network.layer.multiply_adds, MIN_ROWS, MAX_ROWS))].copy()
     return OnDemand(lambda: _importances(network.without_early_exits(), task, X), n_bytes_of(X))
 
@@ -40,22 +43,32 @@ def gradients(layer: Layer, X: Matrix, by_node: Array) -> Array:
 
 
 def _importances(network: Network, task: Task, X: Matrix) -> Array:
-    layer, coef = network.layer, network.exits[0].coef
-    coef = coef if task.units is None else coef / task.units[:, None]
-    coef = coef / (np.abs(coef).max() or 1)
+    layer, coef = network.layer, _relative_coef(network, task)
     # For random signs s, the mean of (s . g)^2 is ||g||^2: one sum stands in for all outputs.
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (X.shape[0], len(coef)))
-    squares, moments, origin = (
-        np.zeros(X.shape[1]),
-        np.zeros((2, X.shape[1])),
-        _scaled(layer, X[:1]),
-    )
+    squares, moments = np.zeros(X.shape[1]), np.zeros((2, X.shape[1]))
+    origin = _scaled(layer, X[:1])
     for rows in spans(X.shape[0], max(16, CHUNK_VALUES // X.shape[1])):
         squares += np.square(gradients(layer, X[rows], signs[rows] @ coef)).sum(axis=0)
         Z = _scaled(layer, X[rows]) - origin
         moments += np.array([Z.sum(axis=0), np.square(Z).sum(axis=0)]) / X.shape[0]
     values = np.sqrt(squares) * np.sqrt(np.maximum(moments[1] - moments[0] ** 2, 0))
     return values / (values.sum() or 1)
+
+
+def _of_plain_columns(network: Network, task: Task, X: Matrix) -> Array:
+    """The gradient is the same for every row, so the rows need never be dense."""
+    lengths = np.linalg.norm(_relative_coef(network, task), axis=0)
+    slopes = gradients(network.layer, dense(X[:1]), lengths[None])[0]
+    variances = X.power(2).mean(axis=0) - X.mean(axis=0) ** 2
+    values = np.abs(slopes) * np.sqrt(np.maximum(variances, 0))
+    return values / (values.sum() or 1)
+
+
+def _relative_coef(network: Network, task: Task) -> Array:
+    coef = network.exits[-1].coef
+    coef = coef if task.units is None else coef / task.units[:, None]
+    return coef / (np.abs(coef).max() or 1)
 
 
 def _scaled(layer: Layer, X: Matrix) -> Array:

@@ -18,7 +18,7 @@ from srelm._model.network import Scaling, Stage
 from srelm._model.ranges import Ranges
 from srelm._runtime import Runtime
 from srelm._statistics.accumulate import check_range
-from srelm._statistics.rows import Matrix, Rows, dense, ends_of
+from srelm._statistics.rows import Matrix, Rows, dense, ends_of, is_wide_and_sparse
 from srelm._statistics.sources import Source
 from srelm._statistics.task import Task
 from srelm._threads import spans
@@ -114,7 +114,7 @@ class Survey:
         sample = source.sample()
         check_range(sample, None)
         X, y = sample.X, sample.y.reshape(len(sample), -1)
-        is_shared = are_images or _share_units(X)
+        is_shared = are_images or is_wide_and_sparse(X) or _share_units(X)
         if is_shared:
             fences = _fences(ends_of(X, axis=1).reshape(-1, 1), GROSS_INPUT).repeat(X.shape[1], 1)
         else:
@@ -183,7 +183,10 @@ def _read(fences: Array, target_fences: Array, rows: Rows, runtime: Runtime) -> 
         return Survey(_Extremes.of(rows.X, rows.positions, fences, is_gross)[0], targets)
 
     inputs, targets = (_Extremes.of_no_rows(each.shape[1]) for each in (fences, target_fences))
-    pieces = spans(len(rows), max(256, CHUNK_VALUES // rows.X.shape[1]))
+    n_values = rows.X.size // max(
+        1, len(rows)
+    )  # of a row. Those of a sparse one are its stored ones.
+    pieces = spans(len(rows), max(256, CHUNK_VALUES // max(n_values, rows.X.shape[1] // 8, 1)))
     chunks = filter(len, (rows[span].without_zero_weights() for span in pieces))
     return reduce(Survey.__or__, map(read, chunks), Survey(inputs, targets))
 

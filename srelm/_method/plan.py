@@ -116,7 +116,7 @@ def draw_pool(
     sample, can_reread = survey.without_gross(source.sample()), source.can_reread
     n_rows, n_features = source.n_rows if survey.is_complete else None, sample.X.shape[1]
     family = choose_family(settings, n_features, task.kind)
-    task = _settle_task(task, sample, settings.balanced)
+    task = settle_task(task, sample, settings.balanced)
     if settings.augment:
         task = replace(task, augmentation=_plan_copies(settings, task, sample, n_rows))
         n_rows = n_rows and n_rows * task.examples_per_row
@@ -210,7 +210,7 @@ def _count_rounds(settings: Settings, family: Family, loss: str, n_rows: int) ->
     return family.n_rounds if has_room and can_select and is_worthwhile else 0
 
 
-def _settle_task(task: Task, sample: Rows, balanced: bool) -> Task:
+def settle_task(task: Task, sample: Rows, balanced: bool) -> Task:
     if balanced and task.class_weights is None:
         task = replace(task, class_weights=task.balanced_weights(sample.y, sample.weights))
     if not task.weigh(sample.y, sample.weights).any():

@@ -124,7 +124,7 @@ def _grow_tree(
     rng: np.random.Generator,
 ) -> list[_Leaf]:
     """Best leaf first. Each cut adds its gain to its smaller side, which spans the other too."""
-    n_columns, n_rows = bins.numbers.shape
+    n_columns, n_rows = len(bins.cuts), len(values)
     usable = np.sort(rng.permutation(n_columns)[: int(np.ceil(COLUMN_SHARE * n_columns))])
     columns, least = bins.columns[usable], min(MIN_CURVATURE, n_rows / 50)
 

@@ -41,7 +41,9 @@ class Trial:
 class Trials:
     """Every trial draws with the same seed, so that only the recipes differ."""
 
-    def __init__(self, sample: Rows, task: Task, n_nodes: int, seed: int, n_threads: int) -> None:
+    def __init__(
+        self, sample: Rows, task: Task, n_nodes: int, max_nodes: int, seed: int, n_threads: int
+    ) -> None:
         shrink = min(1, (MAX_PRODUCTS / (MAX_ROWS * MAX_NODES * sample.X.shape[1])) ** 0.5)
         rows = np.argsort(sample.keys())
         if sample.groups is not None:
@@ -50,7 +52,7 @@ class Trials:
         rows = rows[: max(2, int(MAX_ROWS * shrink))]
         self._sample, self._seed, self._n_threads = sample[np.sort(rows)], seed, n_threads
         self._groups = [each for each in _members(self._sample.group_ids) if each.shape[1] > 1]
-        self._n_nodes = min(n_nodes, max(2, int(MAX_NODES * shrink)))
+        self._n_nodes = min(n_nodes, max_nodes, max(2, int(MAX_NODES * shrink)))
         # A model with more nodes than the trials' does best with narrower ones.
         growth = np.clip(min(n_nodes, len(sample)) / self._n_nodes, 1, MAX_GROWTH)
         self._narrowing = float(growth) ** NARROWING_EXPONENT

@@ -2,6 +2,7 @@
 
     Buffering    holds the rows themselves, until there are enough to draw a pool from
     Streaming    holds that pool's statistics, and makes every choice afresh at each solve
+    Retaining    follows a fit of wide sparse rows: it holds them all, and fits them again
     ReadoutOnly  follows a finished fit: its nodes and alpha stay, and only the readout moves
 
 Rows wait in `pending` until there are enough of them to be worth a pass over the statistics.
@@ -133,7 +134,7 @@ class Buffering(Learner):
     def _check(self, rows: Rows) -> None:
         check_range(rows, None)
 
-    def _absorb(self, runtime: Runtime) -> "Streaming":
+    def _absorb(self, runtime: Runtime) -> Learner:
         lots = self._lots()
         first = Rows.join([rows[:SAMPLE_SIZE] for rows in lots])[:SAMPLE_SIZE]
         source, duplicates = InMemory(first, can_reread=False), Duplicates.judge(first)
@@ -160,6 +161,16 @@ class Buffering(Learner):
                 rows[int(np.searchsorted(rows.positions, first.positions[-1], "right")) :]
             )
         return begun._absorb(runtime)
+
+
+@dataclass(frozen=True, eq=False)
+class Retaining(Buffering):
+    def solve(self, keep_statistics: bool | None, runtime: Runtime) -> Outcome:
+        source = InMemory(Rows.join(self.pending))
+        return fit_source(self.settings, self.task, source, None, keep_statistics, runtime)
+
+    def _absorb(self, runtime: Runtime) -> Self:
+        return self.compacted()
 
 
 @dataclass(frozen=True, eq=False)
@@ -272,9 +283,11 @@ class ReadoutOnly(_Summing):
     is_exact: bool  # whether the fit found that serving needs float64
 
     @classmethod
-    def after(cls, settings: Settings, outcome: Outcome) -> Self | None:
+    def after(cls, settings: Settings, outcome: Outcome) -> Learner | None:
         """The learner that goes on from a fit, if that kept its statistics."""
-        fit, task, layer, calibration, sums, margin = outcome
+        fit, task, layer, calibration, sums, margin, rows = outcome
+        if rows is not None:
+            return Retaining(settings, task, int(rows.positions[-1]) + 1, (Rows.join([rows]),))
         if sums is None:
             return None
         nodes, is_exact = (layer, sums, fit.ranges), fit.network.precision == "float64"

@@ -53,6 +53,10 @@ class _Programs:
         most = min(MAX_PIECE_VALUES // width, MAX_PIECE_PRODUCTS // products)
         self.piece_rows = max(1, most - most % TILE_ROWS if most > TILE_ROWS else most)
 
+    def prepare(self, X: Any) -> Any:
+        """A piece of the batch, in the form that `fill` takes."""
+        return to_matrix(X)
+
     def fill(self, X: Array, out: Array, first_row: int) -> Array:
         """Compute `out` from a piece of the batch that begins at `first_row`, and return it."""
         if self._first(X, out):
@@ -89,6 +93,31 @@ class _Programs:
         if level not in self._fallbacks:
             self._fallbacks[level] = self._pack(level)
         return self._fallbacks[level]
+
+
+class _SparsePrograms(_Programs):
+    """In their place, for a wide linear model."""
+
+    def __init__(self, network: Network, ranges: Ranges | None) -> None:
+        from srelm._serving.sparse_product import SparseProduct  # Others do without SciPy.
+
+        self._product, self._ranges = SparseProduct.of(network), ranges
+        self._dense_rows = max(1, MAX_PIECE_VALUES // network.n_features)
+        self.piece_rows = self.thread_rows = max(1, MAX_PIECE_VALUES // 8 // network.n_outputs)
+
+    def prepare(self, X: Any) -> Any:
+        return X
+
+    def fill(self, X: Any, out: Array, first_row: int) -> Array:
+        if isinstance(X, np.ndarray):
+            for span in spans(len(X), self._dense_rows):
+                out[span] = self._product(X[span])
+        else:
+            out = self._product(X)
+        if not np.isfinite(out).all():
+            row = int(np.isfinite(out).all(axis=1).argmin())
+            _refuse(to_matrix(X[row : row + 1])[0], first_row + row, "float64")
+        return out
 
 
 def _count_products(source: Layer | Network, on_bytes: bool) -> int:
@@ -149,7 +178,11 @@ class Engine:
     ) -> None:
         is_single = network.precision == "float32" and fits_float32(network.layer)
         precisions = PRECISIONS if is_single else ("float64",)
-        self._programs = programs = _Programs(network, precisions, ranges)
+        if network.layer.is_wide_and_plain:
+            programs: _Programs = _SparsePrograms(network, ranges)
+        else:
+            programs = _Programs(network, precisions, ranges)
+        self._programs = programs
         self._n_calls_to_check = N_CHECKED_CALLS if ranges else 0
         self._n_threads = n_threads
         self._n_features, self._image_shape = network.n_features, image_shape
@@ -176,7 +209,8 @@ class Engine:
 
         def work(span: slice) -> None:
             outputs = np.empty((span.stop - span.start, self._n_outputs))
-            results[span] = finish(self._programs.fill(to_matrix(X[span]), outputs, span.start))
+            piece = self._programs.prepare(X if len(outputs) == len(results) else X[span])
+            results[span] = finish(self._programs.fill(piece, outputs, span.start))
 
         n_threads = max(1, min(self._n_threads, len(results) // self._programs.thread_rows))
         for_each(work, self._cut(len(results), n_threads), n_threads)

@@ -73,7 +73,10 @@ def fingerprints(rows: Rows) -> Array:
 def _are_twins_likely(distinct: Rows, n_rows: int) -> bool:
     """By n_rows * prod(the chance that two rows agree in a column), as for independent columns."""
     n, n_twins = len(distinct), float(n_rows)
-    blocks = (dense(distinct.X[:, span]) for span in spans(distinct.X.shape[1], 64))
+    X = distinct.X
+    if sparse.issparse(X):  # The fullest columns settle it soonest.
+        X = X[:, np.argsort(-np.bincount(X.indices, minlength=X.shape[1]), kind="stable")]
+    blocks = (dense(X[:, span]) for span in spans(X.shape[1], 64))
     for block in chain([distinct.y] if distinct.y.dtype.kind == "f" else [], blocks):
         for column in block.T:
             counts = np.unique(column, return_counts=True)[1]

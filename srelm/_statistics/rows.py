@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from srelm._model.network.layer import MIN_WIDE_FEATURES
 from srelm._statistics.task import Task
 from srelm._typing import Array
 
@@ -19,6 +20,7 @@ MAX_ROWS_FOR_FOLDS = 5_000  # Above this, one holdout scores well enough.
 HELD_OUT_SHARE = 0.125
 MAX_HELD_OUT = 5_000
 MIN_HELD_OUT_GROUPS = 10  # if the share allows, however many rows they have
+MAX_DENSITY = 0.05  # of rows that count as sparse: dense kernels do 20 values in the time of one
 GOLDEN_RATIO, ROOT_TWO = 0x9E3779B97F4A7C15, 0x6A09E667F3BCC909  # their fractions, times 2^64
 
 
@@ -134,6 +136,11 @@ def _multiples(counts: Array, fraction: int) -> Array:
 def ends_of(X: Matrix, axis: int = 0) -> Array:
     """The least value of each column, or row, and the greatest: (2, n) float64."""
     return np.array([dense(X.min(axis=axis)).ravel(), dense(X.max(axis=axis)).ravel()])
+
+
+def is_wide_and_sparse(X: Matrix) -> bool:
+    is_wide = sparse.issparse(X) and X.shape[1] >= MIN_WIDE_FEATURES
+    return bool(is_wide and X.nnz < MAX_DENSITY * X.shape[0] * X.shape[1])
 
 
 def n_bytes_of(X: Matrix) -> int:

@@ -9,6 +9,7 @@ from srelm._model import network as parts
 from srelm._model.network import (
     AffineNodes,
     Block,
+    BoxNodes,
     ColumnNodes,
     Convolution,
     Exit,
@@ -22,6 +23,7 @@ ACTIVATIONS = (*parts.ACTIVATIONS, "rbf")
 KINDS = (
     *("float", "scaled", "bytes", "local", "columns"),
     *("conv", "conv_float", "conv_columns", "conv_bytes"),
+    *("boxes", "scaled_boxes"),
 )
 
 
@@ -57,7 +59,17 @@ def draw_scaling(rng, n_features):
     return scaling.within(bounds) if own.random() < 0.5 else scaling
 
 
+def draw_boxes(rng, n_nodes, n_inputs):
+    """Some of the cuts are values that rows have."""
+    shape = n_nodes, rng.choice([1, 2, 5])
+    cuts = rng.integers(-3, 200, shape) + rng.choice([0, 0.37], shape)
+    columns, above = rng.integers(0, n_inputs, shape, np.int64), rng.random(shape) < 0.3
+    return BoxNodes(n_inputs, columns, cuts.astype("f4"), above, rng.normal(0, 1, n_nodes))
+
+
 def draw_nodes(rng, kind, activation, n_nodes, n_inputs):
+    if kind.endswith("boxes"):
+        return draw_boxes(rng, n_nodes, n_inputs)
     bias = rng.normal(0, 1, n_nodes)
     if kind.endswith("columns") and activation != "rbf":
         columns = rng.integers(0, n_inputs, n_nodes, np.int64)
@@ -93,7 +105,7 @@ def draw_case(kind, activation, seed):
     if kind.startswith("conv"):
         stages = [draw_convolution(rng, kind)]
         n_features, n_inputs, n_nodes = stages[0].n_inputs, stages[0].n_outputs, min(n_nodes, 161)
-    if kind in ("scaled", "conv_float"):
+    if kind in ("scaled", "conv_float", "scaled_boxes"):
         stages.insert(0, draw_scaling(rng, n_features))
     layer = Layer.of(draw_nodes(rng, kind, activation, n_nodes, n_inputs), stages)
     network = Network.of(layer, *draw_readout(rng, rng.choice([1, 2, 5, 11]), n_nodes))

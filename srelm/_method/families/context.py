@@ -6,7 +6,7 @@ from functools import cached_property
 from srelm._method.rarity import case_control
 from srelm._method.scaling import Columns
 from srelm._method.settings import Settings
-from srelm._method.trials import Trials
+from srelm._method.trials import MAX_NODES, Trials
 from srelm._statistics.rows import MAX_ROWS_FOR_FOLDS, Rows
 from srelm._statistics.task import Task
 
@@ -19,6 +19,7 @@ class Context:
     n_rows: int  # of the whole data, or one more than a sample if they are more
     has_rounds: bool
     n_threads: int
+    max_trial_nodes: int = MAX_NODES
 
     @property
     def n_features(self) -> int:
@@ -39,4 +40,5 @@ class Context:
 
     def trials(self, n_nodes: int) -> Trials:
         """Small models that stand in for one of this many nodes."""
-        return Trials(self.trial_rows, self.task, n_nodes, self.settings.seed, self.n_threads)
+        rows, seed = self.trial_rows, self.settings.seed
+        return Trials(rows, self.task, n_nodes, self.max_trial_nodes, seed, self.n_threads)

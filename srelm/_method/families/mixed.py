@@ -10,8 +10,9 @@ import numpy as np
 
 from srelm._method.block_trial import BlockTrial
 from srelm._method.families import boxes, gaussian
-from srelm._method.families.base import Draw, Family, Recipe
+from srelm._method.families.base import USUAL_NOISE_RATIO, Draw, Family, Recipe
 from srelm._method.families.context import Context
+from srelm._method.trials import RELU_PREFERENCE
 from srelm._model.network import Block, BoxNodes, ColumnNodes, Layer, Nodes
 from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.rows import Rows
@@ -44,7 +45,9 @@ class Mixed(Family):
 
     def choose(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         n_smooth = context.settings.n_hidden or gaussian.FAMILY.default_size(context)
-        smooth = gaussian.FAMILY.choose(context, n_smooth, rng)
+        # Under many rows the other blocks matter too, so less time goes on the smooth one's recipe.
+        n_tried = TRIAL_SIZES[SMOOTH] if context.is_large else context.max_trial_nodes
+        smooth = gaussian.FAMILY.choose(replace(context, max_trial_nodes=n_tried), n_smooth, rng)
         if useful := gaussian.FAMILY.useful_size(smooth, context.sample):
             n_smooth = min(n_smooth, useful)
         recipe = replace(smooth, family=self, task=context.task)
@@ -53,9 +56,14 @@ class Mixed(Family):
         n_linear, n_boxes = min(U.shape[1], MAX_LINEAR), boxes.FAMILY.default_size(context)
         sizes = np.array([n_linear, n_ramps, n_boxes, n_smooth])
 
-        tried = replace(recipe, block_sizes=np.minimum(sizes, TRIAL_SIZES))
-        trial = BlockTrial(tried, context.trial_rows, context.settings.seed, context.n_threads)
-        penalties = trial.tune(trial.first_penalties())
+        recipe, trial, penalties = _try(context, recipe, sizes)
+        is_open = recipe.activation == "rbf" and not context.settings.activation
+        if is_open and context.task.kind == "regression":
+            # Beside boxes, ReLU nodes may do all that radial ones did, and they carry trends on.
+            relu = replace(recipe, activation="relu", width=1.0, narrowing=1.0)
+            found = _try(context, replace(relu, noise_ratio=USUAL_NOISE_RATIO), sizes)
+            if found[1].error(found[2]) < RELU_PREFERENCE * trial.error(penalties):
+                recipe, trial, penalties = found
         for kind in (BOXES, RAMPS):
             without = trial.tune(np.where(np.equal(KINDS, kind), np.inf, penalties), [SMOOTH])
             # Many rows give far better boxes than the trial's few.
@@ -102,6 +110,12 @@ class Mixed(Family):
         factors = np.sqrt(wanted / wanted[-1] * (found[-1] or 1) / np.where(found > 0, found, 1))
         scaled = map(_scaled, blocks[:-1], factors)
         return Layer((*scaled, blocks[-1]))
+
+
+def _try(context: Context, recipe: Recipe, sizes: Array) -> tuple[Recipe, BlockTrial, Array]:
+    small = replace(recipe, block_sizes=np.minimum(sizes, TRIAL_SIZES))
+    trial = BlockTrial(small, context.trial_rows, context.settings.seed, context.n_threads)
+    return recipe, trial, trial.tune(trial.first_penalties())
 
 
 def _share_out(wanted: Array, n_nodes: int) -> Array:

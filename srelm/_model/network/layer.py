@@ -21,6 +21,10 @@ from srelm._typing import Array, Record
 STAGE_TYPES: tuple[type[Stage], ...] = (Scaling, Convolution)
 NODE_TYPES: tuple[type[Nodes], ...] = (AffineNodes, RadialNodes, ColumnNodes, BoxNodes)
 
+MIN_WIDE_FEATURES = (
+    2_000  # From here on, a Gram matrix of the columns is as dear as a whole pool's.
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -108,6 +112,13 @@ class Layer:
         """Whether the nodes are just the row's own columns, perhaps scaled."""
         parts = (part for block in self.blocks for part in block.parts)
         return all(isinstance(part, Scaling | ColumnNodes) for part in parts)
+
+    @property
+    def is_wide_and_plain(self) -> bool:
+        """Whether it is a linear map of very many columns, which can skip a row's zeros."""
+        (first, *others), is_wide = self.blocks, self.n_features >= MIN_WIDE_FEATURES
+        is_plain = isinstance(first.nodes, ColumnNodes) and first.nodes.activation == "identity"
+        return is_wide and is_plain and not first.stages and not others
 
     @property
     def is_bounded(self) -> bool:

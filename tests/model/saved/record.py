@@ -90,6 +90,14 @@ def recipes():
             progress,
             {"statistics": True},
         ),
+        "2-boxes": (SRELMClassifier(hidden="boxes", **small), wines, grapes, {"statistics": True}),
+        "2-mixed": (SRELMRegressor(60), patients, progress + 99 * (patients[:, 0] > 0), {}),
+        "2-augmented": (
+            RELMClassifier(hidden="local", augment="handwriting", **images),
+            pixels,
+            digits,
+            {"statistics": True},
+        ),
         "2-table": (SRELMClassifier(**small), rows, names, {"intake": table}),
         "pictures": (
             SRELMClassifier(**images),
