@@ -13,7 +13,7 @@ MAX_ERROR = 0.001
 SETTINGS: dict[str, dict[str, object]] = {
     "No options": {},
     '`augment="handwriting"`': {"augment": "handwriting"},
-    '`augment="handwriting", n_hidden=8000`': {"augment": "handwriting", "n_hidden": 8000},
+    '`augment="handwriting", n_hidden=12_000`': {"augment": "handwriting", "n_hidden": 12_000},
 }
 
 
@@ -38,19 +38,6 @@ def declining(model: SRELMClassifier, test: Dataset) -> list[str]:
     return [f"{x:.2%}" for x in (accepted.mean(), (labels != test.y)[accepted].mean(), *shares)]
 
 
-def few_rows(train: Dataset, test: Dataset, n_runs: int = 20) -> str:
-    scores = []
-    for seed in range(n_runs):
-        rng = np.random.default_rng(seed)
-        fitted, tested = rng.permutation(len(train.y))[:1000], rng.permutation(len(test.y))[:1000]
-        model = fit(train.X[fitted], train.y[fitted], seed, augment="handwriting")
-        scores.append(model.score(test.X[tested], test.y[tested]))
-    return table(
-        [f"1,000 MNIST rows, {n_runs} runs", "Mean accuracy", "Standard deviation"],
-        [['`augment="handwriting"`', f"{np.mean(scores):.2%}", f"{np.std(scores, ddof=1):.2%}"]],
-    )
-
-
 def run() -> str:
     train, test = load_dataset("mnist"), load_dataset("mnist", "test")
     models = {label: fit(train.X, train.y, **options) for label, options in SETTINGS.items()}
@@ -67,4 +54,4 @@ def run() -> str:
         [f"Accepted at `max_error={MAX_ERROR}`", *header],
         ([label, *declining(model, test)] for label, model in models.items()),
     )
-    return f"{accuracy}\n\n{accepted}\n\n{few_rows(train, test)}"
+    return f"{accuracy}\n\n{accepted}"

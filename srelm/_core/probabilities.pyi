@@ -9,6 +9,6 @@ class Link:
 
 class Judge:
     def __init__(
-        self, sharpness: NDArray[Any], compete: bool, cutoff: float | None, threshold: float
+        self, sharpness: NDArray[Any], compete: bool, cutoffs: NDArray[Any] | None, threshold: float
     ) -> None: ...
     def __call__(self, outputs: NDArray[Any]) -> NDArray[Any]: ...

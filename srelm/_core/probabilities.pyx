@@ -93,20 +93,20 @@ cdef class Judge:
 
         outputs that go by their signs   min(sharpness * |output|)
         classes that compete             sharpness * (best - second)
-        the same, given a cutoff         sharpness * min(best - second, 2 (best - cutoff))
+        the same, given two cutoffs      that, or 2 sharpness * min(best - low, high - second)
 
-    The last is negative where no output reaches the cutoff, as for a row of no class.
+    Of the last two, the less counts. It is negative where no class claims the row, or two do.
     """
 
     cdef const double[::1] sharpness
-    cdef bint compete, has_cutoff
-    cdef double cutoff, threshold
+    cdef bint compete
+    cdef double low, high, threshold
 
-    def __cinit__(self, const double[::1] sharpness not None, bint compete, cutoff, threshold):
+    def __cinit__(self, const double[::1] sharpness not None, bint compete, cutoffs, threshold):
         if sharpness.shape[0] < 1 + compete:
             raise ValueError("There are too few outputs to judge.")
         self.sharpness, self.compete, self.threshold = sharpness, compete, threshold
-        self.has_cutoff, self.cutoff = cutoff is not None, cutoff or 0
+        self.low, self.high = (-INFINITY, INFINITY) if cutoffs is None else cutoffs
 
     def __call__(self, outputs):
         cdef Py_buffer view, out
@@ -130,9 +130,7 @@ cdef class Judge:
             for o in range(1, n):
                 winner = o if y[o] > best else winner
                 second, best = max(second, min(best, y[o])), max(best, y[o])
-            logit = best - second
-            if self.has_cutoff:
-                logit = min(logit, 2 * (best - self.cutoff))
+            logit = min(best - second, 2 * (best - self.low), 2 * (self.high - second))
             logit *= self.sharpness[0]
         else:
             winner = y[0] > 0

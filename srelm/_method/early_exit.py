@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
+from srelm._method.acceptance import fit_risks
 from srelm._method.calibration import Calibration, HeldOut
 from srelm._method.tuned import NODE_OVERHEAD, Tuned, prefix_sizes
 from srelm._typing import Array
@@ -22,7 +22,6 @@ from srelm._typing import Array
 ALLOWED_ERROR_GROWTH = 0.05
 MAX_ALLOWED_ERROR = 0.001
 MAX_EARLY_EXITS = 3
-UNSURE_SHARE = 0.1
 EXIT_OVERHEAD = 20_000  # multiply-adds of bytes that take the 50 ns that trying an exit does
 MIN_CALIBRATION_ROWS = 50  # An exit that fewer stop at is calibrated on all held-out rows.
 
@@ -77,20 +76,10 @@ class _Candidate:
 
     def fit_risk(self, losses: Array) -> None:
         """Fit to each row's expected loss of accuracy, and sum that from the largest gap down."""
-        x, n = self.gaps / (self.gaps.mean() or 1), len(losses)
-        # As if one more row, among the least sure, had been lost: there may be none at all.
-        x, losses = np.r_[x, np.quantile(x, UNSURE_SHARE)], np.r_[losses, 1]
-        design, weights = np.column_stack([np.ones(n + 1), -x]), np.r_[n * self.shares, 1]
-
-        def log_loss(parameters: Array) -> tuple[float, Array]:
-            logits = design @ parameters
-            values = np.logaddexp(0, logits) - losses * logits
-            return weights @ values, weights * (expit(logits) - losses) @ design
-
-        found = minimize(log_loss, np.zeros(2), jac=True, bounds=[(None, None), (0, None)]).x
+        risks = fit_risks(self.gaps, losses, len(losses) * self.shares)
         surest = np.argsort(-self.gaps, kind="stable")
         self._sorted_gaps = self.gaps[surest]
-        self._risks = np.cumsum((self.shares * expit(design[:n] @ found))[surest])
+        self._risks = np.cumsum((self.shares * risks)[surest])
 
     def threshold(self, allowed: float) -> float:
         """The least at which the rows that stop lose no more accuracy than this."""

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from srelm._model.network.parts import check_array, read_fields
+from srelm._model.network.parts import check_array, check_counts, read_fields
 from srelm._typing import Array, Record
 
 
@@ -13,10 +13,10 @@ from srelm._typing import Array, Record
 class Acceptance:
     """Thresholds, strictest first, each with what it did on the held-out rows.
 
-    `_core/probabilities.pyx` gives the formula of a confidence, and the part of `cutoff` in it.
+    `_core/probabilities.pyx` gives the formula of a confidence, and the part of `cutoffs` in it.
     """
 
-    cutoff: float | None
+    cutoffs: Array | None  # (2,) for images
     thresholds: Array  # (n,) that a confidence must pass
     error_rates: Array  # (n,) ascending, among the accepted rows
     shares: Array  # (n,) of the rows that were accepted
@@ -26,9 +26,9 @@ class Acceptance:
         check_array("thresholds", self.thresholds, (None,), "float64")
         check_array("error_rates", self.error_rates, self.thresholds.shape, "float64")
         check_array("shares", self.shares, self.thresholds.shape, "float64")
-        is_number = type(self.cutoff) is float and np.isfinite(self.cutoff)
-        if type(self.n_rows) is not int or not (self.cutoff is None or is_number):
-            raise ValueError("The acceptance needs a count of rows, and a finite cutoff or none.")
+        check_counts("n_rows", self.n_rows)
+        if self.cutoffs is not None:
+            check_array("cutoffs", self.cutoffs, (2,), "float64")
 
     def threshold(self, max_error: float) -> float | None:
         """The lowest that keeps to this rate, if any does."""
@@ -55,4 +55,4 @@ class Acceptance:
         return cls(*read_fields(record, "acceptance", *_KEYS))
 
 
-_KEYS = ("cutoff", "thresholds", "error_rates", "shares", "n_rows")
+_KEYS = ("cutoffs", "thresholds", "error_rates", "shares", "n_rows")

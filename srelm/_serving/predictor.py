@@ -167,9 +167,9 @@ class Predictor:
             if (threshold := acceptance.threshold(max_error)) is None:
                 warnings.warn(acceptance.describe_limit(max_error), stacklevel=3)
         compete = model.task == "classification" and model.network.n_outputs > 1
-        cutoff = acceptance.cutoff if acceptance else None
+        cutoffs = acceptance.cutoffs if acceptance else None
         judge = Judge(
-            model.sharpness.copy(), compete, cutoff, 1 if threshold is None else threshold
+            model.sharpness.copy(), compete, cutoffs, 1 if threshold is None else threshold
         )
         if threshold is not None and len(self._judges) < MAX_JUDGES:
             self._judges[max_error] = judge

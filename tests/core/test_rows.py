@@ -86,17 +86,17 @@ def test_warp_survives_any_mesh_and_refuses_wrong_shapes():
 
 
 @pytest.mark.parametrize("n_outputs", [1, 2, 3, 17])
-@pytest.mark.parametrize(("compete", "cutoff"), [(False, None), (True, None), (True, -0.3)])
-def test_judge(n_outputs, compete, cutoff):
+@pytest.mark.parametrize(("compete", "cutoffs"), [(False, None), (True, None), (True, (-0.3, 0.4))])
+def test_judge(n_outputs, compete, cutoffs):
     rng = np.random.default_rng(n_outputs)
     outputs = rng.normal(size=(50, n_outputs + compete)).round(1)  # with ties
     sharpness = rng.uniform(1, 3, outputs.shape[1])
     winners, logits = outputs[:, 0] > 0, (sharpness * np.abs(outputs)).min(axis=1)
     if compete:
         winners, (second, best) = outputs.argmax(axis=1), np.sort(outputs)[:, -2:].T
-        gaps = best - second if cutoff is None else np.minimum(best - second, 2 * (best - cutoff))
-        logits = sharpness[0] * gaps
-    verdicts = Judge(sharpness, compete, cutoff, 0.61)(outputs)
+        low, high = cutoffs or (-np.inf, np.inf)
+        logits = sharpness[0] * np.minimum(best - second, 2 * np.minimum(best - low, high - second))
+    verdicts = Judge(sharpness, compete, cutoffs, 0.61)(outputs)
     assert_array_equal(verdicts["winner"], winners)
     assert_allclose(verdicts["confidence"], expit(logits))
     assert_array_equal(verdicts["accepted"], expit(logits) > 0.61)

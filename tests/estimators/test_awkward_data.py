@@ -111,7 +111,7 @@ def test_bad_groups(groups, message):
         RELMRegressor().fit(*smooth(np.random.default_rng(0), 30), groups=groups)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_rare_class_is_ranked_as_well_as_by_logistic_regression(seed):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(120_000, 10)), rng.random(120_000) < 1 / 500

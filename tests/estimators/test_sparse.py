@@ -60,7 +60,7 @@ def test_the_readouts_are_those_of_scikit_learn(monkeypatch):
 def test_a_column_in_large_units_and_a_large_mean_do_no_harm():
     def with_price(X, seed):
         price = np.random.default_rng(seed).normal(0, 1e5, (X.shape[0], 1))
-        return sparse.hstack([X, price], format="csr"), price[:, 0] / 1e5 + 1e4
+        return sparse.hstack([X, sparse.csr_array(price)], format="csr"), price[:, 0] / 1e5 + 1e4
 
     (train, effect), (test, new_effect) = with_price(X, 0), with_price(X_NEW, 1)
     assert SRELMRegressor().fit(train, Y + effect).score(test, Y_NEW + new_effect) > 0.75

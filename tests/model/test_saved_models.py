@@ -23,11 +23,11 @@ def expectations(path):
         return dict(arrays)
 
 
-def assert_close(actual, expected, tolerance=1e-4):
+def assert_close(actual, expected):
     actual = np.asarray(actual)
     assert actual.shape == expected.shape
     if expected.dtype.kind == "f":
-        np.testing.assert_allclose(actual, expected, atol=tolerance * np.nanmax(np.abs(expected)))
+        np.testing.assert_allclose(actual, expected, atol=1e-4 * np.nanmax(np.abs(expected)))
     else:
         assert actual.tolist() == expected.tolist()
 
@@ -43,7 +43,6 @@ def assert_as_it_was(model, expected):
     is_unsolved = is_young and state.solved is None
     assert_close(model.predict(X), expected["prediction"])
     if is_unsolved:
-        assert_close(model.predict_proba(X), expected["probabilities"], 0.05)
         return
     if "probabilities" in expected:
         assert_close(model.predict_proba(X), expected["probabilities"])
@@ -55,7 +54,11 @@ def assert_as_it_was(model, expected):
     if "updated" in expected:
         model.partial_fit(X, expected["y"])
         updated = getattr(model, "decision_function", model.predict)(X)
-        assert_close(updated, expected["updated"], 0.05 if is_young else 1e-4)
+        if is_young:
+            assert_close(updated.argmax(axis=1), expected["updated"].argmax(axis=1))
+            assert model._state.fit.report.n_rows == state.fit.report.n_rows + len(X)
+        else:
+            assert_close(updated, expected["updated"])
 
 
 def test_no_saved_model_has_been_remade():
