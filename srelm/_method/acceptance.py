@@ -19,7 +19,7 @@ TINY = 1e-15
 
 
 def fit_risks(scores: Array, losses: Array, weights: Array) -> Array:
-    """Each row's expected loss, as a falling logistic function of its score. Weights are in rows."""
+    """Each row's expected loss, as a falling logistic curve in its score. Weights count rows."""
     x = scores / (np.abs(scores).mean() or 1)
     # As if one more row, among the least sure, had been lost: there may be none at all.
     x, losses = np.r_[x, np.quantile(x, UNSURE_SHARE)], np.r_[losses, 1]

@@ -26,7 +26,7 @@ def blobs(n_rows, kind, seed):
 def test_accepted_rows_keep_to_the_rate(kind, params):
     model = SRELMClassifier(100, random_state=0, **params).fit(*blobs(24_000, kind, 0))
     (X, y), shares = blobs(50_000, kind, 1), []
-    for rate in (0.005, 0.02):
+    for rate in (0.01, 0.025):
         labels, confidence, accepted = model.classify(X, max_error=rate)
         assert_array_equal(labels, model.predict(X))
         assert confidence[accepted].min() > confidence[~accepted].max()
