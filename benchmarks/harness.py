@@ -27,6 +27,18 @@ def timed(work: Callable[[], Result]) -> tuple[float, Result]:
     return time.perf_counter() - start, result
 
 
+def race(calls: Sequence[Callable[[], object]], seconds: float = 0.1) -> list[float]:
+    """The median seconds of each call. They take three turns of this length, so noise is shared."""
+    durations: list[list[float]] = [[] for _ in calls]
+    for _ in range(3):
+        for call, own in zip(calls, durations, strict=True):
+            end = time.perf_counter() + seconds
+            own.append(timed(call)[0])
+            while time.perf_counter() < end:
+                own.append(timed(call)[0])
+    return [float(np.median(own)) for own in durations]
+
+
 def calibration_error(probabilities: Array, y: Array, n_bins: int = 15) -> float:
     """The gap between confidence and accuracy, averaged over equally wide bins of confidence."""
     confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y

@@ -11,8 +11,9 @@ _PARTS = {
 n_hidden : int or "auto", default="auto"
     The number of nodes that are drawn.
 hidden : str or HiddenLayer, default="auto"
-    How nodes are drawn: "uniform" (the paper), "gaussian", "pairs", "local" or "conv"; or
-    "identity", which takes the columns of X as the nodes. A fitted `HiddenLayer` is used as it is.
+    How nodes are drawn: "uniform" (the paper), "gaussian", "pairs", "local", "conv", "boxes" or
+    "mixed"; or "identity", which takes the columns of X as the nodes. A fitted `HiddenLayer` is
+    used as it is.
 activation : {"auto", "relu", "sigmoid", "tanh", "cosine", "rbf"}, default="auto"
 image_shape : (height, width) or (height, width, channels), optional
     Says that each row is an image. "local" and "conv" need it.
@@ -39,15 +40,15 @@ ranking : {"forward", "sensitivity"}, default="forward"
 n_keep : int or "auto", default="auto"
     Keep exactly this many nodes.
 tol : float or "auto", default="auto"
-    Keep the fewest nodes that score within `tol` of the best. "auto" is 0.5% of the best error.""",
+    Keep the fewest nodes that score within `tol` of the best. "auto" is at most 0.5% of its error.""",
     "classifier": """\
 class_weight : dict or "balanced", optional
     For a multilabel y, "balanced" or a list of one dict for each label; a row then weighs the
     mean of its labels' weights.
 loss : {"auto", "squared_error", "squared_hinge", "log_loss"}, default="auto"
     What the readout minimises. "auto" is squared error, which is plain ridge, if alpha is given or
-    the rows are 5,000 or fewer; otherwise the squared hinge, if held-out rows prefer it. Batches
-    are read once, and always get squared error.
+    the rows are 5,000 or fewer; otherwise the squared hinge or log loss, if held-out rows prefer
+    it. Batches are read once, and always get squared error.
 early_exit : bool, default=False
     Whether rows that a small first model is sure of stop there. The fitted attributes then
     describe the last exit.

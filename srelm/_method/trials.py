@@ -24,7 +24,7 @@ WIDTH_RANGE = (0.05, 8)  # standard deviations: from nodes that see one row to a
 # The best bandwidth of a kernel smoother falls as n^(-1 / (4 + d)); this is that for d = 2.
 NARROWING_EXPONENT = -1 / 6
 MAX_GROWTH = 8  # of the pool over a trial's: that of the default 4,000 nodes
-# The next three are judgements, checked on the training rows of docs/benchmarks.md#tables.
+# The next three are judgements, checked on the training rows of docs/benchmarks.md#numeric-tables.
 RELU_PREFERENCE = 1.04  # the factor by which a regression's other activations must do better
 MIN_EMPHASIS_GAIN = 0.01  # the share of the error that a step of emphasis must save
 MAX_EMPHASIS_STEPS = 3

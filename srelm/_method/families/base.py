@@ -16,7 +16,7 @@ from srelm._typing import Array
 if TYPE_CHECKING:
     from srelm._method.families.context import Context
 
-# The pool, for up to 5,000 rows and for more. docs/benchmarks.md#tables measures these.
+# The pool, for up to 5,000 rows and for more. docs/benchmarks.md#numeric-tables measures these.
 NODES_PER_ROW, MIN_POOL, MAX_SMALL_POOL = 2, 100, 2_000
 LARGE_POOL = 4_000
 MAX_POOL = 12_000  # that is chosen unasked
