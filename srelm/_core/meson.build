@@ -25,6 +25,8 @@ modules = {
   'forward': [],
   'gather': [],
   'histograms': [],
+  'ink': [],
+  'lines': [],
   'probabilities': [],
   'scores': [],
   'sensitivity': [],

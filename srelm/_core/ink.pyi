@@ -1,0 +1,9 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def find_paper(grey: NDArray[Any]) -> NDArray[Any]: ...
+def quantile(values: NDArray[Any], share: float, above: float = -1) -> int: ...
+def label_blots(
+    ink: NDArray[Any], above: int
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
