@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -107,11 +108,14 @@ def reading_options(*extras: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def read_data(model: Model, data: str, options: Options, *, labelled: bool) -> Iterator[Dataset]:
+def read_data(
+    model: Model, data: str, options: Options, *, labelled: bool, takes_blanks: bool = False
+) -> Iterator[Dataset]:
     """DATA in batches, as the model needs it. `y` holds the model's own classes where it can."""
     if labelled and model.task != "classification" and model.network.n_outputs > 1:
         raise ValueError("The model has several targets, and DATA can give only one.")
-    batches = read_for_model(data, Expectation.of_model(model), options, labelled)
+    expected = replace(Expectation.of_model(model), takes_blanks=takes_blanks)
+    batches = read_for_model(data, expected, options, labelled)
     return _noting_far_rows(batches, model, data)
 
 

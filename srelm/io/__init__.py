@@ -4,8 +4,18 @@ What a reader leaves out or assumes is logged as a warning of the logger "srelm.
 """
 
 from srelm.io._dataset import Dataset
+from srelm.io._digit import redraw_digit
+from srelm.io._field import read_digits
 from srelm.io._idx import read_idx
 from srelm.io._named import load_dataset
 from srelm.io._readers import read_pictures, read_table
 
-__all__ = ["Dataset", "load_dataset", "read_idx", "read_pictures", "read_table"]
+__all__ = [
+    "Dataset",
+    "load_dataset",
+    "read_digits",
+    "read_idx",
+    "read_pictures",
+    "read_table",
+    "redraw_digit",
+]

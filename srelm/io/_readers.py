@@ -88,7 +88,7 @@ def read_pictures(
     image_shape: Sequence[int] | None = None,
     digit: bool = False,
 ) -> Dataset:
-    """Read a folder of BMP, PNG and JPEG files that has a subfolder for each class.
+    """Read a folder of BMP, GIF, JPEG, PNG, TIFF and WebP files with a subfolder for each class.
 
     Parameters
     ----------

@@ -55,6 +55,7 @@ class Expectation:
     classes: Array | None  # None for a regression
     image_shape: tuple[int, ...] | None
     feature_names: tuple[str, ...] | None = None
+    takes_blanks: bool = False  # whether a scan with no digit is a row of zeros, or else an error
 
     @classmethod
     def of_model(cls, model: Model) -> Self:

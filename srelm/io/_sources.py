@@ -41,7 +41,7 @@ FOREIGN = {
     **dict.fromkeys((".xls", ".xlsx", ".xlsm", ".ods", ".numbers"), "Save the sheet as CSV."),
     **dict.fromkeys((".json", ".jsonl", ".arff", ".feather", ".h5"), "Convert it to CSV."),
     **dict.fromkeys((".zip", ".7z", ".tar", ".tgz", ".bz2", ".xz", ".zst"), "Unpack it first."),
-    **dict.fromkeys((".gif", ".heic", ".pdf", ".tif", ".tiff", ".webp"), "Convert it to PNG."),
+    **dict.fromkeys((".heic", ".pdf"), "Convert it to PNG."),
     ".srelm": "It is a model: check the order of the arguments.",
 }
 

@@ -201,7 +201,7 @@ def test_export(srelm, digits_model, tmp_path):
         ("train {table} -o new --image-shape 3x3", "has 4 features"),
         ("train {table} -o new --encoding klingon", "no text encoding"),
         ("train digits -o new --target kind", "--target does not apply"),
-        ("train . -o new", "no BMP, PNG or JPEG files"),
+        ("train . -o new", "no BMP, GIF, JPEG"),
         ("train {model} -o new", "check the order"),
         ("evaluate {table} {model}", "plants.csv"),
         ("evaluate absent {table}", "absent: No such file"),

@@ -36,8 +36,9 @@ def test_subfolders_are_classes(folder, caplog):
     assert data.ids["file"][0].endswith("a.png")
 
 
-def test_train_and_test_folders_are_not_classes(tmp_path):
-    for name in "train/1", "train/2", "test/2":
+@pytest.mark.parametrize("ending", ["", "ing"])
+def test_train_and_test_folders_are_not_classes(tmp_path, ending):
+    for name in f"train{ending}/1", f"train{ending}/2", f"Test{ending}/2":
         save(GREY, tmp_path / name / "a.png")
     train = read_pictures(tmp_path)
     assert (train.y.tolist(), read_pictures(tmp_path, like=train).y.tolist()) == ([1, 2], [2])
@@ -67,6 +68,13 @@ def with_alpha(ink, alpha):
         ("misnamed.jpg", GREY, {"format": "PNG"}),
         ("turned.jpg", *turned()),
         ("turned.png", *turned()),
+        ("turned.tif", *turned()),
+        ("deep.tiff", GREY.astype(np.uint16) * 257, {}),
+        ("shares.tif", GREY.astype(np.float32) / 255, {}),
+        ("palette.gif", GREY, {}),
+        ("lossless.webp", GREY, {"lossless": True}),
+        ("malformed.jpg", GREY, {"exif": b"Exif\0\0nonsense", "quality": 100, "dpi": (72, 72)}),
+        ("profile.png", GREY, {"icc_profile": bytes(2**21)}),
     ],
 )
 def test_every_form_gives_the_same_pixels(folder, tmp_path, name, picture, settings):
@@ -84,6 +92,24 @@ def test_every_orientation_beside_a_faulty_tag(tmp_path, orientation):
     faulty = exif.tobytes().replace(b"\x01\x0f", b"\x01\x1a")  # A resolution that is text.
     data = read_pictures(save(GREY, tmp_path / "one" / "a" / "a.png", exif=faulty).parents[1])
     np.testing.assert_array_equal(data.X.reshape(data.image_shape), upright)
+
+
+def test_further_pages_are_noted(folder, tmp_path, caplog):
+    pages = {"save_all": True, "append_images": [Image.fromarray(255 - GREY)]}
+    data = read_pictures(save(GREY, tmp_path / "a.tif", **pages), like=read_pictures(folder))
+    np.testing.assert_array_equal(data.X[0], GREY.ravel())
+    assert "a.tif: it has several pages" in caplog.text
+
+
+@pytest.mark.parametrize(("step", "white"), [(40, 256), (1365, 4095)])
+def test_dim_pictures_of_16_bits_keep_their_values(tmp_path, step, white):
+    dim = GREY.astype(np.uint16) // 85 * step
+    paths = [save(dim // n, tmp_path / "set" / str(n) / "a.png") for n in (1, 2)]
+    data = read_pictures(tmp_path / "set")
+    np.testing.assert_array_equal(data.X, [dim.ravel(), dim.ravel() // 2])
+    np.testing.assert_array_equal(read_pictures(paths[1], like=data).X, data.X[1:])
+    shallow = read_pictures(save(GREY, tmp_path / "bytes.png"), like=data)
+    np.testing.assert_allclose(shallow.X[0], GREY.ravel() / 255 * white)
 
 
 def test_colour_and_size(folder):
@@ -109,7 +135,7 @@ def test_bad_pictures_are_named(folder):
 
     for content, message in [
         (sound[:55], "damaged"),
-        (b"<html>", "not a BMP"),
+        (b"<html>", "not a BMP.*unsupported"),
         (claiming(12_000), "more than 134,217,728 pixels"),
         (claiming(10**6), "more than 134,217,728 pixels"),
     ]:

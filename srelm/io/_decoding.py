@@ -1,0 +1,141 @@
+"""One picture, from a file, Pillow or an array, as a viewer would show it."""
+
+import io
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from srelm._typing import Array
+from srelm.io._reading import naming
+
+FORMATS = ("BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP")
+FORMAT_NAMES = "BMP, GIF, JPEG, PNG, TIFF or WebP"
+MAX_PIXELS = 2**27
+DEEP_WHITE = 65_535
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+# What sets each EXIF orientation upright. ImageOps.exif_transpose also writes the other tags anew,
+# and fails on any that a camera got wrong.
+UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+@contextmanager
+def open_picture(path: Path) -> Iterator[Image.Image]:
+    """A picture whose size is within the limit, and whose pixels are not decoded yet."""
+    too_large = ValueError(f"It has more than {MAX_PIXELS:,} pixels. Scale it down.")
+    with naming(path), path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")  # Of its own size limit, and odd EXIF.
+        try:
+            with Image.open(_without_colour_profile(file), formats=FORMATS) as picture:
+                if picture.width * picture.height > MAX_PIXELS:
+                    raise too_large
+                yield picture
+        except Image.DecompressionBombError:
+            raise too_large from None
+        except Image.UnidentifiedImageError:
+            raise ValueError(
+                f"It is not a {FORMAT_NAMES} picture, or is of an unsupported kind. "
+                "Remove or convert it."
+            ) from None
+        except (OSError, EOFError, SyntaxError, struct.error) as error:
+            raise ValueError(f"It is damaged ({error}). Remove or replace it.") from None
+
+
+def _without_colour_profile(file: BinaryIO) -> BinaryIO:
+    """Pillow refuses a PNG whose profile passes 1 MB, although it would not apply it."""
+    if file.read(len(PNG_SIGNATURE)) == PNG_SIGNATURE:
+        while len(head := file.read(8)) == 8 and head[4:] != b"IDAT":
+            start = file.tell() - len(head)
+            stop = file.seek(int.from_bytes(head[:4]) + 4, io.SEEK_CUR)  # A checksum ends a chunk.
+            if head[4:] == b"iCCP":
+                file.seek(0)
+                content = file.read()
+                return io.BytesIO(content[:start] + content[stop:])
+    file.seek(0)
+    return file
+
+
+def orientation(picture: Image.Image) -> int:
+    """The EXIF orientation that is yet to be applied. Tags that cannot be read give none."""
+    if picture.format in ("PNG", "TIFF"):
+        picture.load()  # A PNG's tags may follow its pixels, and Pillow turns a TIFF as it loads.
+    try:
+        return picture.getexif().get(ExifTags.Base.Orientation, 1)
+    except (OSError, SyntaxError, ValueError, struct.error):
+        return 1
+
+
+def upright(picture: Image.Image) -> Image.Image:
+    turn = UPRIGHT.get(orientation(picture))
+    return picture if turn is None else picture.transpose(turn)
+
+
+def is_deep(picture: Image.Image) -> bool:
+    """Whether it is grey, in more than 8 bits."""
+    return picture.mode.startswith("I")
+
+
+def flatten(picture: Image.Image) -> Image.Image:
+    """The picture in 8 bits and opaque."""
+    if picture.mode == "F":
+        return Image.fromarray(_as_bytes(np.asarray(picture)))
+    if is_deep(picture):  # Pillow's own conversion clips at 255, where it should scale.
+        deep = np.asarray(picture)
+        if deep.min() < 0 or deep.max() > DEEP_WHITE:
+            raise ValueError("Its pixels do not fit 16 bits, which is unsupported. Convert it.")
+        alpha = np.where(deep == picture.info.get("transparency", -1), 0, 255)
+        picture = Image.fromarray(np.dstack([np.rint(deep / 257), alpha]).astype(np.uint8))
+    if not picture.has_transparency_data:
+        return picture
+    picture = picture.convert("RGBA")
+    shown = np.asarray(picture.convert("LA"))
+    is_white_ink = bool(np.all(shown[..., 0][shown[..., 1] > 0] > 240))
+    paper = Image.new("RGBA", picture.size, "black" if is_white_ink else "white")
+    return Image.alpha_composite(paper, picture)
+
+
+def as_grey(picture: Any) -> Array:
+    """A Pillow image or an array as bytes of shape (height, width), at whatever contrast it has."""
+    if isinstance(picture, Image.Image):
+        picture = upright(picture)
+        is_plain = is_deep(picture) and not picture.has_transparency_data
+        picture = picture if is_plain else flatten(picture).convert("L")
+    pixels = np.asarray(picture)
+    if pixels.dtype.kind not in "biuf":
+        raise TypeError(
+            f"A picture must be a Pillow image or an array of numbers, not {picture!r:.60}. "
+            "Open a file with PIL.Image.open."
+        )
+    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
+        raise ValueError(
+            "A picture must have the shape (height, width) or (height, width, 1, 3 or 4 channels), "
+            f"and some pixels. This has the shape {pixels.shape}."
+        )
+    pixels = _as_bytes(pixels)
+    if pixels.shape[2:] in ((), (1,)):
+        return pixels.reshape(pixels.shape[:2])
+    return np.asarray(flatten(Image.fromarray(pixels)).convert("L"))
+
+
+def _as_bytes(pixels: Array) -> Array:
+    """White is 1 or 255 if no pixel passes that, and otherwise the brightest pixel."""
+    brightest = float(pixels.max())
+    if pixels.dtype == np.uint8 and brightest > 1:
+        return pixels
+    if not (pixels.min() >= 0 and brightest < np.inf):
+        raise ValueError("Pixels must be finite, and not negative.")
+    white = 1 if brightest <= 1 else max(255, brightest)
+    return np.rint(pixels * np.float64(255 / white)).astype(np.uint8)
