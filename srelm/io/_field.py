@@ -16,6 +16,7 @@ from srelm.io._marks import find_marks
 
 EPSILON = float(np.finfo(float).eps)
 HEIGHTS = 100, WORKING_SIDE  # In a lower picture, a comb's teeth are too short to be measured.
+DUST_HEIGHT = 8  # pixels: too few to draw a digit with
 MAX_ZOOM = 3
 MAX_WIDTH = 4 * WORKING_SIDE
 # A mark is one digit or two, whichever reading has the higher score:
@@ -64,9 +65,9 @@ def read_digits(picture: Any, model: Any, max_error: float | None = None) -> Fie
         Whether the confidence is above 0, and every digit is accepted.
     """
     reader = _Reader(model)
-    if (blots := find_writing(_resize(as_grey(picture)))) is None:
+    blots = find_writing(_resize(as_grey(picture)))
+    if blots is None or (marks := find_marks(blots)).height <= DUST_HEIGHT:
         return Field("", 0.0, False)
-    marks = find_marks(blots)
     digits: list[Array] = []
     is_clear = not marks.has_strays
     logits = _logit(reader.classify(marks.inks).confidence)

@@ -172,6 +172,12 @@ def test_other_marks_are_not_passed_over_in_silence(classifier, mark):
     assert read_digits(written(*digits, (72, mark)), classifier) == ("25", 0, False)
 
 
+def test_dust_leaves_a_field_blank(classifier):
+    page = written()
+    page.paste(40, (100, 40, 104, 45))
+    assert read_digits(page, classifier) == ("", 0, False)
+
+
 def test_a_digit_in_two_pieces_is_one(classifier):
     page = written((20, "3"), (70, "8"))
     ImageDraw.Draw(page).line((60, 42, 120, 42), 230, 2)
