@@ -40,7 +40,7 @@ ranking : {"forward", "sensitivity"}, default="forward"
 n_keep : int or "auto", default="auto"
     Keep exactly this many nodes.
 tol : float or "auto", default="auto"
-    Keep the fewest nodes that score within `tol` of the best. "auto" is at most 0.5% of its error.""",
+    Keep the fewest nodes that score within `tol` of the best. "auto" is up to 0.5% of it.""",
     "classifier": """\
 class_weight : dict or "balanced", optional
     For a multilabel y, "balanced" or a list of one dict for each label; a row then weighs the

@@ -26,6 +26,7 @@ TRIAL_SIZES = np.array([300, 120, 300, 300])
 MIN_GAIN = 0.005  # the share of the trial's error that ramps or boxes must save, beyond chance
 # If the trial's second half of smooth nodes saves less than this share, the pool gets this many.
 SMOOTH_SIZES = {0.01: 300, 0.05: 800}
+FEW_ROWS = 1_000  # With these, that gain is mostly noise, and the whole pool is cheap.
 N_SPREAD_ROWS = 1_000
 
 
@@ -72,7 +73,7 @@ class Mixed(Family):
                 penalties, sizes[kind] = without, 0
         halved, whole = trial.error(penalties, halved=SMOOTH), trial.error(penalties)
         enough = [size for gain, size in SMOOTH_SIZES.items() if halved * (1 - gain) < whole]
-        if (size := min(enough, default=n_smooth)) < n_smooth:
+        if (size := min(enough, default=n_smooth)) < n_smooth and context.n_rows > FEW_ROWS:
             sizes[SMOOTH], recipe = size, replace(recipe, width=recipe.width / recipe.narrowing)
         variances = 1 / penalties
         return replace(
