@@ -11,7 +11,7 @@ from srelm._method.families.context import Context
 from srelm._method.families.given import Given
 from srelm._method.memory import bytes_needed, check_memory
 from srelm._method.outliers import Survey
-from srelm._method.rarity import are_cases_few
+from srelm._method.rarity import are_rare_rows_few, rare_rows
 from srelm._method.scaling import MANY_COLUMNS, Columns
 from srelm._method.settings import Settings
 from srelm._model.network import Convolution, Layer, Scaling
@@ -149,11 +149,10 @@ def draw_pool(
         layer = recipe.draw(sample, n_nodes, rng, runtime.n_threads)
 
     # A handful of rows can choose neither the size nor the loss.
-    is_rare = are_cases_few(sample, task, size)
-    keeps_all = is_rare and settings.ranking and settings.tol is None and not settings.early_exit
-    if (is_rare and can_reread and _is_loss_open(settings)) or (
-        recipe.task and loss == "squared_hinge" and not settings.loss
-    ):
+    are_few = are_rare_rows_few(sample, task, size)
+    keeps_all = are_few and settings.ranking and settings.tol is None and not settings.early_exit
+    classes_overlap = (recipe.task and loss == "squared_hinge") or rare_rows(sample, task).any()
+    if classes_overlap and can_reread and _is_loss_open(settings):
         loss = "log_loss"
 
     relative_tol = RELATIVE_TOL_WITH_BOXES if recipe.task else RELATIVE_TOL
@@ -177,7 +176,7 @@ def draw_pool(
         early_exit=settings.early_exit,
         n_copies=task.examples_per_row - 1,
     )
-    are_images, may_keep_ridge = bool(settings.image_shape), settings.loss is None and not is_rare
+    are_images, may_keep_ridge = bool(settings.image_shape), settings.loss is None and not are_few
     return Pool(plan, layer, task, survey.ranges, are_images, recipe, rng, may_keep_ridge)
 
 

@@ -36,7 +36,7 @@ def test_every_family_learns_digits(hidden, activation):
         0.85 if isinstance(families.family_named(hidden), AdaptedFamily) else 0.75
     )
     assert (model.plan_["hidden"], model.plan_["activation"]) == (hidden, activation)
-    rounded = isinstance(families.family_named(hidden), AdaptedFamily) and activation != "rbf"
+    rounded = hidden != "uniform" and activation != "rbf"
     assert model.hidden_layer_.layer_.blocks[-1].nodes.takes_bytes == rounded
 
 
