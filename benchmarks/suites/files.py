@@ -16,7 +16,7 @@ from benchmarks.harness import data_folder, table
 from srelm._typing import Array
 from srelm.io import load_dataset
 
-PEERS = ("scikit-learn", "pandas", "pillow", "duckdb")
+PEERS = ("scikit-learn", "pandas", "pillow")
 COMMAND = (sys.executable, "-m", "srelm")
 N_SCANS = 5_000
 N_SPLITS = 5

@@ -17,8 +17,8 @@ from srelm._cli.train import train
 def main() -> None:
     """Train and run sensitivity-regularized extreme learning machines.
 
-    DATA is a table (CSV, TSV, Parquet, .npy, .npz), a picture, a folder of pictures or of IDX
-    files, or one of the names digits, mnist and fashion-mnist.
+    DATA is a table (CSV, TSV, a workbook, Parquet, .npy, .npz), a picture, a folder of pictures or
+    of IDX files, or one of the names digits, mnist and fashion-mnist.
     """
 
 

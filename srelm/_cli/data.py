@@ -73,10 +73,10 @@ _OPTIONS = {
         "--decimal", type=click.Choice(".,"), help="The decimal mark.  [default: detected]"
     ),
     "date_format": click.option(
-        "--date-format", metavar="FORMAT", help="Such as %d/%m/%Y.  [default: ISO 8601]"
+        "--date-format", metavar="FORMAT", help="Such as %d/%m/%Y.  [default: detected]"
     ),
     "encoding": click.option(
-        "--encoding", metavar="NAME", help="Such as cp1252 or utf-16.  [default: utf-8]"
+        "--encoding", metavar="NAME", help="Such as cp1250 or shift_jis.  [default: detected]"
     ),
     "header": click.option(
         "--header",
@@ -126,12 +126,12 @@ def _noting_far_rows(batches: Iterable[Dataset], model: Model, data: str) -> Ite
         return
     n_rows, columns = 0, np.zeros(model.network.n_features, bool)
     for batch in batches:
-        is_far = ranges.are_far(batch.X)
-        n_rows, columns = n_rows + int(is_far.any(axis=1).sum()), columns | is_far.any(axis=0)
+        if (is_far := ranges.are_far(batch.X)).any():
+            n_rows, columns = n_rows + int(is_far.any(axis=1).sum()), columns | is_far.any(axis=0)
         yield batch
     if n_rows:
-        names = encoder.feature_names if encoder else model.feature_names
-        listed = listing((names[i] if names else i + 1 for i in np.flatnonzero(columns)), 6)
+        names = encoder.feature_columns if encoder else model.feature_names
+        listed = listing({names[i] if names else i + 1: None for i in np.flatnonzero(columns)}, 6)
         note(f"{data}: rows with a value far outside training's, in {listed}: {n_rows:,}.")
 
 

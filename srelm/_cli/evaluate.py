@@ -26,6 +26,7 @@ Outcomes = Iterable[tuple[Array, Array]]  # Batches of true and predicted values
 MAX_PRINTED_MATRIX = 30  # classes
 MAX_JSON_MATRIX = 1_000
 N_CONFUSIONS = 20
+MAX_PROBABILITIES = 2**25  # that are kept for ranking rows: 256 MB
 ERROR_RATES = (0.001, 0.003, 0.01, 0.03, 0.1)
 
 
@@ -47,12 +48,10 @@ def evaluate(
             outcomes = ((np.asarray(b.y), predictor.predict(b.X).ravel()) for b in batches)
             report, show = _score_regression(outcomes), _show_regression
         else:
-            tally = _AcceptanceTally(predictor, model.acceptance)
-            report, show = (
-                _score_classes(map(tally, batches), model.classes.tolist()),
-                _show_classes,
-            )
-            report["acceptance"] = tally.report(report["n_samples"])
+            tally = _Tally(predictor, model.classes.tolist(), model.acceptance)
+            report, show = _score_classes(map(tally, batches), tally.classes), _show_classes
+            report |= tally.score_probabilities()
+            report["acceptance"] = tally.score_acceptance(report["n_samples"])
     if as_json:
         click.echo(json.dumps(report, default=str))
     else:
@@ -85,10 +84,15 @@ def _show_regression(report: dict[str, Any]) -> None:
     )
 
 
-class _AcceptanceTally:
-    """Predicts each batch, and counts the rows that `--max-error` would accept at several rates."""
+class _Tally:
+    """Predicts each batch, and keeps what the scores of its probabilities and confidence need."""
 
-    def __init__(self, predictor: Predictor, acceptance: Acceptance | None) -> None:
+    def __init__(
+        self, predictor: Predictor, classes: list[Any], acceptance: Acceptance | None
+    ) -> None:
+        self.classes, self._places = classes, {label: i for i, label in enumerate(classes)}
+        self._kept: list[tuple[Array, Array]] = []
+        self._n_known, self._loss = 0, 0.0
         found = {rate: acceptance.threshold(rate) for rate in ERROR_RATES} if acceptance else {}
         self._thresholds = {rate: value for rate, value in found.items() if value is not None}
         self._predictor, self._counts = predictor, np.zeros((2, len(self._thresholds)), int)
@@ -98,9 +102,39 @@ class _AcceptanceTally:
         accepted = confidence[:, None] > list(self._thresholds.values())
         is_wrong = truth.astype(object) != labels.astype(object)
         self._counts += [accepted.sum(axis=0), accepted[is_wrong].sum(axis=0)]
+        places = np.array([self._places.get(label, -1) for label in truth.tolist()], int)
+        places, probabilities = (
+            places[places >= 0],
+            self._predictor.predict_proba(batch.X)[places >= 0],
+        )
+        of_truth = probabilities[np.arange(len(places)), places]
+        self._loss -= np.log(of_truth.clip(np.finfo(float).eps)).sum()  # as scikit-learn clips
+        self._n_known += len(places)
+        if self._n_known * len(self.classes) <= MAX_PROBABILITIES:
+            self._kept.append((places, probabilities))
         return truth, labels
 
-    def report(self, n_rows: int) -> list[dict[str, Any]]:
+    def score_probabilities(self) -> dict[str, float | None]:
+        """On rows of the model's classes. Of two, the second is ranked; of more, each in turn."""
+        from sklearn import metrics
+
+        report = {"auc": None, "average_precision": None, "log_loss": self._loss / self._n_known}
+        if self._n_known * len(self.classes) > MAX_PROBABILITIES:
+            note("There are too many rows to rank, so AUC and average precision are left out.")
+            return report
+        places, probabilities = map(np.concatenate, zip(*self._kept, strict=True))
+        if len(present := np.unique(places)) > 1:
+            pairs = [
+                (places == i, probabilities[:, i])
+                for i in (present[1:] if len(self.classes) == 2 else present)
+            ]
+            report["auc"] = np.mean([metrics.roc_auc_score(*pair) for pair in pairs])
+            report["average_precision"] = np.mean(
+                [metrics.average_precision_score(*p) for p in pairs]
+            )
+        return report
+
+    def score_acceptance(self, n_rows: int) -> list[dict[str, Any]]:
         return [
             {"max_error": rate, "accepted": n / n_rows, "error": n_wrong / n if n else None}
             for rate, n, n_wrong in zip(self._thresholds, *self._counts.tolist(), strict=True)
@@ -168,10 +202,18 @@ def _report_classes(pairs: Counter[tuple[int, int]], labels: list[Any]) -> dict[
 def _show_classes(report: dict[str, Any]) -> None:
     classes, matrix = report["classes"], report["confusion_matrix"]
     labels = [row["label"] for row in classes]
+    auc, precision, loss = (
+        "undefined" if report[key] is None else f"{report[key]:.4f}"
+        for key in ("auc", "average_precision", "log_loss")
+    )
+    whose = f"for {listing(labels[1:])}" if len(labels) == 2 else "the mean of the classes'"
     echo_fields(
         [
             ("Accuracy", f"{report['accuracy']:.2%} on {report['n_samples']:,} rows"),
             ("Balanced accuracy", f"{report['balanced_accuracy']:.2%}"),
+            ("AUC", auc),
+            ("Average precision", precision if report["auc"] is None else f"{precision}, {whose}"),
+            ("Log loss", loss),
         ]
     )
     click.echo()

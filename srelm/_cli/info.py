@@ -1,5 +1,6 @@
 """`srelm info`."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,22 @@ import numpy as np
 from srelm._cli.data import model_argument
 from srelm._cli.messages import echo_fields, echo_table
 from srelm._kernel import current_kernel
-from srelm._model.encoders import KINDS, PictureEncoder, TableEncoder, listing
+from srelm._model.encoders import KINDS, Column, PictureEncoder, TableEncoder, listing
 from srelm._model.file import read_model
 from srelm._model.model import Model
-from srelm._model.network import Convolution, Layer
+from srelm._model.network import Block, Convolution, Layer
 from srelm._typing import Record
 
 Field = tuple[str, object]
+
+N_IMPORTANT_COLUMNS = 10
+# What a node of each type does.
+NODE_WORDS = {
+    "affine": "weighted sums of {inputs}, each passed through {activation}",
+    "radial": "measures of how near {inputs} are to a centre (rbf)",
+    "columns": "of {inputs}, taken as they are",
+    "boxes": "yes-or-no rules on {inputs}",
+}
 
 
 @click.command()
@@ -34,6 +44,9 @@ def info(model_path: Path) -> None:
             ("Kernel", f"{current_kernel().name} ({stored}{network.precision} arithmetic)"),
         ]
     )
+    if shares := _importances(model).most_common(N_IMPORTANT_COLUMNS):
+        click.echo("\nThe columns that matter most")
+        echo_table([f"  {name}", f"{share:.1%}"] for name, share in shares)
     if len(network.exits) > 1:
         click.echo()
         echo_table(_tabulate_exits(model))
@@ -55,7 +68,7 @@ def describe(model: Model) -> Iterator[Field]:
     else:
         yield "Classes", f"{len(model.classes):,}: {listing(model.classes, 12)}"
     yield from _describe_input(model)
-    yield "Nodes", _describe_nodes(model.network.without_early_exits().layer)
+    yield from _describe_nodes(model.network.without_early_exits().layer, model)
     if (n_early := len(model.network.exits) - 1) > 0:
         yield "Early exits", n_early
     if "alpha" in report:
@@ -83,26 +96,60 @@ def _tabulate_exits(model: Model) -> list[list[object]]:
     return table
 
 
-def _describe_nodes(layer: Layer) -> str:
-    n_filters = sum(len(stage.filters) for stage in layer.stages if isinstance(stage, Convolution))
-    filters = f", after {n_filters} filters" if n_filters else ""
-    return f"{layer.n_nodes:,} {layer.activation}{filters}"
+def _importances(model: Model) -> Counter[str]:
+    shares, encoder = _report(model).get("importances"), model.encoder
+    is_known = isinstance(shares, np.ndarray) and shares.shape == (model.network.n_features,)
+    if shares is None or not is_known or model.image_shape:
+        return Counter()
+    names = model.feature_names or [f"column {place}" for place in range(1, len(shares) + 1)]
+    if isinstance(encoder, TableEncoder):
+        names, shares = encoder.names, encoder.importances(shares, encoder.names)
+    return +Counter(dict(zip(names, shares, strict=True)))
+
+
+def _describe_nodes(layer: Layer, model: Model) -> Iterator[Field]:
+    counts: Counter[str] = Counter()
+    for block in layer.blocks:
+        counts[_describe_block(block, bool(model.image_shape))] += len(block.nodes)
+    result = "prediction" if model.task == "regression" else "score of each class"
+    yield "Nodes", f"{layer.n_nodes:,}. The {result} is a weighted sum of these:"
+    yield from (("", f"{count:,} {words}") for words, count in counts.items())
+
+
+def _describe_block(block: Block, are_images: bool) -> str:
+    inputs = "the pixels" if are_images else "the features"
+    for stage in block.stages:
+        if isinstance(stage, Convolution):
+            n_filters, size = stage.filters.shape[:2]
+            inputs = f"the responses of {n_filters} filters of {size} x {size} pixels"
+    activation = block.nodes.activation
+    words = NODE_WORDS.get(block.nodes.TYPE, f"{block.nodes.TYPE} nodes on {{inputs}}")
+    if block.nodes.TYPE == "columns" and activation != "identity":
+        words = "of {inputs}, each passed through {activation}"
+    return words.format(inputs=inputs, activation=activation)
 
 
 def _describe_input(model: Model) -> Iterator[Field]:
-    encoder = model.encoder
-    if isinstance(encoder, PictureEncoder):
-        redrawn = ", redrawn from scans of digits" if encoder.digit else ""
-        yield "Input", f"images of {' x '.join(map(str, encoder.image_shape))}{redrawn}"
-        return
-    yield "Input", f"{model.network.n_features:,} features"
-    if encoder is None:
+    encoder, n_features = model.encoder, model.network.n_features
+    if shape := model.image_shape:
+        is_redrawn = isinstance(encoder, PictureEncoder) and encoder.digit
+        sizes = " x ".join(map(str, shape[:2] if shape[2] == 1 else shape))
+        yield "Input", f"images of {sizes}{', redrawn from scans of digits' * is_redrawn}"
+    elif isinstance(encoder, TableEncoder):
+        yield "Input", f"{len(encoder.columns):,} columns, as {n_features:,} features"
+        for kind in KINDS:
+            if columns := [column for column in encoder.columns if column.kind == kind]:
+                rest = f" and {len(columns) - 8:,} more" * (len(columns) > 8)
+                yield f"  {kind} columns", ", ".join(map(_describe_column, columns[:8])) + rest
+    else:
+        yield "Input", f"{n_features:,} features"
         if model.feature_names:
             yield "  columns", listing(model.feature_names, 8)
-        return
-    for kind in KINDS:
-        if names := [column.name for column in encoder.columns if column.kind == kind]:
-            yield f"  {kind} columns", listing(names, 8)
+
+
+def _describe_column(column: Column) -> str:
+    form = column.unit or column.date_format
+    return listing([column.name]) + (f" ({form})" if form else "")
 
 
 def _brief(value: Any) -> str:

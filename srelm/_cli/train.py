@@ -169,7 +169,7 @@ def _locating_gross_values(
     for each in found[:MAX_GROSS_NOTES]:
         if isinstance(source, TrainingTable):
             table, row = source.intake, source.row_in_file(each.position, is_streamed)
-            name = table.target if each.column is None else table.feature_names[each.column]
+            name = table.target if each.column is None else table.feature_columns[each.column]
             note(f"{data}: {each.naming(f'row {row}', f'column {name!r}')}")
         else:
             note(f"{data}: {each}")

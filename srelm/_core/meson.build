@@ -30,6 +30,7 @@ modules = {
   'probabilities': [],
   'scores': [],
   'sensitivity': [],
+  'table': [],
   'warp': [],
 }
 

@@ -1,7 +1,9 @@
 """What all four estimators share: fitting, updating, predicting and saving."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from dataclasses import KW_ONLY, asdict, dataclass, replace
+from itertools import chain
 from os import PathLike
 from typing import Any, Self
 
@@ -17,16 +19,21 @@ from srelm._estimators.validation import (
     Targets,
     check_features,
     check_unchanged,
+    learn_encoder,
+    naming_features,
     number_groups,
     read_runtime,
     read_settings,
     transaction,
 )
+from srelm._method.encoding import MIN_SAMPLE_ROWS, warn_of_new_categories
 from srelm._method.fit import fit_source
 from srelm._method.plan import choose_family
 from srelm._method.report import Fit
 from srelm._method.updates import Buffering, Learner, ReadoutOnly
+from srelm._model.encoders import Encoder, TableEncoder
 from srelm._model.file import write_model
+from srelm._model.frames import is_frame, is_records
 from srelm._model.model import Model
 from srelm._serving.predictor import Predictor
 from srelm._statistics.rows import Rows
@@ -78,12 +85,15 @@ class BaseELM(BaseEstimator):
     def feature_importances_(self) -> Array:
         if (importances := self._solved_state().fit.report.importances.get()) is None:
             raise AttributeError("This model was saved without feature_importances_. Fit it again.")
-        return importances
+        encoder = self._state.frame_encoder
+        return encoder.importances(importances, encoder.layout) if encoder else importances
 
     @_Solved
     def hidden_layer_(self) -> HiddenLayer:
         network = self._model.network.without_early_exits()
-        layer = HiddenLayer._holding(network.layer, self._model.feature_names)
+        layer = HiddenLayer._holding(
+            network.layer, self._model.feature_names, self._state.frame_encoder
+        )
         return layer.set_params(image_shape=self.image_shape, n_jobs=self.n_jobs)
 
     @_Solved
@@ -104,7 +114,8 @@ class BaseELM(BaseEstimator):
         Parameters
         ----------
         X : array, sparse matrix, data frame or Dask collection of shape (n_samples, n_features)
-            A memory-mapped array is read in chunks.
+            A pandas, polars, Arrow or Dask frame may hold text, categories, Booleans, dates,
+            durations and gaps. A memory-mapped array is read in chunks.
         y : array of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array of shape (n_samples,), optional
         X_val, y_val : optional
@@ -119,23 +130,25 @@ class BaseELM(BaseEstimator):
         with transaction(self):
             settings, runtime, keep = read_settings(self), read_runtime(self), self._keep()
             if distributed.is_lazy(X):
-                targets, source = distributed.read(self, X, y, sample_weight, groups)
+                encoder, targets, source = distributed.read(self, X, y, sample_weight, groups)
             else:
-                X = check_features(self, X, reset=True)
+                encoder = learn_encoder(self, [X])
+                X = check_features(self, X, encoder, reset=True)
                 targets, y = Targets.of(y, is_regressor(self))
                 numbers = None if groups is None else number_groups(groups, len(y))
                 source = InMemory(replace(targets.rows(X, y, sample_weight), groups=numbers))
             _require_classes(targets)
-            choose_family(settings, self.n_features_in_, targets.kind)
+            choose_family(settings, self._width(encoder), targets.kind)
             task = targets.task(self._class_weight(), complete=True)
             _require_weight(source.n_rows != 0)
             validation = None
             if X_val is not None:
-                X_val = check_features(self, X_val, reset=False)
+                X_val = check_features(self, X_val, encoder)
                 validation = self._known_rows(targets, "y_val", X_val, y_val)
-            outcome = fit_source(settings, task, source, validation, keep, runtime)
-            learner, names = ReadoutOnly.after(settings, outcome), self._feature_names()
-            self._state = State(targets, names, settings.image_shape, learner, outcome.fit)
+            with naming_features(self, encoder):
+                outcome = fit_source(settings, task, source, validation, keep, runtime)
+            learner, names = ReadoutOnly.after(settings, outcome), self._feature_names(encoder)
+            self._state = State(targets, names, settings.image_shape, learner, outcome.fit, encoder)
         return self
 
     def fit_batches(self, batches: Iterable[tuple[Any, ...]]) -> Self:
@@ -144,30 +157,34 @@ class BaseELM(BaseEstimator):
         Parameters
         ----------
         batches : iterable of (X, y) or (X, y, sample_weight)
-            Scaling and nodes come from the first 10,000 rows, which should represent the whole.
+            Scaling, nodes and a frame's encoding come from the first 10,000 rows, which should
+            represent the whole.
         """
         with transaction(self):
             keep, state = self._keep(), None
             with read_runtime(self).progress("Reading", "rows") as bar:
-                for batch in batches:
-                    if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
-                        raise ValueError("Each batch must be (X, y) or (X, y, sample_weight).")
-                    if np.shape(batch[0])[:1] != (0,):
-                        state = self._updated(state, *batch)
-                        bar.update(np.shape(batch[0])[0])
+                rest = _checked(batches)
+                first = _first_frames(rest)
+                encoder = learn_encoder(self, [batch[0] for batch in first], is_whole=False)
+                for batch in chain(first, rest):
+                    state = self._updated(state, encoder, *batch)
+                    bar.update(np.shape(batch[0])[0])
             if state is None or state.learner is None:
                 raise ValueError("The batches hold no rows.")
             _require_classes(state.targets)
             state.targets.task(self._class_weight(), complete=True)  # Now its keys can be checked.
             _require_weight(not state.learner.is_empty)
-            outcome = state.learner.solve(keep, read_runtime(self))
+            with naming_features(self, encoder):
+                outcome = state.learner.solve(keep, read_runtime(self))
             learner = ReadoutOnly.after(state.learner.settings, outcome)
             self._state = replace(state, learner=learner, solved=outcome.fit)
         return self
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         with transaction(self):
-            state = self._updated(vars(self).get("_state"), X, y, sample_weight, classes)
+            state = vars(self).get("_state")
+            encoder = state.encoder if state else learn_encoder(self, [X], is_whole=False)
+            state = self._updated(state, encoder, X, y, sample_weight, classes)
             _require_weight(state.learner is not None and not state.learner.is_empty)
             self._state = state
         return self
@@ -180,7 +197,8 @@ class BaseELM(BaseEstimator):
         """
         state = self._checked_state()
         check_unchanged(self, _updatable(state), state.targets)
-        rows = self._known_rows(state.targets, "y", self._features(state, X), y, sample_weight)
+        X = check_features(self, X, state.encoder)
+        rows = self._known_rows(state.targets, "y", X, y, sample_weight)
         learner = _updatable(state).remove(rows, read_runtime(self))
         self._state = replace(state, learner=learner, solved=None)
         return self
@@ -215,29 +233,39 @@ class BaseELM(BaseEstimator):
         return y, self.predict(X), sample_weight
 
     def _updated(
-        self, state: State | None, X: Any, y: Any, sample_weight: Any = None, classes: Any = None
+        self,
+        state: State | None,
+        encoder: Encoder | None,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        classes: Any = None,
     ) -> State:
         """The state after one more batch."""
         runtime, regression = read_runtime(self), is_regressor(self)
-        X = self._features(state, X) if state else check_features(self, X, reset=True)
+        raw, X = X, check_features(self, X, encoder, reset=state is None)
+        if state and isinstance(encoder, TableEncoder) and is_frame(raw):
+            warn_of_new_categories(encoder, raw)
         targets, y = Targets.of(y, regression)
         if classes is not None and targets.kind == "classification":
             declared = Targets.of(np.asarray(classes), regression)[0]
             targets = declared.merge(targets)
         if state is None:
             settings = read_settings(self)
-            choose_family(settings, self.n_features_in_, targets.kind)
+            choose_family(settings, X.shape[1], targets.kind)
             learner: Learner = Buffering(
                 settings, targets.task(self._class_weight(), complete=False)
             )
-            state = State(targets, self._feature_names(), settings.image_shape, learner)
+            names = self._feature_names(encoder)
+            state = State(targets, names, settings.image_shape, learner, None, encoder)
         learner, targets = _updatable(state), state.targets.merge(targets)
         check_unchanged(self, learner, state.targets)
         if targets is not state.targets:
             places = np.searchsorted(np.asarray(targets.classes), np.asarray(state.targets.classes))
             task = targets.task(self._class_weight(), complete=False)
             learner = learner.with_classes(places, task)
-        learner = learner.add(targets.rows(X, y, sample_weight), runtime)
+        with naming_features(self, encoder):
+            learner = learner.add(targets.rows(X, y, sample_weight), runtime)
         return replace(state, targets=targets, learner=learner, solved=None)
 
     def _serve(self, method: Callable[[Predictor, Any], Any], X: Any) -> Any:
@@ -245,16 +273,13 @@ class BaseELM(BaseEstimator):
         predictor = state.predictor(self.n_jobs)
         # scikit-learn's checks take longer than a small batch, and the engine makes its own.
         plain = type(X) is np.ndarray and X.dtype.kind in "fiu" and not state.feature_names
-        if plain and X.size and X.shape[1:] in state.row_shapes:
+        if plain and X.size and X.shape[1:] in state.row_shapes and not state.frame_encoder:
             return method(predictor, X)
         if distributed.is_lazy(X):
             return distributed.serve(self, method, X)
-        return method(predictor, self._features(state, X))
-
-    def _features(self, state: State, X: Any) -> Any:
-        if state.encoder is not None and hasattr(X, "columns"):
-            X = state.encoder.encode(X)
-        return check_features(self, X, reset=False)
+        if is_records(X) or (isinstance(state.encoder, TableEncoder) and is_frame(X)):
+            return method(predictor, X)
+        return method(predictor, check_features(self, X, state.encoder))
 
     def _known_rows(
         self, targets: Targets, name: str, X: Any, y: Any, sample_weight: Any = None
@@ -266,8 +291,13 @@ class BaseELM(BaseEstimator):
     def _class_weight(self) -> Any:
         return getattr(self, "class_weight", None)
 
-    def _feature_names(self) -> tuple[str, ...] | None:
-        return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+    def _width(self, encoder: Encoder | None) -> int:
+        return encoder.n_features if encoder else self.n_features_in_
+
+    def _feature_names(self, encoder: Encoder | None) -> tuple[str, ...] | None:
+        """Those that the model must keep, since no encoder does."""
+        is_named = encoder is None and hasattr(self, "feature_names_in_")
+        return tuple(self.feature_names_in_) if is_named else None
 
     def _keep(self) -> bool | None:
         if not isinstance(self.keep_statistics, bool) and self.keep_statistics != "auto":
@@ -285,8 +315,9 @@ class BaseELM(BaseEstimator):
         state = self._checked_state()
         if state.solved is None:
             runtime = read_runtime(self)
-            state.learner = _updatable(state).up_to_date(runtime)  # Once for each row.
-            state.solved = state.learner.solve(False, runtime).fit
+            with naming_features(self, state.encoder):
+                state.learner = _updatable(state).up_to_date(runtime)  # Once for each row.
+                state.solved = state.learner.solve(False, runtime).fit
         return state
 
     def __dir__(self) -> list[str]:
@@ -321,6 +352,25 @@ class Pruned:
 
     node_order_ = _fitted(lambda fit: fit.report.order)
     sensitivities_ = _fitted(lambda fit: fit.report.sensitivities.get())
+
+
+def _checked(batches: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+    for batch in batches:
+        if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
+            raise ValueError("Each batch must be (X, y) or (X, y, sample_weight).")
+        if np.shape(batch[0])[:1] != (0,):
+            yield batch
+
+
+def _first_frames(batches: Iterator[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """As many as an encoder is learnt from. They are copied, since a caller may reuse its own."""
+    first: list[tuple[Any, ...]] = []
+    n_rows = 0
+    for batch in batches:
+        if not is_frame(batch[0]) or (n_rows := n_rows + len(batch[0])) >= MIN_SAMPLE_ROWS:
+            return [*first, batch]
+        first.append(deepcopy(batch))
+    return first
 
 
 def _updatable(state: State) -> Learner:

@@ -9,13 +9,18 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 
-from srelm._estimators.validation import Targets, check_features, number_groups
+from srelm._estimators.validation import Targets, check_features, learn_encoder, number_groups
 from srelm._extras import require
+from srelm._method.encoding import sample_size
+from srelm._model.encoders import Encoder, TableEncoder, match_columns
+from srelm._model.frames import is_frame, is_plain
 from srelm._serving.predictor import Predictor
 from srelm._statistics.cluster import OnCluster
-from srelm._statistics.rows import SAMPLE_SIZE, Rows
+from srelm._statistics.rows import SAMPLE_SIZE, Matrix, Rows
 from srelm._statistics.sources import InMemory, Source
 from srelm._typing import Array
+
+Checker = Callable[[Any], Matrix]
 
 
 def is_lazy(data: Any) -> bool:
@@ -24,11 +29,9 @@ def is_lazy(data: Any) -> bool:
 
 def read(
     estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, groups: Any
-) -> tuple[Targets, Source]:
-    """Find the form of the targets. Data no larger than a sample is simply fetched."""
+) -> tuple[Encoder | None, Targets, Source]:
+    """Find the form of X and of y. Data no larger than a sample is simply fetched."""
     dask = require("dask", "dask")
-    check_features(estimator, _blank_row(X), reset=True)
-    checker = _checker(estimator)
     X_parts, y_parts, weight_parts, lengths = _paired_blocks(X, y, sample_weight)
     group_parts, labels = [None] * len(lengths), None
     if groups is not None:
@@ -36,25 +39,34 @@ def read(
         found = np.concatenate(dask.compute(*map(dask.delayed(_distinct), group_parts)))
         labels = found[np.unique(number_groups(found, len(found)), return_index=True)[1]]
     form_of = partial(_form_of, regression=is_regressor(estimator))
-    targets = reduce(
-        Targets.merge, dask.compute(*(dask.delayed(form_of)(part) for part in y_parts))
+    forms, are_plain = dask.compute(
+        list(map(dask.delayed(form_of), y_parts)),
+        list(map(dask.delayed(is_plain), X_parts if is_frame(X) else [])),
     )
+    targets, samples = reduce(Targets.merge, forms), []
+    if not all(are_plain):
+        share = min(1, sample_size(len(X.columns)) / sum(lengths))
+        samples = dask.compute(*(dask.delayed(_sample)(part, share) for part in X_parts))
+    encoder = learn_encoder(estimator, list(samples))
+    check_features(estimator, _blank_row(X, encoder), encoder, reset=True)
+    checker = _checker(estimator, encoder)
     starts = np.cumsum([0, *lengths])
     to_rows = dask.delayed(partial(_to_rows, checker, targets, labels))
     parts = list(map(to_rows, X_parts, y_parts, weight_parts, group_parts, starts))
     blocks = OnCluster(parts, lengths, None if labels is None else len(labels))
     if starts[-1] <= SAMPLE_SIZE:
-        return targets, InMemory(blocks.gather())
-    return targets, blocks.with_duplicates_grouped() if labels is None else blocks
+        return encoder, targets, InMemory(blocks.gather())
+    return encoder, targets, blocks.with_duplicates_grouped() if labels is None else blocks
 
 
 def serve(estimator: BaseEstimator, method: Callable[[Predictor, Any], Array], X: Any) -> Any:
     """A lazy Dask array of what `method` gives for each block."""
     dask, array = require("dask", "dask"), require("dask.array", "dask")
     predictor = Predictor(estimator._model)
-    example = method(predictor, check_features(estimator, _blank_row(X), reset=False))[:0]
+    checker = _checker(estimator, encoder := estimator._model.encoder)
+    example = method(predictor, checker(_blank_row(X, encoder)))[:0]
     shared, parts = dask.delayed(predictor), _blocks(X)
-    apply = dask.delayed(partial(_apply, _checker(estimator), method, example))
+    apply = dask.delayed(partial(_apply, checker, method, example))
     lengths = X.chunks[0] if _is_array(X) else [np.nan] * len(parts)
     return array.concatenate(
         [
@@ -70,7 +82,7 @@ def predict_beside(
     """y, the predictions and the weights, computed together so that their rows stay paired."""
     dask = require("dask", "dask")
     shared = dask.delayed(Predictor(estimator._model))
-    work = dask.delayed(partial(_predict_beside, _checker(estimator)))
+    work = dask.delayed(partial(_predict_beside, _checker(estimator, estimator._model.encoder)))
     *parts, _ = _paired_blocks(X, y, sample_weight)
     results = dask.compute(*(work(shared, *blocks) for blocks in zip(*parts, strict=True)))
     truth, predicted, weights = map(np.concatenate, zip(*results, strict=True))
@@ -110,19 +122,29 @@ def _paired_blocks(
     return X_parts, y_parts, weight_parts, list(filter(None, lengths))
 
 
-def _blank_row(X: Any) -> Any:
-    """A row of zeros with X's columns, on which their names and number can be checked here."""
-    if hasattr(X, "columns"):
-        return type(X._meta)(np.zeros((1, len(X.columns))), columns=X.columns)
-    return np.zeros((1, *X.shape[1:]))
+def _sample(part: Any, share: float) -> Any:
+    """Some of a partition's rows, and one with a gap in each column that has any."""
+    is_drawn = np.random.default_rng(len(part)).random(len(part)) < share
+    is_drawn[part.isna().to_numpy().argmax(axis=0)] = True
+    return part[is_drawn]
 
 
-def _checker(estimator: BaseEstimator) -> BaseEstimator:
-    """An estimator that knows the columns and nothing else, and so is light to send."""
-    checker = type(estimator)(image_shape=estimator.image_shape)
+def _blank_row(X: Any, encoder: Encoder | None) -> Any:
+    """A row with X's columns, on which their names and number can be checked here."""
+    if not is_frame(X):
+        return np.zeros((1, *X.shape[1:]))
+    if isinstance(encoder, TableEncoder):
+        match_columns(encoder.names, list(X.columns))
+        return {c.name: 0 if c.kind == "number" else None for c in encoder.columns}
+    return type(X._meta)(np.zeros((1, len(X.columns))), columns=X.columns)
+
+
+def _checker(estimator: BaseEstimator, encoder: Encoder | None) -> Checker:
+    """`check_features`, by an estimator that knows only the columns, and so is light to send."""
+    light = type(estimator)(image_shape=estimator.image_shape)
     for name in {"n_features_in_", "feature_names_in_"} & vars(estimator).keys():
-        setattr(checker, name, getattr(estimator, name))
-    return checker
+        setattr(light, name, getattr(estimator, name))
+    return partial(check_features, light, encoder=encoder)
 
 
 def _blocks(data: Any) -> list[Any]:
@@ -165,7 +187,7 @@ def _distinct(labels: Any) -> Array:
 
 
 def _to_rows(
-    checker: BaseEstimator,
+    checker: Checker,
     targets: Targets,
     labels: Array | None,
     X: Any,
@@ -175,15 +197,15 @@ def _to_rows(
     start: int,
 ) -> Rows:
     y = Targets.of(y, targets.kind == "regression")[1]
-    rows = targets.rows(check_features(checker, X, reset=False), y, weights)
+    rows = targets.rows(checker(X), y, weights)
     numbers = None if labels is None else np.searchsorted(labels, np.asarray(groups))
     return replace(rows, positions=rows.positions + start, groups=numbers)
 
 
 def _predict_beside(
-    checker: BaseEstimator, predictor: Predictor, X: Any, y: Any, weights: Any
+    checker: Checker, predictor: Predictor, X: Any, y: Any, weights: Any
 ) -> tuple[Array, Array, Array]:
-    predicted = predictor.predict(check_features(checker, X, reset=False))
+    predicted = predictor.predict(checker(X))
     return (
         np.asarray(y),
         predicted,
@@ -192,10 +214,10 @@ def _predict_beside(
 
 
 def _apply(
-    checker: BaseEstimator,
+    checker: Checker,
     method: Callable[[Predictor, Any], Array],
     nothing: Array,
     predictor: Predictor,
     X: Any,
 ) -> Array:
-    return method(predictor, check_features(checker, X, reset=False)) if X.shape[0] else nothing
+    return method(predictor, checker(X)) if X.shape[0] else nothing

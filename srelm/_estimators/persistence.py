@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from srelm._estimators.schema import CALIBRATION, LAYER, LEARNER, RANGES, REPORT, TUPLE
 from srelm._estimators.state import State
 from srelm._estimators.transformer import HiddenLayer
-from srelm._estimators.validation import Targets
+from srelm._estimators.validation import Targets, name_columns
 from srelm._format_1_pickles import estimator_record
 from srelm._method.report import Fit
 from srelm._method.updates import Learner
@@ -44,6 +44,7 @@ def restore(cls: type[BaseEstimator], model: Model) -> BaseEstimator:
     estimator.n_features_in_ = model.network.n_features
     if model.feature_names:
         estimator.feature_names_in_ = np.array(model.feature_names, dtype=object)
+    name_columns(estimator, model.encoder)
     estimator._state = _read_state(
         vars(model) | {"ranges": RANGES.write(model.ranges)}, model.network, model.encoder
     )
@@ -118,7 +119,8 @@ def _read_state(model: Record, network: Network | None, encoder: Encoder | None)
 def _write_parameter(value: Any) -> Any:
     """The value as JSON and numeric arrays. Anything else is a dict that says what it "is"."""
     if hasattr(value, "layer_"):
-        return {"is": "hidden layer", "layer": LAYER.write(value.layer_)}
+        encoder = value.encoder_ and value.encoder_.to_record()
+        return {"is": "hidden layer", "layer": LAYER.write(value.layer_), "encoder": encoder}
     if isinstance(value, dict):
         return {"is": "dict", "items": [_write_parameter(list(item)) for item in value.items()]}
     if isinstance(value, tuple | range):
@@ -132,5 +134,6 @@ def _read_parameter(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if value["is"] == "hidden layer":
-        return HiddenLayer._holding(LAYER.read(value["layer"]))
+        encoder = (record := value.get("encoder")) and encoder_from_record(record)
+        return HiddenLayer._holding(LAYER.read(value["layer"]), None, encoder)
     return {"dict": dict, "tuple": tuple}[value["is"]](_read_parameter(value["items"]))

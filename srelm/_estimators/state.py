@@ -8,7 +8,7 @@ import numpy as np
 from srelm._estimators.validation import Targets
 from srelm._method.report import Fit
 from srelm._method.updates import Learner
-from srelm._model.encoders import Encoder
+from srelm._model.encoders import Encoder, TableEncoder
 from srelm._model.model import Model
 from srelm._serving.predictor import Predictor
 from srelm._serving.rows import row_shapes
@@ -52,6 +52,12 @@ class State:
             ranges=fit.ranges,
             acceptance=fit.calibration.acceptance if fit.calibration else None,
         )
+
+    @cached_property
+    def frame_encoder(self) -> TableEncoder | None:
+        """The encoder, if it was learnt from a frame: then the user's columns are not features."""
+        encoder = self.encoder
+        return encoder if isinstance(encoder, TableEncoder) and encoder.frame_columns else None
 
     @cached_property
     def row_shapes(self) -> tuple[tuple[int, ...], ...]:

@@ -13,6 +13,9 @@ from srelm._estimators.public import public
 from srelm._estimators.validation import (
     Targets,
     check_features,
+    learn_encoder,
+    name_columns,
+    naming_features,
     read_runtime,
     read_settings,
     transaction,
@@ -20,6 +23,7 @@ from srelm._estimators.validation import (
 from srelm._format_1_pickles import plain
 from srelm._method.outliers import Survey
 from srelm._method.plan import draw_pool
+from srelm._model.encoders import Encoder, encoder_from_record
 from srelm._model.network import Layer
 from srelm._model.upgrade import VERSION, upgrade_layer
 from srelm._statistics.hidden import hidden_outputs
@@ -53,11 +57,15 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     random_state: Any = None
 
     @classmethod
-    def _holding(cls, layer: Layer, feature_names: tuple[str, ...] | None = None) -> Self:
+    def _holding(
+        cls, layer: Layer, feature_names: tuple[str, ...] | None, encoder: Encoder | None
+    ) -> Self:
         self = cls(layer.n_nodes)
         self.layer_, self.n_features_in_ = layer, layer.n_features
+        self.encoder_ = encoder
         if feature_names:
             self.feature_names_in_ = np.array(feature_names, dtype=object)
+        name_columns(self, encoder)
         return self
 
     @property
@@ -70,7 +78,8 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def fit(self, X: Any, y: Any = None) -> Self:
         """Draw the nodes. With y, trials choose scaling, activation and width; "pairs" needs it."""
         with transaction(self):
-            settings, X = read_settings(self), check_features(self, X, reset=True)
+            settings, encoder = read_settings(self), learn_encoder(self, [X])
+            X = check_features(self, X, encoder, reset=True)
             if y is None:
                 settings, y = replace(settings, supervised=False), np.zeros(X.shape[0])
             targets, y = Targets.of(y, _are_quantities(np.asarray(y)))
@@ -79,14 +88,16 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             survey = Survey.of(source, task, bool(settings.image_shape), runtime)
             with serial_blas():
                 pool = draw_pool(settings, task, source, survey, runtime)
-            survey.warn(pool.layer.is_bounded)
+            with naming_features(self, encoder):
+                survey.warn(pool.layer.is_bounded)
             self.layer_ = pool.layer
+            self.encoder_: Encoder | None = encoder
         return self
 
     def transform(self, X: Any) -> Array:
         """The nodes' outputs, of shape (n_samples, n_hidden_): float32 if X is, else float64."""
         check_is_fitted(self)
-        X = check_features(self, X, reset=False)
+        X = check_features(self, X, self.encoder_)
         precision = "float32" if X.dtype == np.float32 else "float64"
         return hidden_outputs(self.layer_, X, precision, read_runtime(self).n_threads)
 
@@ -94,13 +105,15 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         attributes = dict(super().__getstate__())
         if "layer_" in attributes:
             attributes["layer_"] = {"version": VERSION, "layer": self.layer_.to_record()}
+            attributes["encoder_"] = self.encoder_ and self.encoder_.to_record()
         return attributes
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         if (saved := attributes.get("layer_")) is not None:
             saved = saved if isinstance(saved, dict) else {"version": 1, "layer": plain(saved)}
             layer = Layer.from_record(upgrade_layer(saved["layer"], saved["version"]))
-            attributes = attributes | {"layer_": layer}
+            encoder = (record := attributes.get("encoder_")) and encoder_from_record(record)
+            attributes = attributes | {"layer_": layer, "encoder_": encoder}
         super().__setstate__(attributes)
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,7 +1,8 @@
 """Check what the user hands over, and turn it into `Rows`."""
 
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,8 +13,12 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, validate_data
 
+from srelm._method.encoding import learn_frame
+from srelm._method.outliers import naming_columns
 from srelm._method.settings import Settings
 from srelm._method.updates import Learner
+from srelm._model.encoders import Encoder, TableEncoder
+from srelm._model.frames import is_frame, is_plain, is_records, typed_column
 from srelm._runtime import Runtime
 from srelm._statistics.rows import Matrix, Rows
 from srelm._statistics.task import Task
@@ -21,10 +26,7 @@ from srelm._threads import count_threads
 from srelm._typing import Array
 
 _MIXED_LABELS = "y mixes labels of several types, or has missing labels."
-_RAW_COLUMNS = (
-    "The estimators take finite numbers. Text, dates and missing cells can be encoded by reading "
-    "the file with srelm.io.read_table, or by a ColumnTransformer in a Pipeline."
-)
+_RAW_COLUMNS = "An array must hold finite numbers. Pass text, dates and gaps in a data frame."
 
 
 @contextmanager
@@ -70,8 +72,44 @@ def read_runtime(estimator: BaseEstimator) -> Runtime:
     return Runtime(count_threads(estimator.n_jobs), bool(getattr(estimator, "verbose", 0)))
 
 
-def check_features(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
+def learn_encoder(
+    estimator: BaseEstimator, parts: list[Any], is_whole: bool = True
+) -> TableEncoder | None:
+    """That of a layer that was given, or a new one if X's parts are frames of more than numbers."""
+    if not isinstance(estimator.hidden, str):
+        return getattr(estimator.hidden, "encoder_", None)
+    is_table = estimator.image_shape is None and all(map(is_frame, parts))
+    return learn_frame(parts, is_whole) if is_table and not all(map(is_plain, parts)) else None
+
+
+def name_columns(estimator: BaseEstimator, encoder: Encoder | None) -> None:
+    """Make scikit-learn's attributes those of the user's frame, and not of its features."""
+    if isinstance(encoder, TableEncoder) and encoder.frame_columns:
+        estimator.feature_names_in_ = np.array(encoder.frame_columns, dtype=object)
+        estimator.n_features_in_ = len(encoder.frame_columns)
+
+
+def naming_features(
+    estimator: BaseEstimator, encoder: Encoder | None
+) -> AbstractContextManager[None]:
+    """For warnings, by the user's columns."""
+    own = list(getattr(estimator, "feature_names_in_", ()))
+    return naming_columns(encoder.feature_columns if isinstance(encoder, TableEncoder) else own)
+
+
+def check_features(
+    estimator: BaseEstimator, X: Any, encoder: Encoder | None, reset: bool = False
+) -> Matrix:
     """X as a matrix, in its own dtype and uncopied if it can be. Images are flattened."""
+    if isinstance(encoder, TableEncoder):
+        if is_encoded := is_frame(X) or is_records(X):
+            X = encoder.expand(encoder.read(X) if is_frame(X) else encoder.read_records(X))
+        if encoder.frame_columns:
+            if reset:
+                name_columns(estimator, encoder)
+            return X if is_encoded and len(X) else _check_encoded(X, encoder)
+    elif encoder and is_frame(X):
+        X = np.asarray(X)  # Its rows are flattened pictures.
     shape = estimator.image_shape
     if shape is not None and isinstance(X, list):
         X = np.asarray(X)
@@ -84,10 +122,10 @@ def check_features(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
     try:
         X = validate_data(estimator, X, reset=reset, accept_sparse="csr")
     except (TypeError, ValueError) as error:
-        if reset and hasattr(X, "columns"):
-            error.add_note(_RAW_COLUMNS)
-        elif getattr(X, "ndim", 2) > 2:
+        if getattr(X, "ndim", 2) > 2:
             error.add_note("If the rows are images, give image_shape.")
+        elif reset and not is_frame(X):
+            error.add_note(_RAW_COLUMNS)
         raise
     given = getattr(estimator.hidden, "feature_names_in_", None) if reset else None
     names = getattr(estimator, "feature_names_in_", None)
@@ -95,6 +133,24 @@ def check_features(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
         raise ValueError("X's columns must be those of the layer given as hidden, in its order.")
     if X.dtype.kind not in "biuf":  # a list of objects, which scikit-learn lets through
         X = check_array(X, dtype=np.float64, input_name="X")
+    return sparse.csr_array(X) if sparse.issparse(X) else X
+
+
+def _check_encoded(X: Any, encoder: TableEncoder) -> Matrix:
+    """An array for a model of a raw frame holds features, as `read_table` gives them."""
+    advice = (
+        f"The model was fitted on a data frame of {len(encoder.layout)} columns, which it encodes "
+        f"as {encoder.n_features} features. Pass a data frame."
+    )
+    try:
+        X = check_array(X, accept_sparse="csr", input_name="X")
+    except (TypeError, ValueError) as error:
+        error.add_note(advice)
+        raise
+    if X.shape[1] != encoder.n_features:
+        raise ValueError(f"X has {X.shape[1]} unnamed columns. {advice}")
+    if X.shape[1] == len(encoder.layout) and encoder.feature_names != list(encoder.layout):
+        warnings.warn(f"X does not have valid feature names. {advice}", stacklevel=5)
     return sparse.csr_array(X) if sparse.issparse(X) else X
 
 
@@ -214,8 +270,10 @@ class Targets:
 
 def _as_labels(y: Any) -> Array:
     """Labels as an array, with none of the quiet changes of type that NumPy and pandas make."""
-    is_plain = isinstance(getattr(y, "dtype", None), np.dtype) and y.dtype.kind not in "OT"
-    if is_plain or not (hasattr(y, "tolist") or isinstance(y, list | tuple)):
+    if hasattr(y, "null_count") and not is_frame(y):  # Arrow's or polars'
+        y = typed_column(y)
+    is_native = isinstance(getattr(y, "dtype", None), np.dtype) and y.dtype.kind not in "OT"
+    if is_native or not (hasattr(y, "tolist") or isinstance(y, list | tuple)):
         return np.asarray(y)
     values = y.tolist() if hasattr(y, "tolist") else y
     if len({isinstance(label, str) for label in values}) > 1:

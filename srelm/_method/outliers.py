@@ -6,7 +6,9 @@ finds what lies beyond them.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Self
@@ -34,6 +36,18 @@ MIN_USUAL_VALUES = 20  # other than the median, without which a column's spread 
 MIN_SHARED_COLUMNS = 64  # Fewer are taken for a table's, however alike they are.
 CHUNK_VALUES = 2**22
 
+_COLUMN_NAMES: ContextVar[Sequence[str] | None] = ContextVar("column_names", default=None)
+
+
+@contextmanager
+def naming_columns(names: Sequence[str] | None) -> Iterator[None]:
+    """Have the warnings of this block call each column of X by its name."""
+    token = _COLUMN_NAMES.set(names)
+    try:
+        yield
+    finally:
+        _COLUMN_NAMES.reset(token)
+
 
 class GrossValueWarning(UserWarning):
     """`column` is None for a target. The command line names both in a file's own terms."""
@@ -41,12 +55,15 @@ class GrossValueWarning(UserWarning):
     def __init__(self, position: int, column: int | None, value: float, rest: str) -> None:
         super().__init__(position, column, value, rest)
         self.position, self.column, self.value, self.rest = position, column, value, rest
+        self.name = (
+            names[column] if column is not None and (names := _COLUMN_NAMES.get()) else column
+        )
 
     def naming(self, row: str, column: str) -> str:
         return f"{row} has {self.value:,.7g} in {column}, {self.rest}"
 
     def __str__(self) -> str:
-        column = "y" if self.column is None else f"column {self.column} of X"
+        column = "y" if self.column is None else f"column {self.name!r} of X"
         return self.naming(f"Row {self.position}", column)
 
 

@@ -1,22 +1,35 @@
-"""What a cell of a table means: a number, a date, a word, or nothing."""
+"""What a cell of a table means: a number, a date, a time, a word, or nothing."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from numbers import Number
 from typing import Any
 
 MISSING = frozenset(
     {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?", "\\n", "#n/a", "<na>", "n.a.", "n/a"}
-    | {"na", "nan", "-nan", "nat", "nil", "none", "null", "(null)", "missing"}
+    | {"na", "nan", "+nan", "-nan", "nat", "nil", "none", "null", "(null)", "missing"}
 )
 SECONDS_IN_A_DAY = 86_400
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_GAPS = re.compile(r"[\s_]+")
+_SPACES = re.compile(r"[\s_]+")
+_TIME = re.compile(  # 9:30, 9:30 PM, 26:00:05.5, and the 1 days 02:00:00 of pandas and Python
+    r"(?:(-?\d{1,6}) days?,? \+?)?(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?:\s?([ap])m)?",
+    re.IGNORECASE,
+)
+CURRENCY = re.compile(
+    r"[A-Z]{0,2}[$£¥\u20a0-\u20c0]|USD|EUR|GBP|CHF|JPY|CNY|INR|[CA][AU]D|[SNDC][EOKZ]K|kr|Rs"
+)
+_AMOUNT = re.compile(
+    rf"(?P<sign>[-+(]?)\s*(?:(?P<before>{CURRENCY.pattern})\s*(?P<inner>[-(]?))?"
+    r"(?P<digits>[.,]?\d(?:[\d.,'\u2019\s]{0,40}\d)?|(?<=\s)-)\s*"
+    rf"(?P<after>[%‰]|{CURRENCY.pattern}|(?:°|[^\W\d_]){{1,8}}(?:/[^\W\d_]{{1,3}})?[23]?)?"
+    r"(?P<end>[-)]?)"
+)
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -41,7 +54,9 @@ def is_missing(text: str) -> bool:
 def as_number(cell: Any, decimal: str = ".") -> float | None:
     """The cell's value, if it is a number written with this decimal mark."""
     if isinstance(cell, Number):
-        return float(cell)  # type: ignore[arg-type]
+        with suppress(TypeError, ValueError, OverflowError):
+            return float(cell)  # type: ignore[arg-type]
+        return None
     text = str(cell).strip().replace("\N{MINUS SIGN}", "-")
     if not (match := _NUMBERS[decimal].fullmatch(text)):
         return None
@@ -51,10 +66,38 @@ def as_number(cell: Any, decimal: str = ".") -> float | None:
         return None
 
 
+def as_amount(text: str, decimal: str = ".") -> tuple[float, str] | None:
+    """The value and the unit of text such as 5, -$1,200, (1.43), 16.7 kg or 12%, which is 0.12."""
+    if (number := as_number(text, decimal)) is not None:
+        return number, ""
+    if not (match := _AMOUNT.fullmatch(text.replace("\N{MINUS SIGN}", "-"))):
+        return None
+    unit, signs = match["before"] or match["after"] or "", match.expand(r"\g<sign>\g<inner>\g<end>")
+    # An accountant's dash is zero.
+    digits = "0" if match["digits"] == "-" and match["before"] else match["digits"]
+    number = as_number(digits + {"%": "e-2", "‰": "e-3"}.get(unit, ""), decimal)
+    if number is None or signs not in ("", "+", "-", "()") or (match["before"] and match["after"]):
+        return None
+    return -number if signs in ("-", "()") else number, unit
+
+
+def as_seconds(cell: object) -> float | None:
+    """The length of a duration, or the seconds from midnight to a time of day."""
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    text = as_text(cell.replace(tzinfo=None) if isinstance(cell, time) else cell)
+    if not (match := _TIME.fullmatch(text)):
+        return None
+    days, hours, minutes, seconds = (float(part or 0) for part in match.groups()[:4])
+    if match[5]:
+        hours = hours % 12 + 12 * (match[5].lower() == "p")
+    return days * SECONDS_IN_A_DAY + 3600 * hours + 60 * minutes + seconds
+
+
 def as_days(cell: object, date_format: str | None = None) -> float | None:
     """Days since 1970, if the cell is a date in this format or ISO 8601's. No zone means UTC."""
     text = as_text(cell)
-    if date_format and isinstance(cell, str):
+    if date_format and not isinstance(cell, date):
         with suppress(ValueError):
             return _days(datetime.strptime(text, date_format))
     with suppress(ValueError):
@@ -102,5 +145,5 @@ def loosen(word: str) -> object:
     # Past 2**53, different codes would round to one float.
     if number is not None and math.fabs(number) < 2**53:
         return number
-    letters = _GAPS.sub("", unicodedata.normalize("NFKC", word).casefold())
+    letters = _SPACES.sub("", unicodedata.normalize("NFKC", word).casefold())
     return {"false": 0.0, "true": 1.0}.get(letters, letters)

@@ -5,29 +5,36 @@ encode through them, so a row means the same wherever it comes from.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from srelm._model.cells import Vocabulary, as_days, as_number, as_text, is_date_format, is_missing
+from srelm._core import table as core
+from srelm._model import cells
+from srelm._model.cells import Vocabulary, as_text
+from srelm._model.frames import as_objects, column_names, typed_column
 from srelm._typing import Array
 
-KINDS = ("number", "date", "text")
+# Each kind of column, and the NumPy dtypes whose values are its own.
+KINDS = {"number": "biuf", "boolean": "b", "date": "M", "time": "m", "vector": "", "text": ""}
+# The features that may follow a column's value, in this order.
+EXTRAS = {"hour": core.HOUR, "weekday": core.WEEKDAY, "month": core.MONTH, "missing": core.IS_GAP}
 MAX_CATEGORIES = 2_000
+MAX_VECTOR_LENGTH = 2**16
 MAX_PICTURE_VALUES = 2**20
+UNSEEN = -1.0  # the value of a category that has no feature
 
 
 class CellError(ValueError):
-    """A cell that does not suit its column. A reader of files adds the row's place in the file."""
+    """A cell that does not suit its column. A reader of files adds the row's place and `advice`."""
 
-    def __init__(self, column: str, index: int, complaint: str, is_usual: bool = False) -> None:
-        super().__init__(column, index, complaint)
-        self.column, self.index, self.complaint = column, index, complaint
-        self.is_usual = is_usual  # whether most of the column's values are at fault too
+    def __init__(self, column: str, index: int, complaint: str, advice: str = "") -> None:
+        super().__init__(column, index, complaint, advice)
+        self.column, self.index, self.complaint, self.advice = self.args
 
     def __str__(self) -> str:
         return f"Column {self.column!r}, position {self.index}: {self.complaint}"
@@ -39,75 +46,46 @@ class Notation:
 
     decimal: str | None = None  # None if no cell showed it
     missing: tuple[str, ...] = ()  # beyond the usual spellings
-    date_format: str | None = None  # as for `strptime`, beside ISO 8601
+    date_format: str | None = None  # as for `strptime`, in columns that have none of their own
+    has_ticks: bool = False  # whether a duration may stand for a count of its type's unit
 
     def __post_init__(self) -> None:
         _require(self.decimal in (None, ".", ","), "The decimal mark must be '.' or ','.")
         _require(_are_words(self.missing), "The spellings of a missing value must be text.")
-        _require(
-            self.date_format is None or is_date_format(self.date_format),
-            f"A date format must be like '%d/%m/%Y' or '%b %d, %Y', not {self.date_format!r}. "
-            "It needs a year, and its dates must not look like numbers.",
-        )
+        _require(type(self.has_ticks) is bool, "Flags must be true or false.")
+        _require_date_format(self.date_format)
+
+    @property
+    def mark(self) -> str:
+        return self.decimal or "."
+
+    @property
+    def missing_numbers(self) -> list[float]:
+        numbers = (cells.as_number(text, self.mark) for text in self.missing)
+        return [number for number in numbers if number is not None]
 
     def word(self, cell: object) -> str:
         """The cell as text, which is empty if the value is missing."""
         text = as_text(cell)
-        return "" if is_missing(text) or text in self.missing else text
-
-    def numbers(self, name: str, cells: Array) -> Array:
-        """A column as float64, with NaN where a value is missing."""
-        decimal = self.decimal or "."
-        values = _plain_numbers(cells, decimal)
-        if values is None:
-            parse = partial(as_number, decimal=decimal)
-            values = self._parse(name, cells, parse, f"a number such as 1234{decimal}5")
-        for text in self.missing:
-            values[values == as_number(text, decimal)] = np.nan
-        if (infinite := np.flatnonzero(np.isinf(values))).size:
-            raise self._refusal(name, cells, int(infinite[0]), "a finite number")
-        return values
-
-    def days(self, name: str, cells: Array) -> Array:
-        """A column of dates as days since 1970, with NaN where a value is missing."""
-        form = self.date_format
-        if cells.dtype.kind == "M":
-            cells, form = cells.astype(str), None
-        wanted = f"a date of the form {form}" if form else "a date such as 2024-01-31"
-        return self._parse(name, cells, partial(as_days, date_format=form), wanted)
-
-    def _parse(
-        self, name: str, cells: Array, parse: Callable[[Any], float | None], wanted: str
-    ) -> Array:
-        column = cells.tolist()
-        values = {cell: parse(cell) for cell in dict.fromkeys(column)}
-        for cell, value in values.items():
-            if value is None and self.word(cell):
-                n_read = sum(value is not None for value in values.values())
-                n_filled = sum(bool(self.word(other)) for other in values)
-                is_usual = n_filled > max(2, 2 * n_read)
-                raise self._refusal(name, cells, column.index(cell), wanted, is_usual)
-        return np.array([values[cell] for cell in column], dtype=float)  # None becomes NaN.
-
-    def _refusal(
-        self, name: str, cells: Array, index: int, wanted: str, is_usual: bool = False
-    ) -> CellError:
-        complaint = f"{as_text(cells[index])[:60]!r} is not {wanted}."
-        return CellError(name, index, complaint, is_usual)
+        return "" if cells.is_missing(text) or text in self.missing else text
 
 
 @dataclass(frozen=True)
 class Column:
-    """One column of a table: a feature if numbers or dates, and one for each category if text."""
+    """How a cell becomes a value, and that value features. docs/model-format.md has the rules."""
 
     name: str
     kind: str
-    fill: float | None = None  # what a missing number or date becomes; with None it is refused
+    fill: float | None = None  # what a missing value becomes; with None it is refused
     categories: tuple[str, ...] = ()  # "" stands for a missing value
+    extras: tuple[str, ...] = ()
+    unit: str = ""  # which a number's text may have
+    date_format: str | None = None  # which a date's text may have, beside ISO 8601
+    length: int = 0  # of a vector
 
     def __post_init__(self) -> None:
-        _require(isinstance(self.name, str), "A column's name must be text.")
-        _require(self.kind in KINDS, f"A column's kind must be one of {KINDS}.")
+        _require(_are_words((self.name, self.unit)), "A column's name and unit must be text.")
+        _require(self.kind in KINDS, f"A column's kind must be one of {listing(KINDS)}.")
         _require(self.fill is None or _is_finite(self.fill), "A column's fill must be a number.")
         _require(
             _are_words(self.categories)
@@ -115,27 +93,105 @@ class Column:
             and len(set(self.categories)) == len(self.categories) <= MAX_CATEGORIES,
             f"Text columns, and no others, have 1 to {MAX_CATEGORIES:,} distinct categories.",
         )
+        allowed = {"date": EXTRAS, "text": ()}.get(self.kind, ["missing"])
+        _require(
+            self.extras == tuple(extra for extra in allowed if extra in self.extras),
+            f"The extras of a {self.kind} column may be {listing(allowed) or 'none'}.",
+        )
+        _require(
+            type(self.length) is int
+            and 0 <= self.length <= MAX_VECTOR_LENGTH
+            and bool(self.length) == (self.kind == "vector"),
+            f"Vectors, and no other columns, have a length, of at most {MAX_VECTOR_LENGTH:,}.",
+        )
+        _require_date_format(self.date_format)
 
     @property
-    def width(self) -> int:
-        return len(self.categories) or 1
+    def feature_names(self) -> list[str]:
+        name, missing = self.name, f"{self.name} is missing"
+        own = [f"{name}={word}" if word else missing for word in self.categories]
+        own += [f"{name}[{place}]" for place in range(self.length)]
+        extras = [missing if extra == "missing" else f"{extra} of {name}" for extra in self.extras]
+        return (own or [name]) + extras
 
-    def encode(self, cells: Array, notation: Notation, out: Array) -> None:
-        """Write the features into `out`, which is zero and of shape (len(cells), width)."""
-        if self.kind != "text":
-            read = notation.numbers if self.kind == "number" else notation.days
-            values = read(self.name, cells)
-            if (gaps := np.flatnonzero(np.isnan(values))).size and self.fill is None:
-                complaint = "the value is missing, and the model has none to put in its place."
-                raise CellError(self.name, int(gaps[0]), complaint)
-            values[gaps] = self.fill
-            out[:, 0] = values
-            return
-        column = cells.tolist()
-        found = {cell: self._vocabulary.find(notation.word(cell)) for cell in set(column)}
-        known = {cell: -1 if code is None else code for cell, code in found.items()}
-        codes = np.fromiter(map(known.__getitem__, column), int, len(column))
-        out[codes >= 0, codes[codes >= 0]] = 1  # A rare or unseen category is none of these.
+    def read(self, column: Array, notation: Notation, reader: core.Reader | None = None) -> Array:
+        """The values of a typed column, of shape (n_rows, 1) or (n_rows, length)."""
+        if column.dtype.kind == "m" and self.kind == "number" and notation.has_ticks:
+            column = np.where(np.isnat(column), np.nan, column.astype(np.int64))
+        if column.dtype.kind in KINDS[self.kind]:
+            if column.dtype.kind in "Mm":
+                ticks = column.astype(f"{column.dtype.kind}8[us]").astype(np.int64)
+                values = np.where(np.isnat(column), np.nan, ticks / 1e6)
+                values /= cells.SECONDS_IN_A_DAY if self.kind == "date" else 1
+            else:
+                values = column.astype(float)
+                for number in notation.missing_numbers:
+                    values[values == number] = np.nan
+            if not (~np.isfinite(values) if self.fill is None else np.isinf(values)).any():
+                return values[:, None]
+        values = np.empty((len(column), self.length or 1))
+        column = as_objects(column) if column.dtype.kind in "Mm" else column
+        (reader or self.reader(notation)).read(column.tolist(), values)
+        return values
+
+    def reader(self, notation: Notation) -> core.Reader:
+        parse, refusal = partial(self.parse, notation), partial(self._refusal, notation)
+        mark = notation.mark if self.kind == "number" else ""
+        return core.Reader(parse, refusal, mark, notation.missing_numbers, self.length)
+
+    def parse(self, notation: Notation, cell: Any) -> Any:
+        """One cell's value, or None if it has none. The compiled readers must agree with this."""
+        if isinstance(cell, np.datetime64 | np.timedelta64):
+            cell = as_objects(np.array([cell]))[0]
+        if self.kind == "vector" and isinstance(cell, list | tuple | np.ndarray):
+            with suppress(TypeError, ValueError, OverflowError):
+                vector = np.array(cell, float)
+                is_sound = np.isfinite(vector) | (np.isnan(vector) & (self.fill is not None))
+                return vector if vector.shape == (self.length,) and is_sound.all() else None
+        word = notation.word(cell)
+        if self.kind == "text":
+            if isinstance(cell, list | dict | np.ndarray):
+                return None
+            if isinstance(cell, str) and (text := as_text(cell)) not in notation.missing:
+                word = text if text in self.categories else word  # NA may be a category.
+            index = self._vocabulary.find(word)
+            return UNSEEN if index is None else float(index)
+        value = self._parse_value(notation, cell, word) if word else math.nan
+        if value is not None and math.isnan(value) and self.fill is not None:
+            return np.full(self.length, value) if self.length else value
+        return value if value is not None and math.isfinite(value) else None
+
+    def _parse_value(self, notation: Notation, cell: Any, word: str) -> float | None:
+        if self.kind == "date":
+            return cells.as_days(cell, self.date_format or notation.date_format)
+        if self.kind == "time":
+            return cells.as_seconds(cell)
+        if self.kind == "boolean":
+            return {0: 0.0, 1: 1.0}.get(cells.loosen(word))  # type: ignore[call-overload]
+        if self.kind == "vector":
+            return None
+        if isinstance(cell, str):
+            value, unit = cells.as_amount(word, notation.mark) or (None, "")
+        else:
+            value, unit = cells.as_number(bool(cell) if type(cell) is np.bool_ else cell), ""
+        if unit not in ("", self.unit):  # mW is not MW.
+            return None
+        return math.nan if value in notation.missing_numbers else value
+
+    def _refusal(self, notation: Notation, index: int, cell: object) -> CellError:
+        if self.fill is None and self.kind != "text" and not notation.word(cell):
+            complaint = "the value is missing, and the model has none to put in its place."
+            return CellError(self.name, index, complaint, "Fill it in.")
+        form = self.date_format or notation.date_format
+        wanted = {
+            "number": f"a number such as 1234{notation.mark}5 {self.unit}".strip(),
+            "boolean": "true or false",
+            "date": f"a date of the form {form}" if form else "a date such as 2024-01-31",
+            "time": "a time such as 13:45:00",
+            "vector": f"a list of {self.length:,} numbers",
+            "text": "one category",
+        }
+        return CellError(self.name, index, f"{as_text(cell)[:60]!r} is not {wanted[self.kind]}.")
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -144,12 +200,12 @@ class Column:
 
 @dataclass(frozen=True)
 class TableEncoder:
-    """How the columns of a table become features."""
+    """How the columns of a table become features: `read` to values, and `expand` from there."""
 
     columns: tuple[Column, ...]
-    target: str | None = None
+    target: str | None = None  # None if it was learnt from a frame
     notation: Notation = field(default_factory=Notation)
-    # The training file's form, which settles what a later file leaves open.
+    # The training table's form, which settles what a later file leaves open.
     layout: tuple[str, ...] = ()  # all its columns, in order
     has_header: bool = True
     delimiter: str | None = None
@@ -164,40 +220,103 @@ class TableEncoder:
             "The target, the layout and the delimiter must be text.",
         )
 
-    @property
+    @classmethod
+    def of_numbers(cls, names: Iterable[str]) -> Self:
+        """For a model that was fitted on bare numbers."""
+        return cls(tuple(Column(name, "number") for name in names))
+
+    @cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    @property
+    @cached_property
     def n_features(self) -> int:
-        return sum(column.width for column in self.columns)
+        return sum((len(c.categories) or c.length or 1) + len(c.extras) for c in self.columns)
+
+    @property
+    def frame_columns(self) -> tuple[str, ...]:
+        """All columns of the frame that it was learnt from, if it was."""
+        return () if self.target else self.layout
 
     @property
     def feature_names(self) -> list[str]:
-        return [
-            f"{column.name}={category}" if column.categories else column.name
-            for column in self.columns
-            for category in column.categories or ("",)
-        ]
+        return [name for column in self.columns for name in column.feature_names]
+
+    @property
+    def feature_columns(self) -> list[str]:
+        """The name of the column that each feature comes from."""
+        return [column.name for column in self.columns for _ in column.feature_names]
+
+    def importances(self, of_features: Array, names: Sequence[str]) -> Array:
+        """Of these columns: the root of the sum of their features' squares, scaled to sum to 1."""
+        squares = dict.fromkeys([*names, *self.names], 0.0)
+        for name, share in zip(self.feature_columns, of_features, strict=True):
+            squares[name] += share**2
+        roots = np.sqrt([squares[name] for name in names])
+        return roots / (roots.sum() or 1)
 
     def encode(self, frame: Any) -> Array:
         """The float64 features of a data frame, or of a mapping from names to columns."""
-        is_arrow = hasattr(type(frame), "column_names")
-        present = list(frame.column_names if is_arrow else getattr(frame, "columns", frame))
-        cells = [np.asarray(frame[name]) for name in match_columns(self.names, present)]
-        if any(column.ndim != 1 or len(column) != len(cells[0]) for column in cells):
-            raise ValueError("The columns must be one-dimensional, and of one length.")
-        X = np.zeros((len(cells[0]), self.n_features))
-        for column, values, out in zip(self.columns, cells, self.split(X), strict=True):
-            column.encode(values, self.notation, out)
-        return X
+        return self.expand(self.read(frame))
 
-    def split(self, X: Array) -> list[Array]:
-        """Views of the features of each column."""
-        return np.hsplit(X, np.cumsum([column.width for column in self.columns[:-1]], dtype=int))
+    def read(self, frame: Any) -> Array:
+        names = match_columns(self.names, column_names(frame))
+        return self.read_columns(typed_column(frame[name]) for name in names)
+
+    def read_columns(self, typed: Iterable[Array]) -> Array:
+        """A row of values for each row: one for each column, or for each place in a vector."""
+        parts: list[Array] = []
+        for column, reader, given in zip(self.columns, self._readers, typed, strict=True):
+            if given.ndim != 1 or (parts and len(given) != parts[0].shape[1]):
+                raise ValueError("The columns must be one-dimensional, and of one length.")
+            parts.append(column.read(given, self.notation, reader).T)
+        return np.concatenate(parts).T
+
+    def read_records(self, records: Any) -> Array:
+        """As `read`, of one mapping from names to cells or of a list of them."""
+        records = records if isinstance(records, list | tuple) else (records,)
+        values = np.empty((len(records), len(self.value_columns)))
+        core.read_records(records, self._keys, self._readers, self._renamed, values)
+        return values
+
+    def expand(self, values: Array) -> Array:
+        X = np.empty((len(values), self._expander.width))
+        self._expander.expand(values, X)
+        return X
 
     def to_record(self) -> dict[str, Any]:
         return {"table": _as_json(asdict(self))}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return encoder_from_record, (self.to_record(),)  # The compiled parts are made again.
+
+    @cached_property
+    def value_columns(self) -> list[Column]:
+        """The column that each value comes from."""
+        return [column for column in self.columns for _ in range(column.length or 1)]
+
+    @cached_property
+    def _keys(self) -> tuple[str, ...]:
+        return tuple(self.names)
+
+    @cached_property
+    def _readers(self) -> tuple[core.Reader, ...]:
+        return tuple(column.reader(self.notation) for column in self.columns)
+
+    @cached_property
+    def _expander(self) -> core.Expander:
+        flags = []
+        for column in self.columns:  # A vector's extras follow its last value.
+            flags += [0] * (column.length - 1) + [sum(EXTRAS[extra] for extra in column.extras)]
+        counts = [len(column.categories) for column in self.value_columns]
+        fills = np.array([column.fill for column in self.value_columns], float)
+        return core.Expander(np.array(counts, np.int64), fills, np.array(flags, np.int64))
+
+    def _renamed(self, index: int, record: Any) -> dict[str, Any]:
+        if not isinstance(record, Mapping):
+            raise ValueError(f"Record {index} is a {type(record).__name__}, not a dict.")
+        keys = match_columns(self.names, list(record), f"Record {index}")
+        return {name: record[key] for name, key in zip(self.names, keys, strict=True)}
 
 
 @dataclass(frozen=True)
@@ -225,10 +344,6 @@ class PictureEncoder:
     def n_features(self) -> int:
         return math.prod(self.image_shape)
 
-    def encode(self, frame: Any) -> Array:
-        """A data frame's rows, which are flattened images already."""
-        return np.asarray(frame)
-
     def to_record(self) -> dict[str, Any]:
         return {"pictures": _as_json(asdict(self))}
 
@@ -251,8 +366,12 @@ def encoder_from_record(record: Any) -> Encoder:
         raise ValueError(f"The intake is malformed: {error!r}.") from error
 
 
-def match_columns(wanted: Sequence[str], present: Sequence[Any]) -> list[Any]:
+def match_columns(
+    wanted: Sequence[str], present: Sequence[Any], holder: str = "The table"
+) -> list[Any]:
     """The name under which each wanted column is present, whatever its case and spaces."""
+    if len(distinct := set(present)) == len(present) and distinct.issuperset(wanted):
+        return list(wanted)
     vocabulary, rivals = Vocabulary(present), Vocabulary(wanted)
     matched, absent = [], []
     for position, name in enumerate(wanted):
@@ -265,7 +384,7 @@ def match_columns(wanted: Sequence[str], present: Sequence[Any]) -> list[Any]:
     if absent:
         raise ValueError(
             f"These columns are needed, but missing or repeated: {listing(absent)}. "
-            f"The table has {listing(present)}."
+            f"{holder} has {listing(present)}."
         )
     return matched
 
@@ -275,21 +394,6 @@ def listing(words: Iterable[object], most: int = 20) -> str:
     quoted = [repr(str(word)[:60]) for word in words]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
-
-
-def _plain_numbers(cells: Array, decimal: str) -> Array | None:
-    """The column as float64 if Python's own `float` reads all of it rightly, which is quick."""
-    if cells.dtype.kind in "biuf":
-        return cells.astype(float)
-    column = cells.tolist()
-    with suppress(TypeError, ValueError, OverflowError):
-        if not isinstance(next(iter(column), ""), str):
-            is_typed = set(map(type, column)) <= {float, int, type(None)}
-            return np.array(column, dtype=float) if is_typed else None
-        text = "".join(column)
-        if "_" not in text and (decimal == "." or "." not in text):  # It would read 1_2 as 12.
-            return np.fromiter(map(float, column), float, len(column))
-    return None
 
 
 def _as_json(value: Any) -> Any:
@@ -308,6 +412,14 @@ def _are_words(words: object) -> bool:
 
 def _is_finite(value: object) -> bool:
     return isinstance(value, int | float) and math.isfinite(value)
+
+
+def _require_date_format(text: object) -> None:
+    _require(
+        text is None or cells.is_date_format(text),
+        f"A date format must be like '%d/%m/%Y' or '%b %d, %Y', not {text!r}. "
+        "It needs a year, and its dates must not look like numbers.",
+    )
 
 
 def _require(condition: bool, message: str) -> None:

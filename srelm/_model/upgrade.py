@@ -40,6 +40,9 @@ def _require_known(version: int) -> None:
 def _model_1_to_2(model: Record) -> Record:
     model = dict(model)
     model |= {"encoder": model.pop("intake"), "ranges": None, "acceptance": None}
+    with suppress(LookupError, TypeError):  # A damaged table is refused as it is read.
+        table = model["encoder"]["table"]
+        model["encoder"] = {"table": table | {"notation": table["notation"] | {"has_ticks": True}}}
     if model["network"] is not None:
         network = dict(model["network"])
         readout = {key: network.pop(key) for key in ("coef", "intercept")}

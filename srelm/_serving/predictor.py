@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -10,17 +11,21 @@ import numpy as np
 
 from srelm._core.probabilities import Judge, Link
 from srelm._format_1_pickles import is_from_format_1, model_record
+from srelm._model.encoders import TableEncoder
 from srelm._model.file import read_model
+from srelm._model.frames import column_names, is_frame, is_records
 from srelm._model.model import Model
 from srelm._model.ranges import Ranges
 from srelm._model.upgrade import VERSION, upgrade
 from srelm._serving.engine import Engine
 from srelm._serving.packing import takes_bytes
+from srelm._serving.rows import TableRows
 from srelm._threads import count_threads
 from srelm._typing import Array, Record
 
 _SIGNS = np.array([-1.0, 1.0])  # Two classes with one output y score (-y, y).
 MAX_JUDGES = 64  # rates of error whose thresholds are remembered
+MAX_WHOLE_FEATURES = 2**16  # A table with more is encoded in pieces.
 
 
 class Classification(NamedTuple):
@@ -41,12 +46,16 @@ class Predictor:
     data frame, whose columns are matched by name. Images may also come as
     (n_samples, height, width[, channels]). NaN and infinity raise ValueError.
 
+    A model that knows its columns' names also takes a record, which is a dict from names to cells,
+    or a list of records. One that was fitted on a raw table encodes text, dates and gaps in those,
+    and in frames.
+
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,) or None
         The labels of a classifier, in the order of `predict_proba`'s columns.
     n_features_in_ : int
-        The width of a row.
+        The width of a row in an array.
     """
 
     __module__ = "srelm"  # Pickles name it by its public name, which outlives any move.
@@ -176,21 +185,40 @@ class Predictor:
         return judge
 
     def _apply(self, finish: Callable[[Array], Array], X: Any) -> Array:
-        if type(X) is not np.ndarray and hasattr(X, "columns"):
-            X = self._from_frame(X)
-        return self._engine.map(finish, X)
+        return self._engine.map(finish, X if type(X) is np.ndarray else self._encode(X))
 
-    def _from_frame(self, frame: Any) -> Any:
-        if self._model.encoder is not None:
-            return self._model.encoder.encode(frame)
-        names = self._model.feature_names
-        if not names:
-            return frame
-        is_arrow = hasattr(frame, "column_names")
-        present = set(frame.column_names if is_arrow else frame.columns)
-        if missing := [name for name in names if name not in present]:
-            raise ValueError(f"X lacks columns that the model was fitted on: {missing}.")
-        return frame.select(list(names)) if is_arrow else frame[list(names)]
+    def _encode(self, X: Any) -> Any:
+        if is_records(X) or (type(X) is list and not X):
+            values = self._table.read_records(X)
+        elif not is_frame(X):
+            return X
+        elif isinstance(self._model.encoder, TableEncoder):
+            values = self._table.read(X)
+        else:
+            return X if self._model.encoder else _select(X, self._model.feature_names)
+        if len(values) * self.n_features_in_ <= MAX_WHOLE_FEATURES:
+            return self._table.expand(values)
+        return TableRows(self._table, values)
+
+    @cached_property
+    def _table(self) -> TableEncoder:
+        if isinstance(self._model.encoder, TableEncoder):
+            return self._model.encoder
+        if not self._model.feature_names:
+            raise ValueError(
+                "The model knows no column names, so it cannot take records. Pass an array with a "
+                "row for each sample, or fit the model on a data frame."
+            )
+        return TableEncoder.of_numbers(self._model.feature_names)
+
+
+def _select(frame: Any, names: tuple[str, ...] | None) -> Any:
+    if not names:
+        return frame
+    present = set(column_names(frame))
+    if missing := [name for name in names if name not in present]:
+        raise ValueError(f"X lacks columns that the model was fitted on: {missing}.")
+    return frame.select(list(names)) if hasattr(type(frame), "select") else frame[list(names)]
 
 
 def _choose_decision(model: Model) -> Callable[[Array], Array]:

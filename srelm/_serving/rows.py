@@ -1,14 +1,30 @@
 """Bring what callers pass to the kernels' form: a matrix of uint8, float32 or float64."""
 
 import math
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from srelm._model.encoders import TableEncoder
 from srelm._typing import Array
 
 KERNEL_DTYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
+
+
+@dataclass(frozen=True, eq=False)
+class TableRows:
+    """A table's features, which are made a piece at a time, as a sparse matrix's are."""
+
+    encoder: TableEncoder
+    values: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.values), self.encoder.n_features
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self.encoder.expand(self.values[rows])
 
 
 def row_shapes(n_features: int, image_shape: tuple[int, ...] | None) -> tuple[tuple[int, ...], ...]:
@@ -20,6 +36,8 @@ def row_shapes(n_features: int, image_shape: tuple[int, ...] | None) -> tuple[tu
 
 def check_rows(X: Any, n_features: int, image_shape: tuple[int, ...] | None = None) -> Any:
     """X as an array or CSR matrix of rows. Its values are not read yet."""
+    if isinstance(X, TableRows):
+        return X
     if hasattr(X, "tocsr"):
         X = X.tocsr() if X.ndim == 2 else X
     elif isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
@@ -28,8 +46,6 @@ def check_rows(X: Any, n_features: int, image_shape: tuple[int, ...] | None = No
         X = np.asarray(X)
     if X.dtype.kind not in "buifO":
         raise ValueError(f"X must hold real numbers, not {X.dtype}.")
-    if X.ndim < 2 and X.size and isinstance(X.flat[0], Mapping):
-        raise ValueError("X holds dicts. Pass named columns as a data frame.")
     if X.ndim < 2:
         raise ValueError(
             f"X must have a row for each sample, but has shape {X.shape}. "

@@ -1,91 +1,111 @@
-"""Rows of cells from Parquet files and NumPy arrays, and what all kinds of table share."""
+"""Typed columns from Parquet files and NumPy arrays, and what all kinds of table share."""
 
-import glob
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from urllib.parse import unquote
 
 import numpy as np
 
+from srelm._model.frames import typed_column
 from srelm._threads import spans
 from srelm._typing import Array
 
-# Enough for each column's work to be vectorised, in an array of any width.
-MIN_ARRAY_BLOCK_ROWS = 1024
+PARQUET_SUFFIXES = (".parquet", ".pq")
+# Enough for each column's work to be vectorised, in a table of any width.
+MIN_TYPED_BLOCK_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
     """Some rows of a table."""
 
-    cells: Array  # (n_rows, n_columns)
-    rows: Array  # (n_rows,) the number of each, as a spreadsheet would show it
+    columns: list[Array]
+    rows: Array  # the number of each, as a spreadsheet would show it
 
     def take(self, which: Array | slice) -> "Block":
-        return Block(self.cells[which], self.rows[which])
+        return Block([column[which] for column in self.columns], self.rows[which])
 
 
-class Grid(Protocol):
+class Grid:
     """A table whose cells have no meaning yet. It can be read any number of times."""
 
-    header: list[str] | None
+    header: list[str] | None = None
     width: int
     used_width: int  # without any last columns that are empty in the first rows
-
-    def blocks(self, n_rows: int) -> Iterator[Block]: ...
-
-
-def connect() -> Any:
-    """A DuckDB that keeps to one thread, and never fetches an extension or draws a progress bar."""
-    import duckdb
-
-    settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    connection = duckdb.connect(config={**settings, "threads": 1})
-    connection.execute("SET enable_progress_bar = false").fetchall()
-    return connection
-
-
-class ParquetGrid:
-    SOURCE = "read_parquet(?, hive_partitioning = false)"
-    NUMERIC = ("DOUBLE", "FLOAT", "TINYINT", "SMALLINT", "INTEGER", "BIGINT")
-
-    def __init__(self, path: Path) -> None:
-        self._pattern = glob.escape(str(path.resolve()))
-        (schema,) = self._fetch(f"DESCRIBE SELECT * FROM {self.SOURCE}", 2**20)
-        places = [  # pandas stores an unnamed index as a last column, where the target would be.
-            (place, name, kind)
-            for place, (name, kind, *_) in enumerate(schema, 1)
-            if not name.startswith("__index_level_")
-        ]
-        # What is not a number comes as text, and means what it would in a CSV file.
-        self._selection = ", ".join(
-            f"#{place}" + ("" if kind.removeprefix("U") in self.NUMERIC else "::VARCHAR")
-            for place, _, kind in places
-        )
-        self.header: list[str] | None = [name for _, name, _ in places]
-        self.width = self.used_width = len(places)
+    delimiter: str | None = None
+    categorical: Collection[str] = ()  # the columns whose type says that they are
+    has_labels = False  # whether the last column is known to be the target
 
     def blocks(self, n_rows: int) -> Iterator[Block]:
-        start = 1
-        for rows in self._fetch(f"SELECT {self._selection} FROM {self.SOURCE}", n_rows):
-            yield Block(np.array(rows, dtype=object), np.arange(start, start + len(rows)))
-            start += len(rows)
-
-    def _fetch(self, query: str, n_rows: int) -> Iterator[list[Any]]:
-        import duckdb
-
-        try:
-            with connect() as connection:
-                result = connection.execute(query, [self._pattern])
-                while rows := result.fetchmany(n_rows):
-                    yield rows
-        except duckdb.Error as error:
-            cause = str(error).splitlines()[0]
-            raise ValueError(f"It is damaged, or is not a Parquet file ({cause}).") from None
+        raise NotImplementedError
 
 
-class ArrayGrid:
+def find_parquet_parts(path: Path) -> list[Path]:
+    """The file, or the parts in their order if the folder holds nothing else."""
+    parts = []
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        if file.is_file() and not any(name[0] in "._" for name in file.relative_to(path).parts):
+            if file.suffix.lower() not in PARQUET_SUFFIXES:
+                return []
+            parts.append(file)
+    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), str(part)))
+
+
+class Parquet(Grid):
+    """Partitions, which are folders named key=value, and pandas' named index come first."""
+
+    def __init__(self, path: Path, parts: list[Path]) -> None:
+        from pyarrow import parquet, types
+
+        self._path, self._parts = path, parts
+        with _naming_damage(), parts[0].open("rb") as file:
+            schema = parquet.read_schema(file)
+            index = (schema.pandas_metadata or {}).get("index_columns", [])
+        names = sorted(schema.names, key=lambda name: name not in index)
+        self._keys = [key for key in self._partition(parts[0]) if key not in names]
+        self._stored = [name for name in names if not name.startswith("__index_level_")]
+        self.header = self._keys + self._stored
+        self.width = self.used_width = len(self.header)
+        self.categorical = [field.name for field in schema if types.is_dictionary(field.type)]
+
+    def blocks(self, n_rows: int) -> Iterator[Block]:
+        from pyarrow import parquet
+
+        start, n_rows = 1, max(n_rows, MIN_TYPED_BLOCK_ROWS)
+        for part in self._parts:
+            keys = self._partition(part)
+            with _naming_damage(part), parquet.ParquetFile(part, pre_buffer=False) as file:
+                for batch in file.iter_batches(n_rows, use_threads=False):
+                    batch.validate(full=True)
+                    columns = [np.full(len(batch), keys[key], object) for key in self._keys]
+                    columns += [typed_column(batch[name]) for name in self._stored]
+                    yield Block(columns, np.arange(start, start := start + len(batch)))
+
+    def _partition(self, part: Path) -> dict[str, str]:
+        pairs = (unquote(name).partition("=") for name in part.relative_to(self._path).parts[:-1])
+        return {
+            k: v.replace("__HIVE_DEFAULT_PARTITION__", "") for k, is_pair, v in pairs if is_pair
+        }
+
+
+@contextmanager
+def _naming_damage(part: Path | None = None) -> Iterator[None]:
+    from pyarrow import ArrowException
+
+    name = part.name if part else "It"
+    try:
+        yield
+    except KeyError as error:
+        raise ValueError(f"{name} lacks a column, or has it twice ({error}).") from None
+    except (ArrowException, OSError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ValueError(f"{name} is damaged, or is not a Parquet file ({cause}).") from None
+
+
+class Arrays(Grid):
     """A matrix or an array of records, with any labels as one more column."""
 
     def __init__(self, X: Array, y: Array | None) -> None:
@@ -94,25 +114,16 @@ class ArrayGrid:
             raise ValueError(f"Its array has shape {X.shape}, but a table has rows and columns.")
         if y is not None and y.shape not in ((len(X),), (len(X), 1)):
             raise ValueError(f"It has {len(X):,} rows, but labels of shape {y.shape}.")
-        kinds = {X.dtype[name].kind for name in fields} if fields else {X.dtype.kind}
-        if not kinds <= set("biufUSM"):
+        self._columns = [X[name] for name in fields] if fields else list(X.T)
+        if any(cells.dtype.kind not in "biufUSMm" or cells.ndim > 1 for cells in self._columns):
             raise ValueError(f"It holds {X.dtype}, not real numbers, text or dates.")
-        self._X, self._y = X, y
-        self.has_labels = y is not None
+        self._columns += [] if y is None else [y.ravel()]
+        self.has_labels, self._n_rows = y is not None, len(X)
         self.header = [*fields, *["y"] * self.has_labels] if fields else None
-        self.width = self.used_width = (len(fields) if fields else X.shape[1]) + self.has_labels
+        self.width = self.used_width = len(self._columns)
 
     def blocks(self, n_rows: int) -> Iterator[Block]:
-        for span in spans(len(self._X), max(n_rows, MIN_ARRAY_BLOCK_ROWS)):
-            X = self._X[span]
-            parts = [X[name] for name in X.dtype.names] if X.dtype.names else [X]
-            parts += [] if self._y is None else [self._y[span]]
-            parts = [part.astype(str) if part.dtype.kind in "SM" else part for part in parts]
-            if not all(part.dtype.kind in "biuf" and _fits_a_float(part) for part in parts):
-                parts = [part.astype(object) for part in parts]
-            yield Block(np.column_stack(parts), np.arange(span.start, span.stop) + 1)
-
-
-def _fits_a_float(numbers: Array) -> bool:
-    """Whether stacking these beside floats would leave every value as it is."""
-    return numbers.dtype.kind == "f" or bool(np.all(np.abs(numbers.astype(float)) < 2**53))
+        for span in spans(self._n_rows, max(n_rows, MIN_TYPED_BLOCK_ROWS)):
+            parts = (np.asarray(cells[span]) for cells in self._columns)
+            columns = [part.astype(str) if part.dtype.kind == "S" else part for part in parts]
+            yield Block(columns, np.arange(span.start, span.stop) + 1)

@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
+from typing import Any
 
-from srelm._model.cells import as_days, as_number, as_text, is_missing
+from srelm._model.cells import as_amount, as_days, as_number, as_seconds, is_missing
 from srelm._model.encoders import listing, match_columns
 
-Row = tuple[int, list[str]]  # its number, and its cells
+Row = tuple[int, list[Any]]  # its number, and its cells
 
 
 def find_header(head: list[Row], names: Sequence[str], presume: bool) -> int | None:
-    """The header's index among a file's first rows, none of which is blank.
+    """The header's index among a file's first rows, which are text and not blank.
 
     `names` are the columns that a model needs, and `presume` decides where nothing else does.
     """
@@ -20,7 +21,7 @@ def find_header(head: list[Row], names: Sequence[str], presume: bool) -> int | N
         with suppress(ValueError):
             match_columns(names, cells)
             return index
-    rows = [[as_text(cell) for cell in cells] for _, cells in head]
+    rows = [cells for _, cells in head]
     n_used = len({j for row in rows[len(rows) // 2 :] for j, cell in enumerate(row) if cell})
     index = next((i for i, row in enumerate(rows) if not _is_title(row, n_used)), 0)
     verdict = _is_header(rows[index], rows[index + 1 :], presume)
@@ -39,7 +40,9 @@ def _is_title(row: list[str], n_used: int) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return any(v is not None for v in (as_number(cell), as_number(cell, ","), as_days(cell)))
+    amounts = filter(None, (as_amount(cell), as_amount(cell, ",")))
+    is_number = any(not unit.isalpha() for _, unit in amounts)  # 2nd and 5kg may well be names.
+    return is_number or as_days(cell) is not None or as_seconds(cell) is not None
 
 
 def _is_header(first: list[str], body: list[list[str]], presume: bool) -> bool | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from srelm._model.cells import Vocabulary, as_text, is_missing, loosen
 from srelm._model.encoders import listing
+from srelm._model.frames import as_objects
 from srelm._typing import Array
 from srelm.io._reading import note
 
@@ -20,6 +21,10 @@ def label_text(cell: object) -> str:
     if isinstance(cell, float):
         return "" if np.isnan(cell) else str(cell).removesuffix(".0")
     return as_text(cell)
+
+
+def label_texts(cells: Array) -> Array:
+    return np.array([label_text(cell) for cell in as_objects(cells).tolist()], dtype=object)
 
 
 def as_classes(words: Iterable[str]) -> Array:

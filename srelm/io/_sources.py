@@ -13,12 +13,12 @@ from srelm._typing import Array
 from srelm.io import _pictures
 from srelm.io._arrays import read_arrays
 from srelm.io._dataset import Dataset, from_arrays
-from srelm.io._delimited import DelimitedGrid
-from srelm.io._grids import ArrayGrid, Grid, ParquetGrid
+from srelm.io._grids import Arrays, Parquet, find_parquet_parts
 from srelm.io._idx import find_idx_files, is_idx_name, read_idx
 from srelm.io._labels import check_class_count, match_classes
 from srelm.io._named import NAMES, load_dataset
 from srelm.io._reading import Expectation, Options, naming, note
+from srelm.io._sheets import DelimitedText, Workbook
 from srelm.io._table import Table, encode_for_model
 from srelm.io._training_table import TrainingTable
 
@@ -35,10 +35,11 @@ COLUMN_OPTIONS = (
     "date_format",
     "image_shape",
 )
-TEXT_OPTIONS = ("delimiter", "encoding", "header", "skip_rows")
+SHEET_OPTIONS = (*COLUMN_OPTIONS, "header", "skip_rows")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 NO_LABELS = "It has no labels. Give an IDX folder, or an .npz file with X and y."
 FOREIGN = {
-    **dict.fromkeys((".xls", ".xlsx", ".xlsm", ".ods", ".numbers"), "Save the sheet as CSV."),
+    ".numbers": "Export the sheet as CSV.",
     **dict.fromkeys((".json", ".jsonl", ".arff", ".feather", ".h5"), "Convert it to CSV."),
     **dict.fromkeys((".zip", ".7z", ".tar", ".tgz", ".bz2", ".xz", ".zst"), "Unpack it first."),
     **dict.fromkeys((".heic", ".pdf"), "Convert it to PNG."),
@@ -89,6 +90,10 @@ def _open(
     if not path.exists():
         cause = f"No such file or folder, and not one of {', '.join(NAMES)}"
         raise FileNotFoundError(errno.ENOENT, cause, str(source))
+    known = expected.encoder if expected and isinstance(expected.encoder, TableEncoder) else None
+    if parts := find_parquet_parts(path):
+        options.allow_only(*COLUMN_OPTIONS, kind="Parquet files")
+        return Table(path, Parquet(path, parts), options, known)
     if path.is_dir() or suffix in _pictures.SUFFIXES:
         options.allow_only("image_shape", "digit", kind="pictures")
         return path
@@ -97,24 +102,24 @@ def _open(
     if suffix in FOREIGN:
         raise ValueError(f"srelm takes no {suffix} files as data. {FOREIGN[suffix]}")
 
-    known = expected.encoder if expected and isinstance(expected.encoder, TableEncoder) else None
-    grid: Grid
     if suffix in (".npy", ".npz") or is_idx_name(path):
         X, y = (read_idx(path), None) if is_idx_name(path) else read_arrays(path, part)
         if X.ndim > 2:
             options.allow_only("regression", kind="an array of images")
             return from_arrays(X, y, source)
-        grid = ArrayGrid(X, y)
-    elif suffix in (".parquet", ".pq"):
-        grid = ParquetGrid(path)
-    else:
-        options.allow_only(*COLUMN_OPTIONS, *TEXT_OPTIONS, kind="a table")
-        names = known.names if known else expected.feature_names if expected else None
-        has_header = not known or known.has_header
-        grid = DelimitedGrid(path, options, names if names and has_header else (), has_header)
-    if not isinstance(grid, DelimitedGrid):
         options.allow_only(*COLUMN_OPTIONS, kind=f"{suffix} files")
-    return Table(path, grid, options, known)
+        return Table(path, Arrays(X, y), options, known)
+    if is_workbook := suffix in WORKBOOK_SUFFIXES:
+        options.allow_only(*SHEET_OPTIONS, kind="a workbook")
+    else:
+        options.allow_only(*SHEET_OPTIONS, "delimiter", "encoding", kind="a table")
+    sheet = Workbook(path, options) if is_workbook else DelimitedText(path, options)
+    names = known.names if known else expected.feature_names if expected else None
+    has_header = not known or known.has_header
+    words = [word for column in known.columns for word in column.categories] if known else []
+    words += [] if not expected or expected.classes is None else expected.classes.tolist()
+    sheet.find_table(names if names and has_header else (), has_header, words)
+    return Table(path, sheet, options, known)
 
 
 def _has_idx_files(path: Path) -> bool:

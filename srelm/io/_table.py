@@ -1,6 +1,5 @@
 """A table with named columns, read in blocks, and its encoding for a model."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,18 +7,28 @@ from pathlib import Path
 
 import numpy as np
 
+from srelm._method.encoding import adapt_column, learn_quantity
+from srelm._method.notation import find_decimal_mark
 from srelm._model.cells import Vocabulary, as_text
-from srelm._model.encoders import CellError, Column, Notation, TableEncoder, listing, match_columns
+from srelm._model.encoders import (
+    UNSEEN,
+    CellError,
+    Column,
+    Notation,
+    TableEncoder,
+    listing,
+    match_columns,
+)
+from srelm._model.frames import as_objects
 from srelm._typing import Array
-from srelm.io._columns import find_decimal_mark
 from srelm.io._dataset import Dataset
-from srelm.io._delimited import DelimitedGrid
-from srelm.io._grids import ArrayGrid, Block, Grid
-from srelm.io._labels import label_text, match_classes
+from srelm.io._grids import Block, Grid
+from srelm.io._labels import label_texts, match_classes
 from srelm.io._reading import Expectation, Options, note, progress
+from srelm.io._sheets import Sheet
 
-BLOCK_CELLS = 2**17
-MIN_BLOCK_ROWS = 64
+BLOCK_CELLS = 2**15  # Their strings stay in the cache: 2**14 and 2**16 were both slower on `adult`.
+MIN_BLOCK_ROWS = 256
 
 
 class Table:
@@ -28,14 +37,19 @@ class Table:
     ) -> None:
         """`known` describes the file that a model was trained on."""
         self.path, self.grid, self.options = path, grid, options
-        self.delimiter = grid.delimiter if isinstance(grid, DelimitedGrid) else None
+        self.is_sheet = isinstance(grid, Sheet)
+        self._quantity: Column | None = None
         self.names = self._name_columns(known)
         self._places = {name: place for place, name in enumerate(self.names)}
-        missing = (*(known.notation.missing if known else ()), *map(as_text, options.missing))
-        date_format = options.date_format or (known.notation.date_format if known else None)
-        self.notation = Notation(options.decimal, missing, date_format)
-        is_alike = known and known.delimiter == self.delimiter
-        self._presumed_decimal = known.notation.decimal if known and is_alike else None
+        trained = known.notation if known else Notation()
+        self.notation = replace(
+            trained,
+            decimal=options.decimal,
+            missing=(*trained.missing, *map(as_text, options.missing)),
+            date_format=options.date_format or trained.date_format,
+        )
+        is_alike = known and known.delimiter == grid.delimiter
+        self._presumed_decimal = trained.decimal if is_alike else None
 
     def find(self, names: Sequence[str]) -> list[str]:
         """The columns that the user means by these names."""
@@ -48,7 +62,7 @@ class Table:
         return [name for name in self.names if name not in aside]
 
     def column(self, block: Block, name: str) -> Array:
-        return block.cells[:, self._places[name]]
+        return block.columns[self._places[name]]
 
     def blocks(self, numeric: Sequence[str], n_features: int = 0) -> Iterator[Block]:
         """Read the rows. The first of the `numeric` columns to show a decimal mark settles it."""
@@ -56,10 +70,12 @@ class Table:
         block = None
         with progress(self.path, "rows") as bar:
             for block in self.grid.blocks(n_rows):
-                if self.notation.decimal is None and block.cells.dtype == object:
+                if self.notation.decimal is None:
                     columns = {name: self.column(block, name) for name in numeric}
-                    with self.locating(block, advise=False):
-                        mark = find_decimal_mark(columns, self._presumed_decimal, self.delimiter)
+                    with self.locating(block):
+                        mark = find_decimal_mark(
+                            columns, self._presumed_decimal, self.grid.delimiter
+                        )
                     self.notation = replace(self.notation, decimal=mark)
                 yield block
                 bar.update(len(block.rows))
@@ -71,10 +87,12 @@ class Table:
         cells = self.column(block, target)
         if is_quantity:
             with self.locating(block):
-                y = self.notation.numbers(target, cells)
+                if not self._quantity and any(map(self.notation.word, cells)):
+                    self._quantity = learn_quantity(target, cells, self.notation)
+                y = (self._quantity or Column(target, "number", 0)).read(cells, self.notation)[:, 0]
             kept = ~np.isnan(y)
         else:
-            y = np.array([label_text(cell) for cell in cells.tolist()], dtype=object)
+            y = label_texts(cells)
             kept = ~np.isin(y, ["", *self.notation.missing])
         return (block, y) if kept.all() else (block.take(kept), y[kept])
 
@@ -82,32 +100,30 @@ class Table:
         if n_rows:
             note(f"{self.path}: rows left out for having no {target!r}: {n_rows:,}.")
 
-    def encode(self, block: Block, encoder: TableEncoder) -> Array:
-        frame = {name: self.column(block, name) for name in encoder.names}
+    def read(self, block: Block, encoder: TableEncoder) -> Array:
         with self.locating(block):
-            return replace(encoder, notation=self.notation).encode(frame)
+            return encoder.read_columns(self.column(block, name) for name in encoder.names)
 
     def ids(self, block: Block) -> dict[str, Array]:
-        return {name: self.column(block, name).copy() for name in self.find(self.options.ids)}
+        return {name: as_objects(self.column(block, name)) for name in self.find(self.options.ids)}
 
     @contextmanager
-    def locating(self, block: Block, advise: bool = True, advice: str = "") -> Iterator[None]:
+    def locating(self, block: Block, is_learning: bool = False) -> Iterator[None]:
         """Turn a complaint about a cell into one about its place in the file."""
         try:
             yield
         except CellError as error:
-            row = block.rows[error.index]
-            message = f"Row {row}, column {error.column!r}: {error.complaint}"
-            if advise and error.is_usual:
-                message += (
-                    " Nor are most of its values. For dates, give their form, as in --date-format "
-                    f"%d/%m/%Y. Numbers must be saved with no unit or currency sign.{advice}"
+            row, name = block.rows[error.index], repr(error.column)
+            skip = f", or leave out a row of units or notes with --skip-row {row}" * self.is_sheet
+            advice = error.advice or (
+                f"Correct the cell, or name its text with --missing if it means no value{skip}. "
+                "Dates may need a --date-format, and numbers need one unit throughout."
+            )
+            if is_learning:
+                advice += (
+                    f" To read categories, give --text {name}; to leave it out, --drop {name}."
                 )
-            elif advise:
-                message += " Correct the cell, or name its text with --missing if it means no value"
-                skip = f", or leave out a row of units or notes with --skip-row {row}"
-                message += f"{skip if self.delimiter else ''}.{advice}"
-            raise ValueError(message) from None
+            raise ValueError(f"Row {row}, column {name}: {error.complaint} {advice}") from None
 
     def _name_columns(self, known: TableEncoder | None) -> list[str]:
         grid = self.grid
@@ -118,16 +134,16 @@ class Table:
         return [name or f"column {place}" for place, name in enumerate(names, 1)]
 
     def _name_by_position(self, known: TableEncoder) -> list[str]:
-        if known.has_header and self.delimiter and self.options.header is None:
+        if known.has_header and self.is_sheet and self.options.header is None:
             raise ValueError(
                 f"It has no header, so its columns cannot be matched to {listing(known.names)}. "
                 "If they are in the order of the training file, give --header 0."
             )
-        if not known.has_header and self.delimiter and self.grid.header:
+        if not known.has_header and self.is_sheet and self.grid.header:
             note(f"{self.path}: the model knows no column names, so it goes by their order.")
         others = [name for name in known.layout if name != known.target]
         layouts = [list(known.layout), others]
-        if isinstance(self.grid, ArrayGrid) and self.grid.has_labels:
+        if self.grid.has_labels:
             layouts = [[*others, known.target or "y"]]
         narrowest, widest = sorted((self.grid.used_width, self.grid.width))
         layouts = [layout for layout in layouts if narrowest <= len(layout) <= widest]
@@ -149,30 +165,42 @@ def encode_for_model(
     table: Table, expected: Expectation, needs_labels: bool | None
 ) -> Iterator[Dataset]:
     """The table's rows as the model needs them. With None, labels come if there are any."""
-    encoder = _rename(_encoder_for(table, expected, needs_labels), table)
-    target = _find_target(table, encoder, needs_labels)
+    encoder = _encoder_for(table, expected, needs_labels)
+    names = match_columns(encoder.names, table.names)  # as this table spells them
+    target = _find_target(table, encoder, names, needs_labels)
     is_quantity = expected.classes is None
-    numeric = [column.name for column in encoder.columns if column.kind == "number"]
+    columns = [replace(old, name=name) for old, name in zip(encoder.columns, names, strict=True)]
+    if table.options.date_format:
+        columns = [replace(column, date_format=None) for column in columns]
+    numeric = [column.name for column in columns if column.kind == "number"]
     numeric += [target] if target and is_quantity else []
-    n_unlabelled = 0
-    unseen: Counter[str] = Counter()
-    empty = [column.name for column in encoder.columns if not column.categories]
-    for block in table.blocks(numeric, encoder.n_features):
+    n_unlabelled, n_unseen, n_filled = 0, *np.zeros((2, len(encoder.value_columns)), int)
+    is_text = np.array([column.kind == "text" for column in encoder.value_columns])
+    for index, block in enumerate(table.blocks(numeric, encoder.n_features)):
+        if not index:
+            with table.locating(block):
+                columns = [
+                    adapt_column(table.path, c, table.column(block, c.name), table.notation)
+                    for c in columns
+                ]
+        if not index or encoder.notation != table.notation:
+            encoder = TableEncoder(tuple(columns), None, table.notation)
         y = None
         if target:
             n_unlabelled += len(block.rows)
             block, y = table.labelled(block, target, is_quantity)
             n_unlabelled -= len(block.rows)
             y = y if expected.classes is None else match_classes(y, expected.classes)
-        X = table.encode(block, encoder)
-        for column, features in zip(encoder.columns, encoder.split(X), strict=True):
-            if column.categories:
-                unseen[column.name] += len(X) - int(features.sum())
-        empty = [n for n in empty if not any(map(table.notation.word, table.column(block, n)))]
+        values = table.read(block, encoder)
+        n_unseen += is_text * (values == UNSEEN).sum(axis=0)
+        n_filled += (~np.isnan(values)).sum(axis=0)
+        X = encoder.expand(values)
         yield Dataset(X, y, expected.image_shape, expected.encoder, table.ids(block))
-    for name, count in (+unseen).items():
-        note(f"{table.path}: rows whose {name!r} was rare or absent in training: {count:,}.")
-    if empty:
+    names = [column.name for column in encoder.value_columns]
+    for name, count in zip(names, n_unseen, strict=True):
+        if count:
+            note(f"{table.path}: rows whose {name!r} was rare or absent in training: {count:,}.")
+    if empty := {name: None for name, count in zip(names, n_filled, strict=True) if not count}:
         note(f"{table.path}: these columns are empty, and get their medians: {listing(empty)}.")
     table.note_unlabelled(target, n_unlabelled)
 
@@ -186,35 +214,28 @@ def _encoder_for(table: Table, expected: Expectation, needs_labels: bool | None)
     if not names:
         target = [options.target] if options.target else []
         names = table.other_than(table.find([*options.drop, *options.ids, *target]))
-        has_labels = isinstance(table.grid, ArrayGrid) and table.grid.has_labels
-        if not target and (needs_labels or has_labels):
+        if not target and (needs_labels or table.grid.has_labels):
             names = names[:-1]
     if len(names) != expected.n_features:
         raise ValueError(
             f"The model takes {expected.n_features} numbers in order, but {len(names)} columns "
             "are left for them. Set the others aside with --target and --drop."
         )
-    columns = tuple(Column(name, "number") for name in names)
-    others = table.other_than(match_columns(names, table.names))
-    return TableEncoder(columns, others[-1] if others and needs_labels else None)
+    return TableEncoder.of_numbers(names)
 
 
-def _rename(encoder: TableEncoder, table: Table) -> TableEncoder:
-    """The encoder, with its columns named as this table spells them."""
-    names = match_columns(encoder.names, table.names)
-    columns = (replace(old, name=name) for old, name in zip(encoder.columns, names, strict=True))
-    target = None if encoder.target in names else encoder.target
-    return replace(encoder, columns=tuple(columns), target=target)
-
-
-def _find_target(table: Table, encoder: TableEncoder, needs_labels: bool | None) -> str | None:
+def _find_target(
+    table: Table, encoder: TableEncoder, names: list[str], needs_labels: bool | None
+) -> str | None:
+    """A model that was fitted in Python does not know its target's name, and takes the last."""
     if needs_labels is False:
         return None
     if table.options.target:
         return table.find([table.options.target])[0]
-    others = table.other_than(encoder.names)
-    index = Vocabulary(others).find(encoder.target) if encoder.target else None
-    if index is None and needs_labels:
-        wanted = f"column {encoder.target!r}" if encoder.target else "column"
+    trained = encoder.target
+    others = table.other_than([*names, *(() if trained else encoder.layout)])
+    index = Vocabulary(others).find(trained) if trained else None
+    if index is None and needs_labels and (trained or not others):
+        wanted = f"column {trained!r}" if trained else "column"
         raise ValueError(f"It has no {wanted} with the true answers. Name one with --target.")
-    return None if index is None else others[index]
+    return others[index] if index is not None else others[-1] if needs_labels else None

@@ -3,28 +3,23 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
 
-from srelm._model.cells import as_number
+from srelm._method.encoding import learn_columns, require_distinct, sample_size
+from srelm._model.cells import as_amount
 from srelm._model.encoders import Column, TableEncoder, listing
+from srelm._model.frames import concatenate
 from srelm._threads import spans
 from srelm._typing import Array
-from srelm.io._columns import learn_column
 from srelm.io._dataset import Dataset
 from srelm.io._grids import Block
-from srelm.io._labels import (
-    as_classes,
-    check_class_count,
-    match_classes,
-    note_doubtful_classes,
-)
+from srelm.io._labels import as_classes, check_class_count, match_classes, note_doubtful_classes
 from srelm.io._reading import naming, note
 from srelm.io._table import Table
 
-SAMPLE_CELLS = 2**21
-MIN_SAMPLE_ROWS = 10_000  # as many as a batched fit draws its nodes from
 BATCH_ROWS = 1024
 PANDAS_INDEX = ("", "Unnamed: 0")
 
@@ -34,8 +29,7 @@ class TrainingTable:
 
     def __init__(self, table: Table) -> None:
         self._table, options = table, table.options
-        if repeated := [name for name, count in Counter(table.names).items() if count > 1]:
-            raise ValueError(f"Several columns are named {listing(repeated)}. Rename them.")
+        require_distinct(table.names)
         self._is_quantity = options.regression
         self._as_text = set(table.find(options.text))
         self._aside = table.find([*options.drop, *options.ids])
@@ -49,7 +43,7 @@ class TrainingTable:
             table.notation,
             layout=tuple(table.names),
             has_header=table.grid.header is not None,
-            delimiter=table.delimiter,
+            delimiter=table.grid.delimiter,
         )
         self.image_shape = options.image_shape
         if self.image_shape and math.prod(self.image_shape) != self.intake.n_features:
@@ -86,7 +80,7 @@ class TrainingTable:
 
     def _encode(self, block: Block, y: Array) -> Dataset:
         y = y if self._classes is None else match_classes(y, self._classes)
-        X = self._table.encode(block, self.intake)
+        X = self.intake.expand(self._table.read(block, self.intake))
         return Dataset(X, y, self.image_shape, self.intake, self._table.ids(block))
 
     def _choose_target(self) -> str:
@@ -104,7 +98,7 @@ class TrainingTable:
     def _draw_sample(self) -> tuple[Block, int, Counter[str]]:
         """Give each row a random key, and keep those with the lowest."""
         table, rng = self._table, np.random.default_rng(0)
-        size = max(MIN_SAMPLE_ROWS, SAMPLE_CELLS // table.grid.width)
+        size = sample_size(table.grid.width)
         numeric = [name for name in self._features if name not in self._as_text]
         blocks: list[Block] = []
         keys: list[Array] = []
@@ -134,7 +128,7 @@ class TrainingTable:
                 f"The target, {target!r}, is always {listing(counts)}, and a classifier needs two "
                 "classes or more. Another column can be named with --target."
             )
-        numbers = [as_number(word) or as_number(word, ",") or 0.0 for word in counts]
+        numbers = [(as_amount(word) or as_amount(word, ",") or [0.0])[0] for word in counts]
         is_numeric = 2 * np.count_nonzero(numbers) > len(counts)
         is_sparse = counts.total() < 3 * len(counts)
         has_fractions = not all(number.is_integer() for number in numbers)
@@ -149,38 +143,29 @@ class TrainingTable:
         if len(counts) > 20 and is_numeric and target not in self._as_text:
             note(f"{self._table.path}: if {target!r} is a quantity, not a class, add --regression.")
         note_doubtful_classes(self._table.path, counts)
-        return as_classes(counts)
+        is_boolean = type(self._table.column(self._sample, target)[:1].item()) is bool
+        is_boolean &= counts.keys() == {"False", "True"}
+        return np.array([False, True]) if is_boolean else as_classes(counts)
 
     def _learn_columns(self) -> tuple[Column, ...]:
-        columns = []
-        for name in self._features:
-            if isinstance(learnt := self._learn_column(name), Column):
-                columns.append(learnt)
-            else:
-                note(f"{self._table.path}: column {name!r} is left out, because {learnt}.")
-        if not columns:
-            raise ValueError("No column is left to learn from, apart from the target.")
-        return tuple(columns)
-
-    def _learn_column(self, name: str) -> Column | str:
-        table, sample = self._table, self._sample
-        header, cells = table.grid.header, table.column(sample, name)
-        if header and name == table.names[0] and header[0].strip() in PANDAS_INDEX:
-            return "it has no name of its own, and is taken for row labels"
-        advice = (
-            f" To read the column as categories, give --text {name!r}; "
-            f"to leave it out, --drop {name!r}."
-        )
-        with table.locating(sample, advice=advice):
-            column = learn_column(name, cells, table.notation, name in self._as_text)
-        if isinstance(column, Column) and column.kind == "number" and len(cells) > 20:
-            some = np.linspace(0, len(cells) - 1, 20, dtype=int)
-            steps = np.diff(table.notation.numbers(name, cells[some]))
-            if np.array_equal(steps, np.diff(sample.rows[some])):
+        table, sample, header = self._table, self._sample, self._table.grid.header
+        cells = {name: table.column(sample, name) for name in self._features}
+        if header and header[0].strip() in PANDAS_INDEX and table.names[0] in cells:
+            note(f"{table.path}: the first column has no name, and is left out as row labels.")
+            del cells[table.names[0]]
+        declared = dict.fromkeys([*self._as_text, *table.grid.categorical], ())
+        with table.locating(sample, is_learning=True):
+            columns = learn_columns(table.path, cells, table.notation, declared)
+        some = np.linspace(0, len(sample.rows) - 1, 20, dtype=int)
+        for column in columns if len(sample.rows) > 20 else ():
+            steps = np.diff(column.read(cells[name := column.name][some], table.notation)[:, 0])
+            if column.kind == "number" and np.array_equal(steps, np.diff(sample.rows[some])):
                 note(f"{table.path}: {name!r} counts the rows. If it is an id, --drop {name!r}.")
-        return column
+        if table.options.image_shape:  # An image has no room for a feature that marks gaps.
+            return tuple(replace(column, extras=()) for column in columns)
+        return columns
 
 
 def _stack(blocks: list[Block]) -> Block:
-    cells = np.concatenate([block.cells for block in blocks])
-    return Block(cells, np.concatenate([block.rows for block in blocks]))
+    columns = zip(*(block.columns for block in blocks), strict=True)
+    return Block(list(map(concatenate, columns)), np.concatenate([b.rows for b in blocks]))

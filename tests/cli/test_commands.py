@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import sys
 
 import numpy as np
@@ -45,6 +46,34 @@ def test_evaluate_agrees_with_scikit_learn(srelm, digits_model):
     text = srelm("evaluate", digits_model, "digits").stdout
     assert f"{report['accuracy']:.2%} on 449 rows" in text
     assert text.split()[-10:] == list(map(str, report["confusion_matrix"][-1]))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_evaluate_scores_the_probabilities(srelm, tmp_path, n_classes):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    y = np.digitize(X.sum(axis=1), [0, 1][: n_classes - 1])
+    frame = pd.DataFrame({"a": X[:, 0], "b": np.where(X[:, 1] > 0, "up", "down")})
+    model = RELMClassifier(10, random_state=0).fit(frame, y)
+    model.save(tmp_path / "m")
+    frame.assign(y=y).to_csv(tmp_path / "a.csv", index=False)
+    report = json.loads(srelm("evaluate", tmp_path / "m", tmp_path / "a.csv", "--json").stdout)
+    probabilities = model.predict_proba(frame)
+    scores = probabilities[:, 1] if n_classes == 2 else probabilities
+    assert report["auc"] == pytest.approx(metrics.roc_auc_score(y, scores, multi_class="ovr"))
+    assert report["average_precision"] == pytest.approx(metrics.average_precision_score(y, scores))
+    assert report["log_loss"] == pytest.approx(metrics.log_loss(y, probabilities))
+    frame.assign(y=0).to_csv(tmp_path / "a.csv", index=False)
+    text = " ".join(srelm("evaluate", tmp_path / "m", tmp_path / "a.csv").stdout.split())
+    assert "AUC undefined" in text
+
+
+def test_info_says_what_a_model_of_images_is(srelm, tmp_path):
+    digits = load_dataset("digits")
+    model = RELMClassifier(24, hidden="conv", activation="relu", image_shape=(8, 8), alpha=1)
+    model.fit(digits.X[:100], digits.y[:100]).save(tmp_path / "m")
+    text = " ".join(srelm("info", tmp_path / "m").stdout.split())
+    assert "Input images of 8 x 8 " in text
+    assert re.search(r"24 weighted sums of the responses of \d+ filters of \d x \d pixels", text)
 
 
 def test_training_says_what_it_used_and_repeats(srelm, table, model, tmp_path):
@@ -181,6 +210,8 @@ def test_info(srelm, model):
         "n_hidden 40",
     ):
         assert fact in text
+    ranked = text.partition("The columns that matter most")[2].split()[:4:2]
+    assert set(ranked) == {"size", "colour"}
 
 
 def test_export(srelm, digits_model, tmp_path):
@@ -205,7 +236,7 @@ def test_export(srelm, digits_model, tmp_path):
         ("train {model} -o new", "check the order"),
         ("evaluate {table} {model}", "plants.csv"),
         ("evaluate absent {table}", "absent: No such file"),
-        ("predict {model} digits -o new", "the model takes (4,)"),
+        ("predict {model} digits -o new", "the model takes (5,)"),
         ("predict {model} {table} absent.csv -o new", "absent.csv: No such file"),
     ],
 )

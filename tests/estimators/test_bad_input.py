@@ -172,10 +172,10 @@ def test_ctrl_c_stops_a_fit_of_many_minutes(tmp_path):
             child.kill()
 
 
-@pytest.mark.parametrize("column", [["a", "b"], [1, None], pd.to_datetime(["2020", "2021"])])
-def test_a_frame_of_raw_columns_is_told_how_to_encode_them(column):
-    with pytest.raises((TypeError, ValueError), match="read_table"):
-        SRELMClassifier().fit(pd.DataFrame({"a": column, "b": [1.0, 2.0]}), [0, 1])
+@pytest.mark.parametrize("column", [["a", "b"], [1, np.nan]])
+def test_an_array_of_raw_columns_is_told_to_be_a_frame(column):
+    with pytest.raises(ValueError, match="in a data frame"):
+        SRELMClassifier().fit(np.c_[column, [1.0, 2.0]], [0, 1])
 
 
 def test_images_with_no_shape_are_told_to_give_it():

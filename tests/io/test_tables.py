@@ -1,11 +1,18 @@
+import csv
 import gzip
 import re
+from datetime import date, time, timedelta
+from decimal import Decimal
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
-from srelm.io import _table, _training_table, read_table
+from srelm._method import encoding
+from srelm.io import _sheets, _table, read_table
 from srelm.io._reading import Options
 from srelm.io._sources import open_for_training
 
@@ -46,6 +53,15 @@ FORMS = {
     "thousands spaces": grouped(DECIMAL_COMMAS, "\N{NARROW NO-BREAK SPACE}"),
     "thousands apostrophes": grouped(CLEAN, "'"),
     "byte-order mark": '\ufeff"city"' + CLEAN.removeprefix("city"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "UTF-16": SEMICOLONS.replace(";", "\t").encode("utf-16"),
+    "dollars": re.sub(r",(\d{3,}\.)", r",$\1", CLEAN),
+    "euros": re.sub(r"(\d{3},\d+);", r"\1 €;", DECIMAL_COMMAS),
+    "percent": re.sub(r"\b0\.(\d\d?)(\d?),", lambda n: f"{n[1]:0<2}.{n[2]}0%,", CLEAN),
+    "parentheses": CLEAN.replace("-0.125", "(0.125)"),
+    "letter case": CLEAN.replace("Zürich", "ZÜRICH", 1),
+    "a space before a quote": re.sub("(?m)^", " ", CLEAN),
+    "title with a comma": "May, June\n" + DECIMAL_COMMAS,
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
@@ -74,16 +90,13 @@ FORMS = {
 
 # A file, the start of the complaint about it, and the option that it names, which settles it.
 SETTLED = {
-    "cp1252": (CLEAN.encode("cp1252"), "not utf-8.*--encoding", {"encoding": "cp1252"}),
-    "UTF-16": (CLEAN.encode("utf-16"), "not utf-8.*--encoding", {"encoding": "utf-16"}),
-    "UTF-16 BE": (CLEAN.encode("utf-16-be"), "not utf-8.*--encoding", {"encoding": "utf-16-be"}),
+    "UTF-16 BE": (CLEAN.encode("utf-16-be"), "not .*--encoding", {"encoding": "utf-16-be"}),
     "units": (
         f"{HEADER}\n,EUR,%,x\n{BODY}",
         "Row 2, column 'income'.*--skip-row 2",
         {"skip_rows": [2]},
     ),
     "footer": (CLEAN + "Source: us\n", "Row 7 .*width of 1.*--skip-row 7", {"skip_rows": [7]}),
-    "title with a comma": ("May, June\n" + DECIMAL_COMMAS, "--header", {"header": 2}),
     "odd missing": (
         CLEAN.replace(",,", ",unknown,"),
         "Row 3, column 'rate': 'unknown'.*--missing",
@@ -138,20 +151,23 @@ def test_forms_that_an_option_settles(write, trained, form):
         (CLEAN[:-8], "Row 6 .*width of 2"),
         (CLEAN.replace("None", '"None').replace('"Paris, FR"', "Paris"), "Row 4 .* unclosed"),
         (CLEAN + CLEAN, "Row 7, column 'income': 'income'"),
-        ("a,b\n$5,x\n$7,y\n", r"Row 2, column 'a': '\$5'.*--text 'a'"),
+        ("a,b\n$5,x\n€7,y\n", r"Row 2, column 'a': '\$5'.*--text 'a'"),
         ("a,b\n'5,x\n'7,y\n", "Row 2, column 'a'"),
         ('a,b\n1.234,x\n"2,5",y\n3.456,x\n', "Row 2, column 'a'.*--decimal"),
-        ("a,b\n5%,x\n7%,y\n", "'5%' is not a number"),
-        ("a,b\n1.5 kg,x\n2.5 kg,y\n", "'1.5 kg' is not a number"),
+        ("a,b\n5%,x\n7,y\n", "'5%' is not a number"),
+        ("a,b\n1.5 kg,x\n2.5 lb,y\n", "'1.5 kg' is not a number"),
         ("a,b\n1,x\n2,y\n" + "tbd,x\n" * 9, "Row 4, column 'a': 'tbd'"),
-        ("a,b\n01/02/2024,x\n03/04/2024,y\n", "not a date such as"),
+        ("a,b\n01/02/2024,x\n03/04/2024,y\n", "Row 2.*fits both %d/%m/%Y and %m/%d/%Y.*--date-f"),
+        ("a,b\n23/07/28,x\n23/08/02,y\n", "fits both %d/%m/%y and %y/%m/%d"),
+        ("a,b\n13/02/2024,x\n14/02/2024,x\n02/15/2024,y\n", "Row 4.*of the form %d/%m/%Y"),
+        ("a,b\n1.2.10,x\n1.3.11,y\n", "'1.2.10' is not a date.*--text 'a'"),
+        ("a,b\n59:30,x\n1:02:03,y\n", "Row 2.*hours or minutes"),
         ("a,A,a\n1,2,x\n3,4,y\n", "Several columns are named 'a'"),
         ("a,b\n1,x\n2,x\n", "always 'x'"),
         ("a,b\n1,\n2,\n", "'b', is empty"),
         ("a b\n1 x\n2 y\n", "--delimiter"),
-        ("1,5;2,5;x\n3,5;4,5;y\n", "--delimiter"),
+        ("a,b;c\nd,e;f\n", "--delimiter"),
         ("a,b\n" + "".join(f"{i % 7},{i / 3}\n" for i in range(30)), "--regression"),
-        ("a,b\n" + "".join(f"w{i // 3},{i % 2}\n" for i in range(6003)), "limit.*--drop 'a'"),
         ("a,b\n" + "".join(f"1,w{i}\n" for i in range(10_001)), "more than 10,000 classes"),
     ],
     ids=lambda value: value[:24] if "\n" not in value else "",
@@ -261,18 +277,136 @@ def test_true_and_false_match_one_and_zero(write):
     assert read_table(write("paid,y\n1,a\n0,b\n"), like=trained).X.tolist() == trained.X.tolist()
 
 
+DATES = pd.to_datetime(["2023-01-14", "2023-02-01", "2024-05-25", "2023-11-30"])
+DATE_FEATURES = [[19_371, 5, 1], [19_389, 2, 2], [19_868, 5, 5], [19_691, 3, 11]]
+
+
+def dated(form, dates=DATES):
+    return "when,y\n" + "".join(f'"{day:{form}}",{i % 2}\n' for i, day in enumerate(dates))
+
+
 @pytest.mark.parametrize(
-    "form", ["%d/%m/%Y", "%m/%d/%y", "%b %d, %Y", "%Y-%d-%m", "%d.%m.%Y %H:%M"]
+    "form",
+    [
+        *("%d/%m/%Y", "%m/%d/%y", "%Y/%m/%d", "%d-%b-%y", "%b %d, %Y", "%A, %B %d, %Y"),
+        *("%d.%m.%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%Y-%m-%d %H:%M:%S UTC"),
+    ],
 )
-def test_a_date_format_is_asked_for_and_remembered(write, form):
-    dates = pd.to_datetime(["1970-01-14", "1970-02-01", "1970-01-25", "1970-01-30"])
-    days = [[13], [31], [24], [29]]
-    path = write("when,y\n" + "".join(f'"{day:{form}}",{day.month}\n' for day in dates))
-    with pytest.raises(ValueError, match="--date-format"):
-        read_table(path)
-    data = read_table(path, date_format=form)
-    assert data.X.tolist() == read_table(path, like=data).X.tolist() == days
-    assert data.intake.encode(pd.DataFrame({"when": dates})).tolist() == days
+def test_a_date_format_is_found_and_remembered(write, form):
+    data, iso = read_table(write(dated(form))), read_table(write(dated("%Y-%m-%d")))
+    assert data.intake.feature_names == ["when", "weekday of when", "month of when"]
+    assert data.X.tolist() == iso.X.tolist() == DATE_FEATURES
+    assert read_table(write(dated(form)), like=iso).X.tolist() == DATE_FEATURES
+    assert read_table(write(dated(form, DATES[1:2])), like=data).X.tolist() == DATE_FEATURES[1:2]
+    assert data.intake.encode(pd.DataFrame({"when": DATES})).tolist() == DATE_FEATURES
+
+
+def test_a_date_format_that_is_given_stands(write):
+    data = read_table(write(dated("%Y-%d-%m")), date_format="%Y-%d-%m")
+    assert data.X.tolist() == DATE_FEATURES
+    for like in None, data:
+        with pytest.raises(ValueError, match="'01/14/2023' is not a date of the form %d/%m/%Y"):
+            read_table(write(dated("%m/%d/%Y")), like=like, date_format="%d/%m/%Y")
+
+
+def test_a_doubtful_date_in_new_rows_is_not_guessed(write):
+    iso = read_table(write(dated("%Y-%m-%d")))
+    with pytest.raises(ValueError, match=r"Row 2.*fits both"):
+        read_table(write(dated("%d/%m/%Y", DATES[1:2])), like=iso)
+
+
+@pytest.mark.parametrize("form", ["%Y-%m", "%m/%Y", "%b-%y", "%B %Y"])
+def test_months_are_dates(write, form):
+    data = read_table(write(dated(form)))
+    later = read_table(write(dated(form, pd.to_datetime(["2025-03-09"]))), like=data)
+    assert later.X.tolist() == [[20_148, 3]]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "2010-11 2011-12 2012-13",
+        "007 012 150",
+        "1st 2nd 3rd",
+        "Jan Feb May",
+        "1-5 6-9 0-0",
+        "16:10 16:10 4:3",
+        "Q1-2020 Q2-2020 Q1-2021",
+        "1001-1 1001-2 1002-1",
+    ],
+)
+def test_words_that_stay_categories(write, words):
+    data = read_table(
+        write("a,y\n" + "".join(f"{word},{i % 2}\n" for i, word in enumerate(words.split() * 2)))
+    )
+    assert data.intake.feature_names == [f"a={word}" for word in sorted(set(words.split()))]
+
+
+def test_one_leading_zero_leaves_a_quantity_as_it_is(write):
+    rows = "".join(f"{10 + i % 80},{i % 2}\n" for i in range(300))
+    assert read_table(write(f"age,y\n{rows}05,1\n")).X[-1].tolist() == [5]
+
+
+def test_times_and_hours(write):
+    data = read_table(write("at,on,y\n12:30,2024-01-01 23:59,a\n1:05 AM,2024-01-01 06:00,b\n"))
+    assert data.intake.feature_names == ["at", "on", "hour of on"]
+    assert data.X[:, ::2].tolist() == [[45_000, 23], [3_900, 6]]
+
+
+def test_a_unit_is_remembered_and_no_other_is_taken(write):
+    weights, bare = (read_table(write(f"w,y\n1.5{u},a\n20{u},b\n30{u},b\n")) for u in (" kg", ""))
+    assert read_table(write("w\n3.5kg\n4\n"), like=weights).X.tolist() == [[3.5], [4]]
+    for like, cell in (weights, "3 lb"), (bare, "3k"), (bare, "3%"):
+        with pytest.raises(ValueError, match=f"Row 2, column 'w': '{cell}' is not a number"):
+            read_table(write(f"w\n{cell}\n"), like=like)
+
+
+def test_a_target_may_be_money(write):
+    data = read_table(write('x,y\n1,"$1,200"\n2,($35)\n'), regression=True)
+    assert data.y.tolist() == [1200, -35]
+
+
+def test_declared_categories_stand_as_they_are_spelt(write):
+    path = write("region,y\nNA,a\n,b\nAa,a\naa,b\n")
+    data = read_table(path, text="region")
+    assert data.intake.columns[0].categories == ("", "Aa", "aa", "NA")
+    assert data.X.argmax(axis=1).tolist() == [3, 0, 1, 2]
+    assert read_table(path, like=data).X.tolist() == data.X.tolist()
+    assert read_table(path).intake.feature_names == ["region is missing", "region=Aa"]
+
+
+def test_the_commonest_categories_get_features(write, monkeypatch):
+    monkeypatch.setattr(encoding, "MAX_CATEGORIES", 3)
+    words = [*"aaaaabbbccccddddddeee" * 20, *(f"once{i}x" for i in range(2377))]
+    data = read_table(write("w,y\n" + "".join(f"{w},{i % 2}\n" for i, w in enumerate(words))))
+    assert data.intake.feature_names == ["w=a", "w=c", "w=d"]
+
+
+def test_a_last_row_of_the_category_total_is_no_total(write):
+    trained = read_table(write("brand,x,y\nTotal,1,a\nBP,2,b\n"))
+    assert len(read_table(write("brand,x\nBP,1\nTotal,2\n"), like=trained).X) == 2
+    assert len(read_table(write("brand,x\nBP,1\nSum,1\n"), like=trained).X) == 1
+
+
+def test_rows_between_stray_quotes_get_a_note(write, trained, caplog):
+    rows = 'name,city,income,rate\n"Two\nlines",Köln,1,1\n'
+    read_table(write(rows), like=trained)
+    assert not caplog.text
+    read_table(write(rows + '"Al,Köln,1,1\nBo,Köln,1,1\n12",Köln,1,1\n'), like=trained)
+    assert "row 3 has a quoted cell whose lines look like rows" in caplog.text
+
+
+@pytest.mark.parametrize("word", ["Málaga", "½", "°C ™", "Ørsta €"])
+@pytest.mark.parametrize("codec", ["utf-8", "cp1252", "utf-16"])
+def test_an_encoding_is_found_far_down_the_file(write, monkeypatch, caplog, word, codec):
+    monkeypatch.setattr(_sheets, "SAMPLE_BYTES", 64)
+    data = read_table(write(("a,b\n" + "x,0\nx,1\n" * 99 + f"{word},1\n").encode(codec)))
+    assert set(data.intake.columns[0].categories) == {"x", word}
+    assert ("read as cp1252" in caplog.text) == (codec == "cp1252")
+
+
+def test_decimal_commas_between_semicolons_with_no_header(write):
+    assert read_table(write("1,5;2,5;x\n3,5;4,5;y\n")).X.tolist() == [[1.5, 2.5], [3.5, 4.5]]
 
 
 @pytest.mark.parametrize("form", ["DD/MM/YYYY", "%Y%Y", "%Q", "%d%m%Y", "%m.%Y"])
@@ -284,9 +418,7 @@ def test_a_date_format_must_be_one(write, form):
 def test_choosing_columns(write):
     data = read_table(write(CLEAN), "income", regression=True, drop="kind", text="rate")
     assert data.y.tolist() == [row[3] for row in X]
-    assert data.intake.feature_names[3:] == [
-        f"rate={w}" for w in ("", "-0.125", "0.25", "0.5", "0.75")
-    ]
+    assert data.intake.columns[1].categories == ("", "-0.125", "0.25", "0.5", "0.75")
 
 
 def test_labels(write, caplog):
@@ -301,7 +433,7 @@ def test_labels(write, caplog):
 def test_columns_with_nothing_to_teach(write, caplog):
     rows = "".join(f"{i},name {i},,ok,2024-01-{i + 1:02},{i % 2}\n" for i in range(30))
     data = read_table(write("line,name,blank,same,day,kind\n" + rows))
-    assert data.X[1].tolist() == [1, 19_724]
+    assert data.X[1].tolist() == [1, 19_724, 1]
     assert "'line' counts the rows" in caplog.text
     for name in "name", "blank", "same":
         assert f"'{name}' is left out" in caplog.text
@@ -325,9 +457,84 @@ def test_parquet(tmp_path, write, trained):
     days = pd.to_datetime(["1970-01-02 01:00+01:00", None])
     pd.DataFrame({"at": days, "on": [True, False], "y": [1.0, 2.0]}).to_parquet(folder / "b.pq")
     typed = read_table(folder / "b.pq")
-    assert (typed.X.tolist(), typed.y.tolist()) == ([[1, 0, 1], [1, 1, 0]], [1, 2])
+    assert (typed.X.tolist(), typed.y.tolist()) == ([[1, 1], [1, 0]], [1, 2])
     with pytest.raises(ValueError, match="not a Parquet file"):
         read_table(write(CLEAN, "c.parquet"))
+
+
+def test_parquet_keeps_each_type_s_own_value(tmp_path):
+    columns = {
+        "price": [Decimal("1.250"), Decimal("2.500")],
+        "size": ["1,5", "2,5"],
+        **{unit: pa.array([timedelta(hours=1), None], pa.duration(unit)) for unit in ("s", "ns")},
+        "at": [time(0, 1), time(0, 2)],
+        "place": [[1.0, 2.0], None],
+        "T": [7, 8],
+        "t": [True, False],
+    }
+    parquet.write_table(pa.table(columns), path := tmp_path / "a.parquet")
+    data = read_table(path)
+    assert data.X.tolist() == [
+        [1.25, 1.5, 3600, 3600, 60, 1, 2, 7],
+        [2.5, 2.5, 3600, 3600, 120, 1, 1, 8],
+    ]
+    assert (data.y.dtype, data.y.tolist()) == (bool, [True, False])
+    assert read_table(path, like=data).y.tolist() == [True, False]
+    assert read_table(path, "T").y.tolist() == [7, 8]
+
+
+def test_a_named_index_is_not_the_target(tmp_path):
+    frame = pd.DataFrame({"key": [2**60 + 1, None], "x": [1, 2], "y": ["a", "b"]}, dtype=object)
+    frame.astype({"key": "Int64"}).set_index("key").to_parquet(tmp_path / "a.parquet")
+    data = read_table(tmp_path / "a.parquet", ids="key")
+    assert (data.y.tolist(), data.ids["key"].tolist()) == (["a", "b"], [2**60 + 1, None])
+
+
+def test_a_folder_of_parquet_parts(tmp_path):
+    for number, city in enumerate(["Oslo"] * 11 + ["S%C3%A3o%20Paulo"]):
+        (folder := tmp_path / f"city={city}").mkdir(exist_ok=True)
+        part = pa.table({"x": [number], "y": [number % 2]})
+        parquet.write_table(part, folder / f"part.{number}.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    data = read_table(tmp_path)
+    assert data.intake.feature_names == ["city=Oslo", "city=São Paulo", "x"]
+    assert data.X[:, 2].tolist() == list(range(12))
+    parquet.write_table(part.drop_columns("x"), folder / "z.parquet")
+    with pytest.raises(ValueError, match=r"z\.parquet lacks a column"):
+        read_table(tmp_path)
+
+
+def test_a_workbook(tmp_path, write, trained, caplog):
+    book = openpyxl.Workbook()
+    book.active.append(["Exported", "today"])
+    sheet = book.create_sheet("Loans")
+    rows = [
+        [*row[:1], *(c and float(c) for c in row[1:3]), row[3]]
+        for row in csv.reader(BODY.splitlines())
+    ]
+    for row in [["Survey"], [], HEADER.split(","), *rows, ["Total", 1597494.5]]:
+        sheet.append([None, *row])
+    book.save(path := tmp_path / "a.xlsx")
+    assert_clean(read_table(path))
+    assert_clean(read_table(path, like=trained))
+    assert "only 'Loans' is read" in caplog.text
+    sheet["C5"] = "about 3"
+    book.save(path)
+    with pytest.raises(ValueError, match="Row 5, column 'income'"):
+        read_table(path)
+    with pytest.raises(ValueError, match="not a workbook"):
+        read_table(write(CLEAN, "b.xlsx"))
+
+
+def test_a_workbook_s_cells_have_types(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["id", "day", "at", "paid", "y"])
+    book.active.append([7, date(1970, 1, 2), time(0, 1), True, 1])
+    book.active.append([8, date(1970, 1, 9), time(0, 2), False, 2])
+    book.save(tmp_path / "a.xlsx")
+    data = read_table(tmp_path / "a.xlsx", ids="id")
+    assert (data.X.tolist(), data.y.tolist()) == ([[1, 60, 1], [8, 120, 0]], [1, 2])
+    assert list(map(str, data.ids["id"])) == ["7", "8"]
 
 
 def test_numpy_files(tmp_path):
@@ -350,8 +557,8 @@ def test_numpy_files(tmp_path):
 
 
 def test_a_large_sorted_table_is_led_by_a_spread_out_sample(write, monkeypatch):
-    monkeypatch.setattr(_training_table, "MIN_SAMPLE_ROWS", 100)
-    for module, name in (_training_table, "SAMPLE_CELLS"), (_table, "BLOCK_CELLS"):
+    monkeypatch.setattr(encoding, "MIN_SAMPLE_ROWS", 100)
+    for module, name in (encoding, "SAMPLE_CELLS"), (_table, "BLOCK_CELLS"):
         monkeypatch.setattr(module, name, 1)
     path = write("a,b\n" + "".join(f"{2 * i},{i // 500}\n" for i in range(2000)))
     batches = list(open_for_training(path, Options()).batches(sample_first=True))
@@ -362,7 +569,7 @@ def test_a_large_sorted_table_is_led_by_a_spread_out_sample(write, monkeypatch):
     assert read_table(path).X.ravel().tolist() == list(range(0, 4000, 2))
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a.npy", "a.npz", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.csv", "a.npy", "a.npz", "a.parquet", "a.xlsx"])
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::SyntaxWarning")
 def test_damaged_files_raise_only_value_errors(tmp_path, name):
     rng, path = np.random.default_rng(0), tmp_path / name
@@ -370,6 +577,7 @@ def test_damaged_files_raise_only_value_errors(tmp_path, name):
     np.save(tmp_path / "a.npy", np.eye(3))
     np.savez_compressed(tmp_path / "a.npz", X=np.eye(3), y=[0, 1, 1])
     pd.DataFrame(np.eye(3), columns=list("abc")).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame(np.eye(3), columns=list("abc")).to_excel(tmp_path / "a.xlsx")
     sound, n_refused = path.read_bytes(), 0
     for _ in range(N_FUZZED := 40):
         content = bytearray(sound)

@@ -1,12 +1,13 @@
 import copy
 import json
+from datetime import time, timedelta
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from srelm._model.cells import as_number
+from srelm._model.cells import as_amount, as_number, as_seconds
 from srelm._model.encoders import (
     Column,
     Notation,
@@ -48,6 +49,47 @@ def test_numbers(text, with_point, with_comma):
     assert (as_number(text, "."), as_number(text, ",")) == (with_point, with_comma)
 
 
+@pytest.mark.parametrize(
+    ("text", "amount"),
+    [
+        ("$1,200.50", (1200.5, "$")),
+        *((text, (-5, "$")) for text in ["-$5", "$-5", "($5)", "$ (5)", "\N{MINUS SIGN}$5"]),
+        ("$ -", (0, "$")),
+        ("(1.43)", (-1.43, "")),
+        ("12-", (-12, "")),
+        ("R$ 7", (7, "R$")),
+        ("EUR 7", (7, "EUR")),
+        ("7 €", (7, "€")),
+        ("1.8%", (0.018, "%")),
+        ("16.72 kg", (16.72, "kg")),
+        ("-3°C", (-3, "°C")),
+        ("40 m2", (40, "m2")),
+        ("5km/h", (5, "km/h")),
+        *((text, None) for text in ["(5", "--5", "-5-", "$5k", "<5", "5+", "SKU 5", "1-2", "$"]),
+    ],
+)
+def test_amounts(text, amount):
+    assert as_amount(text) == amount
+
+
+@pytest.mark.parametrize(
+    ("cell", "hours"),
+    [
+        ("9:30", 9.5),
+        ("09:30:36", 9.51),
+        ("12:30 AM", 0.5),
+        ("12:30pm", 12.5),
+        ("1:30 PM", 13.5),
+        ("26:00:00", 26),
+        (time(9, 30), 9.5),
+        *((form(pd.Timedelta(hours=n)), n) for form in (str, lambda x: x) for n in (-1.5, 49)),
+        (str(timedelta(hours=-1.5)), -1.5),
+    ],
+)
+def test_times(cell, hours):
+    assert as_seconds(cell) == pytest.approx(3600 * hours)
+
+
 def test_text_and_typed_frames_encode_alike():
     expected = [[1.5, 0, 1, 0, 2], [2.5, 1, 0, 0, 1], [2.5, 0, 0, 0, 0.5]]
     text = {
@@ -69,7 +111,8 @@ def test_text_and_typed_frames_encode_alike():
 
 def test_a_decimal_comma_leaves_typed_numbers_alone():
     cells = np.array([1.234, "1.234", "1,234", Decimal("1.234")], dtype=object)
-    assert Notation(",").numbers("x", cells).tolist() == [1.234, 1234, 1.234, 1.234]
+    values = Column("x", "number").read(cells, Notation(","))
+    assert values.ravel().tolist() == [1.234, 1234, 1.234, 1.234]
 
 
 @pytest.mark.parametrize("cell", ["about 3", "1,5", "inf", "1e999", "1_0", "#DIV/0!"])
@@ -111,8 +154,7 @@ def test_damaged_records_are_refused_or_still_work(encoder):
             except ValueError:
                 n_refused += 1
                 continue
-            frame = np.zeros((1, read.n_features))
             if isinstance(read, TableEncoder):
                 frame = {c.name: ["2024-01-31" if c.kind == "date" else "1"] for c in read.columns}
-            assert np.isfinite(read.encode(frame)).sum() == read.n_features
+                assert np.isfinite(read.encode(frame)).sum() == read.n_features
     assert n_refused > 50

@@ -9,6 +9,7 @@ import pytest
 
 from srelm import Predictor, load
 from srelm._method.updates import Buffering
+from srelm._model.encoders import TableEncoder
 
 SAVED = Path(__file__).with_name("saved")
 FILES, PICKLES = sorted(SAVED.glob("*.srelm")), sorted(SAVED.glob("*.pickle"))
@@ -108,6 +109,13 @@ def test_a_table_is_encoded_as_it_was(pickled):
     assert_close(
         model.decision_function(pandas.DataFrame(cells)), model.decision_function(features)
     )
+
+
+def test_format_1_still_reads_a_duration_as_a_count_of_its_unit():
+    row = {"cask": ["oak"], "bottled": ["1970-02-01"], "hue": np.array([7], "m8[ms]")}
+    assert Predictor.load(SAVED / "table.srelm")._model.encoder.encode(row)[0, 0] == 7
+    with pytest.raises(ValueError, match="is not a number"):
+        TableEncoder.of_numbers(["hue"]).encode(row)
 
 
 def test_training_resumes_from_its_statistics():
