@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -31,6 +32,7 @@ from srelm.io._pictures import SUFFIXES, read_greys
 from srelm.io._reading import Options, naming
 
 FORMULA_STARTS = ("=", "+", "-", "@")
+_MAY_HOLD_FORMULA = re.compile(r"\0\s*[-=+@]")  # One search spares a look at each cell.
 
 
 @click.command()
@@ -106,15 +108,19 @@ def _tabulate(
     batch: Dataset, predictor: Predictor, model: Model, proba: bool, max_error: float | None
 ) -> dict[str, Any]:
     judged = predictor.classify(batch.X, max_error) if max_error else None
-    labels = judged.labels if judged else predictor.predict(batch.X)
+    probabilities = predictor.predict_proba(batch.X) if proba else None
+    classes = model.classes if model.task == "classification" else None
+    if probabilities is not None and classes is not None:
+        labels = classes[probabilities.argmax(axis=1)]  # which spares a second pass
+    else:
+        labels = judged.labels if judged else predictor.predict(batch.X)
     predictions = labels.reshape(len(batch.X), -1)
     places = [f"_{place}" for place in range(1, model.network.n_outputs + 1)]
     suffixes = places if predictions.shape[1] > 1 else [""]
     results = {f"prediction{s}": _cells(c) for s, c in zip(suffixes, predictions.T, strict=True)}
-    if proba:
-        classes = model.classes if model.task == "classification" else None
+    if probabilities is not None:
         suffixes = places if classes is None else [f"_{label}" for label in classes]
-        for suffix, column in zip(suffixes, predictor.predict_proba(batch.X).T, strict=True):
+        for suffix, column in zip(suffixes, probabilities.T, strict=True):
             results[f"probability{suffix}"] = _shares(column)
     if judged:
         is_blank = np.zeros(len(batch.X), bool)
@@ -134,12 +140,16 @@ def _verdicts(confidence: Array, accepted: Array) -> dict[str, Any]:
 
 
 def _shares(column: Array) -> list[str]:
-    return [f"{value:.6g}" for value in column.tolist()]
+    return ("%.6g " * len(column) % tuple(column.tolist())).split()
 
 
 def _cells(column: Array) -> list[Any]:
     cells = (column.astype(str) if column.dtype.kind in "SM" else column).tolist()
-    return cells if column.dtype.kind in "biuf" else [_defuse(cell) for cell in cells]
+    if column.dtype.kind in "biuf" or not _MAY_HOLD_FORMULA.search(
+        "\0".join(["", *map(str, cells)])
+    ):
+        return cells
+    return [_defuse(cell) for cell in cells]
 
 
 def _defuse(cell: Any) -> Any:
