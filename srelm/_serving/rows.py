@@ -23,8 +23,11 @@ class TableRows:
     def shape(self) -> tuple[int, int]:
         return len(self.values), self.encoder.n_features
 
-    def __getitem__(self, rows: slice) -> Array:
-        return self.encoder.expand(self.values[rows])
+    def __getitem__(self, rows: slice) -> "TableRows":
+        return TableRows(self.encoder, self.values[rows])
+
+    def toarray(self) -> Array:
+        return self.encoder.expand(self.values)
 
 
 def row_shapes(n_features: int, image_shape: tuple[int, ...] | None) -> tuple[tuple[int, ...], ...]:

@@ -15,7 +15,7 @@ from sklearn.inspection import permutation_importance
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from srelm import HiddenLayer, Predictor, RELMClassifier, RELMRegressor, load
-from srelm._serving import predictor
+from srelm._serving import engine, predictor
 from srelm.io import read_table
 
 N = 300
@@ -152,6 +152,8 @@ def test_records_are_served_as_their_frame_is(fitted, tmp_path, monkeypatch):
     assert model.predict_proba([]).shape == (0, 2)
     monkeypatch.setattr(predictor, "MAX_WHOLE_FEATURES", 0)
     assert_array_equal(model.predict_proba(FRAME), expected)
+    monkeypatch.setattr(engine, "MAX_PIECE_VALUES", 500)
+    assert_array_equal(Predictor.load(tmp_path / "m").predict_proba(FRAME), expected)
 
 
 def test_a_record_is_served_with_no_library_of_frames(fitted, tmp_path):
