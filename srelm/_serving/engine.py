@@ -13,7 +13,7 @@ from srelm._model.network import PRECISIONS, Layer, Network
 from srelm._model.network.layout import Layout
 from srelm._model.ranges import N_CHECKED_ROWS, Ranges
 from srelm._serving.packing import fits_float32, pack, takes_bytes
-from srelm._serving.rows import KERNEL_DTYPES, check_rows, row_shapes, to_matrix
+from srelm._serving.rows import KERNEL_DTYPES, TableRows, check_rows, row_shapes, to_matrix
 from srelm._threads import for_each, spans
 from srelm._typing import Array
 
@@ -106,7 +106,7 @@ class _SparsePrograms(_Programs):
         self.piece_rows = self.thread_rows = max(1, MAX_PIECE_VALUES // 8 // network.n_outputs)
 
     def prepare(self, X: Any) -> Any:
-        return X
+        return X.toarray() if isinstance(X, TableRows) else X
 
     def fill(self, X: Any, out: Array, first_row: int) -> Array:
         if isinstance(X, np.ndarray):

@@ -15,6 +15,7 @@ from sklearn.inspection import permutation_importance
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from srelm import HiddenLayer, Predictor, RELMClassifier, RELMRegressor, load
+from srelm._model.network import Layer
 from srelm._serving import engine, predictor
 from srelm.io import read_table
 
@@ -154,6 +155,14 @@ def test_records_are_served_as_their_frame_is(fitted, tmp_path, monkeypatch):
     assert_array_equal(model.predict_proba(FRAME), expected)
     monkeypatch.setattr(engine, "MAX_PIECE_VALUES", 500)
     assert_array_equal(Predictor.load(tmp_path / "m").predict_proba(FRAME), expected)
+
+
+def test_a_wide_linear_model_serves_a_frame(monkeypatch):
+    model = make(scale=False).fit(frame := FRAME[["city", "age"]], Y)
+    expected = model.decision_function(frame)
+    monkeypatch.setattr(Layer, "is_wide_and_plain", True)
+    monkeypatch.setattr(predictor, "MAX_WHOLE_FEATURES", 0)
+    assert_allclose(Predictor(model._model).decision_function(frame), expected, atol=1e-4)
 
 
 def test_a_record_is_served_with_no_library_of_frames(fitted, tmp_path):
