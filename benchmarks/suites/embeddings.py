@@ -9,7 +9,6 @@ from tokenizers import Tokenizer
 from benchmarks.harness import table
 from benchmarks.suites.text import read
 from srelm import RELMClassifier, SRELMClassifier
-from srelm._threads import spans
 from srelm._typing import Array
 
 PEERS = ("scikit-learn",)
@@ -18,18 +17,14 @@ MODEL = "Xenova/all-MiniLM-L6-v2"
 
 def embed(texts: list[str]) -> Array:
     """The mean over each text's tokens, at a length of 1."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
     session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
-    order, sums = np.argsort(list(map(len, texts))), []
-    for span in spans(len(texts), 64):
-        batch = tokenizer.encode_batch([texts[i] for i in order[span]])
-        ids, mask = (
-            np.array([getattr(t, key) for t in batch]) for key in ("ids", "attention_mask")
-        )
-        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
-        sums.append(np.einsum("itk,it->ik", session.run(None, inputs)[0], mask))
-    X = np.vstack(sums)[np.argsort(order)]
+    tokens = [np.trim_zeros(np.array(tokenizer.encode(text).ids, np.int64)) for text in texts]
+    lengths, X = np.array(list(map(len, tokens))), np.empty((len(texts), 384))
+    for length in np.unique(lengths):  # Texts of one length need no padding.
+        ids = np.array([tokens[i] for i in np.flatnonzero(lengths == length)])
+        inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
+        X[lengths == length] = session.run(None, inputs)[0].mean(axis=1)
     return X / np.linalg.norm(X, axis=1, keepdims=True)
 
 
