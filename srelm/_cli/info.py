@@ -10,6 +10,7 @@ import numpy as np
 
 from srelm._cli.data import model_argument
 from srelm._cli.messages import echo_fields, echo_table
+from srelm._cli.rules import strongest_rules
 from srelm._kernel import current_kernel
 from srelm._model.encoders import KINDS, Column, PictureEncoder, TableEncoder, listing
 from srelm._model.file import read_model
@@ -19,7 +20,7 @@ from srelm._typing import Record
 
 Field = tuple[str, object]
 
-N_IMPORTANT_COLUMNS = 10
+N_IMPORTANT_COLUMNS = N_RULES = 10
 # What a node of each type does.
 NODE_WORDS = {
     "affine": "weighted sums of {inputs}, each passed through {activation}",
@@ -47,6 +48,9 @@ def info(model_path: Path) -> None:
     if shares := _importances(model).most_common(N_IMPORTANT_COLUMNS):
         click.echo("\nThe columns that matter most")
         echo_table([f"  {name}", f"{share:.1%}"] for name, share in shares)
+    if rules := strongest_rules(model, N_RULES):
+        click.echo("\nThe strongest rules, and what each adds where it holds")
+        echo_fields((f"  {effect}", conditions) for effect, conditions in rules)
     if len(network.exits) > 1:
         click.echo()
         echo_table(_tabulate_exits(model))

@@ -133,7 +133,7 @@ def check_features(
         raise ValueError("X's columns must be those of the layer given as hidden, in its order.")
     if X.dtype.kind not in "biuf":  # a list of objects, which scikit-learn lets through
         X = check_array(X, dtype=np.float64, input_name="X")
-    return sparse.csr_array(X) if sparse.issparse(X) else X
+    return _canonical(X) if sparse.issparse(X) else X
 
 
 def _check_encoded(X: Any, encoder: TableEncoder) -> Matrix:
@@ -151,7 +151,14 @@ def _check_encoded(X: Any, encoder: TableEncoder) -> Matrix:
         raise ValueError(f"X has {X.shape[1]} unnamed columns. {advice}")
     if X.shape[1] == len(encoder.layout) and encoder.feature_names != list(encoder.layout):
         warnings.warn(f"X does not have valid feature names. {advice}", stacklevel=5)
-    return sparse.csr_array(X) if sparse.issparse(X) else X
+    return _canonical(X) if sparse.issparse(X) else X
+
+
+def _canonical(X: Matrix) -> Matrix:
+    """SciPy sorts and sums a matrix in place whenever it sees fit, and this one is the caller's."""
+    X = sparse.csr_array(X, copy=not X.has_canonical_format)
+    X.sum_duplicates()
+    return X
 
 
 def check_weights(weights: Any, name: str) -> Array:

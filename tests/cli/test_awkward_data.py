@@ -58,3 +58,17 @@ def test_evaluate_shows_what_each_rate_accepts(srelm, tmp_path):
         assert row["accepted"] == accepted.mean()
         assert row["error"] == (labels != test.y)[accepted].mean()
     assert f"{rows[-1]['accepted']:.2%}" in srelm("evaluate", path, "digits").stdout
+
+
+def test_info_gives_the_strongest_rules_in_the_table_s_terms(srelm, tmp_path):
+    rng, data, path = np.random.default_rng(0), tmp_path / "t.csv", tmp_path / "m.srelm"
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(60, size=900), "D")
+    columns = {"age": rng.integers(20, 60, 900), "city": rng.choice(["Oslo", "Rome", "Bern"], 900)}
+    frame = pd.DataFrame(columns | {"day": days})
+    frame["y"] = 100 * ((frame.age > 41) & (frame.city == "Oslo")) - 30 * (days > "2024-01-20")
+    frame.to_csv(data, index=False)
+    srelm("train", data, "-o", path, "--regression", "--hidden", "boxes", "--keep", 4)
+    first, *others = srelm("info", path).stdout.split("where it holds\n")[1].splitlines()[:4]
+    assert first.split(maxsplit=1)[1] == "age > 41.5 and city=Oslo"
+    assert float(first.split()[0]) == pytest.approx(100, abs=2)
+    assert any("day up to 2024-01-20T1" in rule for rule in others)

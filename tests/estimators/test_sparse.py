@@ -99,5 +99,12 @@ def test_updates_fit_the_retained_rows_again(tmp_path):
     assert_allclose(model.decision_function(X_NEW[:20]), before)
 
 
+def test_the_caller_s_matrix_is_left_as_it_was():
+    X, y = documents(100, 0)
+    indices = X.indices.copy()
+    SRELMClassifier().fit(X, y).predict(X)
+    assert_array_equal(X.indices, indices)
+
+
 def test_other_nodes_can_still_be_asked_for():
     assert SRELMClassifier(20).fit(X[:60], Y[:60]).plan_["hidden"] == "gaussian"

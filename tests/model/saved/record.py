@@ -10,6 +10,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 from sklearn.datasets import load_diabetes, load_digits, load_wine
 
 from benchmarks import twin
@@ -39,6 +40,14 @@ def recipes():
         target="grape",
     )
     rows = np.column_stack([wines[:, 10], wines[:, 12], np.eye(3)[np.arange(len(wines)) % 3]])
+    with_extras = TableEncoder(
+        (
+            Column("price", "number", fill=1.0, extras=("missing",), unit="$"),
+            Column("bottled", "date", extras=("weekday",), date_format="%d/%m/%Y"),
+        )
+    )
+    rows_with_extras = np.column_stack([wines[:, 10], grapes == 2, wines[:, 12], wines[:, 12] % 7])
+    words = sparse.csr_array(np.pad(pixels, [(0, 0), (0, 2_000)]))
     return {
         "paper": (SRELMClassifier.from_paper(**small), pixels / 16, digits, {}),
         "gaussian": (
@@ -98,6 +107,8 @@ def recipes():
             digits,
             {"statistics": True},
         ),
+        "2-extras": (SRELMClassifier(**small), rows_with_extras, names, {"intake": with_extras}),
+        "2-sparse": (SRELMClassifier(n_keep=12), words, digits % 2, {}),
         "2-table": (SRELMClassifier(**small), rows, names, {"intake": table}),
         "pictures": (
             SRELMClassifier(**images),
@@ -113,7 +124,8 @@ if __name__ == "__main__":
         path = Path(__file__).with_name(f"{name}.srelm")
         if not path.exists():
             estimator.set_params(random_state=0).fit(X, y).save(path, **options)
-            X, y = X[:: len(X) // 8], y[:: len(X) // 8]
+            X, y = X[:: len(y) // 8], y[:: len(y) // 8]
+            X = X.toarray() if sparse.issparse(X) else X
             expected = {
                 "X": X,
                 "y": y.astype(str) if y.dtype == object else y,
