@@ -90,7 +90,7 @@ def test_fewer_rows_get_more_copies():
 
 
 def test_what_is_of_no_class_is_not_accepted():
-    model = fit(1_000, augment="handwriting", n_hidden=400, loss="squared_error")
+    model = fit(1_000, augment="handwriting", n_hidden=600, hidden="conv")
     noise = np.random.default_rng(0).integers(0, 256, (200, X.shape[1]), np.uint8)
     assert model.classify(X[1_500:], max_error=0.05).accepted.mean() > 0.7
     assert model.classify(noise, max_error=0.05).accepted.mean() < 0.05

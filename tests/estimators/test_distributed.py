@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_classification
 
 from srelm import HiddenLayer, RELMRegressor, SRELMClassifier
-from srelm._method.families.boxes import MAX_TREE_ROWS
+from srelm._method.families import boxes
 from srelm._statistics.rows import MAX_HELD_OUT, SAMPLE_SIZE, Rows
 
 da = pytest.importorskip("dask.array")
@@ -90,8 +90,12 @@ def test_only_a_bounded_sample_reaches_the_client(client, monkeypatch):
     )
     model().set_params(hidden="gaussian").fit(da.from_array(X, chunks=(9_000, 6)), Y)
     assert max(sizes) == SAMPLE_SIZE + MAX_HELD_OUT
+    grow = boxes.grow_boxes
+    monkeypatch.setattr(
+        boxes, "grow_boxes", lambda U, *rest: sizes.append(len(U)) or grow(U, *rest)
+    )
     model().set_params(hidden="boxes").fit(da.from_array(X, chunks=(9_000, 6)), Y)
-    assert max(sizes) == MAX_TREE_ROWS
+    assert max(sizes) == boxes.MAX_TREE_ROWS
 
 
 def test_bad_blocks_are_named_and_change_nothing(client, expected):

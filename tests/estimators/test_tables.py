@@ -31,7 +31,7 @@ def test_thresholds_get_boxes_and_beat_smooth_nodes(n_rows):
 
 
 def test_a_smooth_function_gets_no_boxes_and_a_small_pool():
-    X = np.random.default_rng(0).normal(size=(1_000, 3))
+    X = np.random.default_rng(0).normal(size=(1_200, 3))
     model = SRELMRegressor(random_state=0).fit(X, np.sin(X[:, 0]) + X[:, 1] + X[:, 2] ** 2 / 4)
     assert "step" not in kinds(model)
     noisy = SRELMRegressor(random_state=0).fit(X[:, :2], X[:, 0] + X[:, 2])
