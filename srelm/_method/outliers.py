@@ -153,14 +153,15 @@ class Survey:
             rows = replace(rows, X=_clipped(rows.X, self.inputs.ends))
         return replace(rows, y=rows.y.clip(*self.targets.ends)) if self.targets.first else rows
 
-    def bound(self, stages: Sequence[Stage], everywhere: bool) -> tuple[Stage, ...]:
-        """The stages, with their scaling clipped where there were gross values, or `everywhere`."""
+    def bound(self, stages: Sequence[Stage], reach: float | None) -> tuple[Stage, ...]:
+        """The stages, clipped where there were gross values, and `reach` widths past any range."""
         if not stages or not isinstance(stages[0], Scaling):
             return tuple(stages)
-        usual = self.inputs.ends if self.is_complete else self.ranges.widened(1)
-        bounds = np.where(
-            self.inputs.has_gross, self.inputs.ends, usual if everywhere else _open(1)
-        )
+        usual = _open(1)
+        if reach is not None:
+            reach = reach if self.is_complete else reach + 1
+            usual = self.ranges.widened(reach) if reach else self.inputs.ends
+        bounds = np.where(self.inputs.has_gross, self.inputs.ends, usual)
         return stages[0].within(bounds), *stages[1:]
 
     def warn(self, is_bounded: bool) -> None:

@@ -28,6 +28,9 @@ MAX_MIXED_COLUMNS = 4_000  # With more, no one column is likely to matter enough
 MIN_CONV_SIDE = 8  # pixels: less leaves no grid of pooled windows
 RELATIVE_TOL = 0.005  # of the best model's error, which is well within its standard error
 RELATIVE_TOL_WITH_BOXES = 0.0005  # They cost little, and on noisy tables most error is noise.
+# Boxes level off at the edge of the data. Unchecked, the nodes beside them would turn one mistyped
+# cell into a prediction far beyond any target.
+REACH_WITH_BOXES = 0.25
 MAX_SPREAD_RATIO = 4  # between a regression's outputs, beyond which each gets units of its own
 MAX_KEPT_SHARE = 0.6  # of a pool that has rounds; fresh candidates take the rest
 MIN_COARSE_NODES = 1_000  # With fewer, products in float64 take under a second for 60,000 rows.
@@ -139,9 +142,7 @@ def draw_pool(
     rng = np.random.default_rng(settings.seed)
     with runtime.progress("Drawing nodes", "nodes", n_nodes):
         recipe = family.choose(context, n_nodes, rng)
-        # Far outside the data, nodes fade or overtake each other, and a class would flip.
-        holds_edge = task.kind != "regression" and settings.has_readout and not family.is_linear
-        recipe = replace(recipe, stages=survey.bound(recipe.stages, holds_edge))
+        recipe = replace(recipe, stages=survey.bound(recipe.stages, _reach(settings, task, recipe)))
         if not n_asked and (useful := family.useful_size(recipe, sample)):
             n_nodes = min(n_nodes, max(useful, settings.n_keep or 1))
         if recipe.task and size > SAMPLE_SIZE and survey.is_complete and not settings.augment:
@@ -185,6 +186,15 @@ def _plan_copies(settings: Settings, task: Task, sample: Rows, n_rows: int | Non
     kind, are_bytes = settings.augment, Columns(sample).are_bytes
     n_copies, has_decoys = count_copies(kind, n_rows), task.has_many_classes
     return Augmentation(kind, settings.image_shape, n_copies, has_decoys, are_bytes, settings.seed)
+
+
+def _reach(settings: Settings, task: Task, recipe: Recipe) -> float | None:
+    """How far past an input's range the model still follows it, in widths of that range."""
+    if not settings.has_readout or recipe.family.is_linear:
+        return None
+    if task.kind != "regression":
+        return 0  # Further out, nodes fade or overtake each other, and a class would flip.
+    return REACH_WITH_BOXES if recipe.task else None
 
 
 def _choose_loss(settings: Settings, task: Task, n_rows: int, can_reread: bool) -> str:

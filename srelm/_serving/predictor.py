@@ -141,9 +141,10 @@ class Predictor:
             outputs = self._apply(np.asarray, X)
             verdicts, labels = judge(outputs), self._decide(outputs)
         else:
-            verdicts = self._apply(judge, X)
+            verdicts = self._engine.map(judge, X if type(X) is np.ndarray else self._encode(X))
             labels = self.classes_.take(verdicts["winner"])  # type: ignore[union-attr]
-        return Classification(labels, verdicts["confidence"], verdicts["accepted"])
+        # The named tuple's own constructor would add a tenth to a lone row's time.
+        return tuple.__new__(Classification, (labels, verdicts["confidence"], verdicts["accepted"]))
 
     def export_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the model as an ONNX file. This needs the `onnx` extra."""

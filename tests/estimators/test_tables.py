@@ -30,6 +30,13 @@ def test_thresholds_get_boxes_and_beat_smooth_nodes(n_rows):
     assert np.argsort(-mixed.feature_importances_)[:3].tolist() == [0, 1, 2]
 
 
+def test_one_mistyped_cell_gives_no_wild_prediction():
+    X, y = stepped(800, 0)
+    model = SRELMRegressor(200, random_state=0).fit(X, y)
+    X[:4, 2] = 1e4
+    assert model.predict(X[:4]).max() < y.max() + 1
+
+
 def test_a_smooth_function_gets_no_boxes_and_a_small_pool():
     X = np.random.default_rng(0).normal(size=(1_200, 3))
     model = SRELMRegressor(random_state=0).fit(X, np.sin(X[:, 0]) + X[:, 1] + X[:, 2] ** 2 / 4)

@@ -65,14 +65,18 @@ class Mixed(Family):
             found = _try(context, replace(relu, noise_ratio=USUAL_NOISE_RATIO), sizes)
             if found[1].error(found[2]) < RELU_PREFERENCE * trial.error(penalties):
                 recipe, trial, penalties = found
+        errors_without = {}
         for kind in (BOXES, RAMPS):
             without = trial.tune(np.where(np.equal(KINDS, kind), np.inf, penalties), [SMOOTH])
             # Many rows give far better boxes than the trial's few.
             needed = 0 if kind == BOXES and context.is_large else MIN_GAIN + trial.noise
-            if trial.error(without) * (1 - needed) <= trial.error(penalties):
+            errors_without[kind] = trial.error(without)
+            if errors_without[kind] * (1 - needed) <= trial.error(penalties):
                 penalties, sizes[kind] = without, 0
         halved, whole = trial.error(penalties, halved=SMOOTH), trial.error(penalties)
         enough = [size for gain, size in SMOOTH_SIZES.items() if halved * (1 - gain) < whole]
+        if sizes[BOXES] and errors_without[BOXES] > halved:  # More boxes are the better buy.
+            enough.append(max(SMOOTH_SIZES.values()))
         if (size := min(enough, default=n_smooth)) < n_smooth and context.n_rows > FEW_ROWS:
             sizes[SMOOTH], recipe = size, replace(recipe, width=recipe.width / recipe.narrowing)
         variances = 1 / penalties
