@@ -152,7 +152,9 @@ def draw_pool(
     # A handful of rows can choose neither the size nor the loss.
     are_few = are_rare_rows_few(sample, task, size)
     keeps_all = are_few and settings.ranking and settings.tol is None and not settings.early_exit
-    classes_overlap = (recipe.task and loss == "squared_hinge") or rare_rows(sample, task).any()
+    # With many outputs, log loss takes several times as long as the hinge.
+    suits_boxes = recipe.task and loss == "squared_hinge" and task.n_outputs == 1
+    classes_overlap = suits_boxes or rare_rows(sample, task).any()
     if classes_overlap and can_reread and _is_loss_open(settings):
         loss = "log_loss"
 
