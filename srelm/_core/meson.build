@@ -10,9 +10,10 @@ add_project_arguments(
 subdir('kernels')
 
 # SciPy names its BLAS's integer from 1.18 on, since when that may have 64 bits.
-blas_int = 'from scipy.linalg.cython_blas cimport blas_int'
-if not meson.get_compiler('cython').compiles(blas_int, name: 'blas_int in SciPy')
-  blas_int = 'ctypedef int blas_int'
+scipy_version = run_command(py, '-c', 'import scipy; print(scipy.__version__)', check: true).stdout()
+blas_int = 'ctypedef int blas_int'
+if scipy_version.strip().version_compare('>=1.18')
+  blas_int = 'from scipy.linalg.cython_blas cimport blas_int'
 endif
 configure_file(input: 'blas_int.pxi.in', output: 'blas_int.pxi', configuration: {'LINE': blas_int})
 
