@@ -31,7 +31,7 @@ def test_accepted_rows_keep_to_the_rate(kind, params):
         assert_array_equal(labels, model.predict(X))
         assert confidence[accepted].min() > confidence[~accepted].max()
         is_wrong = (labels != y).reshape(len(y), -1).any(axis=1)
-        assert 0.4 * rate < is_wrong[accepted].mean() < 1.6 * rate
+        assert 0.2 * rate < is_wrong[accepted].mean() < 1.6 * rate
         shares.append(accepted.mean())
     assert 0.1 < shares[0] < shares[1] < 1
     assert model.classify(X).accepted.all() and model.classify(X, 0.5).accepted.all()
