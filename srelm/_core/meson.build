@@ -9,10 +9,16 @@ add_project_arguments(
 
 subdir('kernels')
 
+scipy = run_command(
+  py, '-c', 'import scipy; print(scipy.__version__, scipy.__path__[0], sep="|", end="")',
+  check: true,
+).stdout().split('|')
+# Under a shim such as pyenv's, `cython` may belong to another Python, with a SciPy of its own.
+cython_includes = ['-I', meson.current_build_dir(), '-I', import('fs').parent(scipy[1])]
+
 # SciPy names its BLAS's integer from 1.18 on, since when that may have 64 bits.
-scipy_version = run_command(py, '-c', 'import scipy; print(scipy.__version__)', check: true).stdout()
 blas_int = 'ctypedef int blas_int'
-if scipy_version.strip().version_compare('>=1.18')
+if scipy[0].version_compare('>=1.18')
   blas_int = 'from scipy.linalg.cython_blas cimport blas_int'
 endif
 configure_file(input: 'blas_int.pxi.in', output: 'blas_int.pxi', configuration: {'LINE': blas_int})
@@ -40,7 +46,7 @@ foreach name, libraries : modules
   py.extension_module(
     name,
     name + '.pyx',
-    cython_args: ['-I', meson.current_build_dir()],
+    cython_args: cython_includes,
     dependencies: libraries,
     limited_api: '3.11',
     install: true,
