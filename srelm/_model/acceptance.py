@@ -35,16 +35,20 @@ class Acceptance:
         allowed = self.thresholds[self.error_rates <= max_error]
         return float(allowed.min()) if len(allowed) else None
 
+    @property
+    def least_error(self) -> float:
+        """The strictest rate that has a threshold, rounded up."""
+        return float(np.ceil(self.error_rates.min() * 1e4) / 1e4)
+
     def describe_limit(self, max_error: float) -> str:
         """Why there is no threshold for this rate."""
         if self.n_rows + 1 < 2 / max_error:
             cause = f"The model's {self.n_rows:,} held-out rows are too few to vouch for"
         else:
             cause = f"Even the surest of the model's {self.n_rows:,} held-out rows do not keep to"
-        least = np.ceil(self.error_rates.min() * 1e4) / 1e4
         return (
             f"{cause} an error rate of {max_error:g}, so no row is accepted. "
-            f"The least that they show is {least:g}."
+            f"The least that they show is {self.least_error:g}."
         )
 
     def to_record(self) -> Record:

@@ -295,6 +295,14 @@ class TableEncoder:
         """The column that each value comes from."""
         return [column for column in self.columns for _ in range(column.length or 1)]
 
+    @property
+    def extra_flags(self) -> Array:
+        """The sum of each value's EXTRAS. A vector's follow its last value."""
+        flags = []
+        for column in self.columns:
+            flags += [0] * (column.length - 1) + [sum(EXTRAS[extra] for extra in column.extras)]
+        return np.array(flags, np.int64)
+
     @cached_property
     def _keys(self) -> tuple[str, ...]:
         return tuple(self.names)
@@ -305,12 +313,9 @@ class TableEncoder:
 
     @cached_property
     def _expander(self) -> core.Expander:
-        flags = []
-        for column in self.columns:  # A vector's extras follow its last value.
-            flags += [0] * (column.length - 1) + [sum(EXTRAS[extra] for extra in column.extras)]
         counts = [len(column.categories) for column in self.value_columns]
         fills = np.array([column.fill for column in self.value_columns], float)
-        return core.Expander(np.array(counts, np.int64), fills, np.array(flags, np.int64))
+        return core.Expander(np.array(counts, np.int64), fills, self.extra_flags)
 
     def _renamed(self, index: int, record: Any) -> dict[str, Any]:
         if not isinstance(record, Mapping):

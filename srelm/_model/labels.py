@@ -1,4 +1,4 @@
-"""Class labels in a form that a model file can hold, whatever their type."""
+"""Class labels in forms that a model file or an export can hold, whatever their type."""
 
 from collections.abc import Callable
 from datetime import date, datetime
@@ -40,6 +40,21 @@ def labels_from_record(record: Any) -> Array | None:
     if not isinstance(labels, np.ndarray) or labels.ndim != 1:
         raise ValueError("the classes are not a vector")
     return labels
+
+
+def portable_labels(classes: Array) -> Array:
+    """For ONNX and C: numbers and Booleans as they are, and all else as text."""
+    if classes.dtype == object and len(set(map(type, classes))) == 1:
+        typed = np.array(classes.tolist())
+        if typed.dtype.kind in "biuf" and typed.tolist() == classes.tolist():
+            classes = typed
+    if classes.dtype.kind in "biuf":
+        return classes
+    texts = [
+        label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+        for label in classes
+    ]
+    return np.array(texts, object)
 
 
 def _tag(label: object) -> tuple[str, Any]:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from srelm._model.file import PathLike, write_atomically
+from srelm._model.labels import portable_labels
 from srelm._model.model import Model
 from srelm._model.network import Network, Scaling
 from srelm._model.network.graph import Graph
-from srelm._typing import Array
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -122,33 +122,18 @@ def _add_outputs(graph: Graph, model: Model, y: str) -> None:
     else:
         if flat:  # The first of two classes scores zero, and so wins a tie.
             y, logits = (graph.op("Mul", value, graph.real([0, 1])) for value in (y, logits))
-        labels = _portable_labels(np.asarray(model.classes))
+        labels = portable_labels(np.asarray(model.classes))
         winner = graph.op("ArgMax", y, axis=1, keepdims=0)
         graph.output("prediction", graph.op("Gather", labels, winner), labels.dtype)
         graph.output("probabilities", graph.op("Softmax", logits), real, len(labels))
     graph.output("scores", scores, real, *score_shape)
 
 
-def _portable_labels(classes: Array) -> Array:
-    """Numbers and Booleans as they are, and all else as text: ONNX has no other types."""
-    if classes.dtype == object and len(set(map(type, classes))) == 1:
-        typed = np.array(classes.tolist())
-        if typed.dtype.kind in "biuf" and typed.tolist() == classes.tolist():
-            classes = typed
-    if classes.dtype.kind in "biuf":
-        return classes
-    texts = [
-        label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
-        for label in classes
-    ]
-    return np.array(texts, object)
-
-
 def _metadata(model: Model) -> dict[str, str]:
     encoder = model.encoder
     facts = {
         "task": model.task,
-        "classes": None if model.classes is None else _portable_labels(model.classes).tolist(),
+        "classes": None if model.classes is None else portable_labels(model.classes).tolist(),
         "feature_names": getattr(encoder, "feature_names", model.feature_names),
         "image_shape": model.image_shape,
         "intake": encoder and encoder.to_record(),

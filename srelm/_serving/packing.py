@@ -26,6 +26,11 @@ def fits_float32(layer: Layer) -> bool:
     return max(float(max(a.max(), -a.min())) for a in arrays) <= MAX_FLOAT32_PARAMETER
 
 
+def magnitudes_of(coef: Array) -> Array:
+    """A power of two for each output. It comes out exactly, and brings any units within float32."""
+    return np.ldexp(0.5, np.frexp(np.abs(coef).max(axis=1))[1])
+
+
 def pack(source: Layer | Network, layout: Layout) -> Descriptor:
     """The `srelm_network` of a layer's hidden outputs, or of a network's outputs.
 
@@ -46,8 +51,7 @@ def pack(source: Layer | Network, layout: Layout) -> Descriptor:
         in_order = (np.diff(places) > 0).all()
         return packed | {"n_outputs": 0, "n_exits": 0, "place": None if in_order else places}
 
-    # Powers of two come out exactly, and bring any target's units within float32's range.
-    magnitudes = [np.ldexp(0.5, np.frexp(np.abs(e.coef).max(axis=1))[1]) for e in source.exits]
+    magnitudes = [magnitudes_of(each.coef) for each in source.exits]
     for index, (block, order) in enumerate(zip(blocks, orders, strict=True)):
         readouts = source.readouts(index)
         coef = np.vstack([part[:, order] / magnitudes[e][:, None] for e, part in readouts.items()])

@@ -152,6 +152,19 @@ class Predictor:
 
         export_onnx(self._model, path)
 
+    def export_c(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as C99 source that needs only libm.
+
+        Parameters
+        ----------
+        path : path-like
+            A name such as "model.c". The header "model.h" is written beside it, and declares
+            `model_run` and the other functions.
+        """
+        from srelm._serving.c import export_c
+
+        export_c(self._model, path)
+
     def __getstate__(self) -> Record:
         # Weights are packed again on arrival, for whichever CPU is there.
         model = self._model.to_record()

@@ -11,6 +11,7 @@ from srelm._typing import Array
 
 class Activation(NamedTuple):
     to_onnx: Callable[[Graph, str], str]
+    in_c: str  # of `a`, where $f is the suffix of libm's functions for the precision
     slope: Callable[[Array], Array]
 
 
@@ -22,13 +23,17 @@ def _cosine(graph: Graph, a: str) -> str:
 
 # In the order of the enum in kernels.h.
 ACTIVATIONS = {
-    "identity": Activation(lambda graph, a: a, np.ones_like),
-    "relu": Activation(lambda graph, a: graph.op("Relu", a), lambda a: a > 0),
+    "identity": Activation(lambda graph, a: a, "a", np.ones_like),
+    "relu": Activation(lambda graph, a: graph.op("Relu", a), "a < 0 ? 0 : a", lambda a: a > 0),
     "sigmoid": Activation(
-        lambda graph, a: graph.op("Sigmoid", a), lambda a: (1 - np.tanh(a / 2) ** 2) / 4
+        lambda graph, a: graph.op("Sigmoid", a),
+        "1 / (1 + exp$f(-a))",
+        lambda a: (1 - np.tanh(a / 2) ** 2) / 4,
     ),
-    "tanh": Activation(lambda graph, a: graph.op("Tanh", a), lambda a: 1 - np.tanh(a) ** 2),
-    "cosine": Activation(_cosine, lambda a: -np.sin(a)),
+    "tanh": Activation(
+        lambda graph, a: graph.op("Tanh", a), "tanh$f(a)", lambda a: 1 - np.tanh(a) ** 2
+    ),
+    "cosine": Activation(_cosine, "cos$f(a)", lambda a: -np.sin(a)),
 }
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from srelm._model.network.activations import ACTIVATIONS, activation_code
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout
+from srelm._model.network.literals import as_indices, c_type
 from srelm._model.network.parts import (
     MAX_BYTE_INPUTS,
     Nodes,
@@ -16,7 +18,8 @@ from srelm._model.network.parts import (
     check_counts,
     read_fields,
 )
-from srelm._model.network.sparsity import group_by_support, pack_sparsely
+from srelm._model.network.source import Source, Vector
+from srelm._model.network.sparsity import group_by_runs, group_by_support, pack_sparsely
 from srelm._typing import Array, Record
 
 
@@ -133,3 +136,40 @@ class AffineNodes(Nodes):
         weights = graph.op("Mul", graph.cast(self.weights, graph.precision), gain)
         a = graph.op("Gemm", inputs, weights, graph.real(self.bias), transB=1)
         return ACTIVATIONS[self.activation].to_onnx(graph, a)
+
+    def to_c(self, source: Source, inputs: Vector, h: Vector) -> Array:
+        on_bytes = inputs.dtype == "uint8" and self.takes_bytes
+        inputs = inputs if on_bytes else source.as_reals(inputs)
+        (run, groups), weight, n_done = group_by_runs(self.weights), c_type(self.weights.dtype), 0
+        # A function for each length of product: with a variable one, Clang's code is 3x slower.
+        for n_runs, alike in groupby(groups, lambda group: len(group.starts)):
+            starts, nodes, weights = zip(*alike, strict=True)
+            ends = n_done + np.cumsum(list(map(len, nodes)))
+            dot = "dot_bytes" if on_bytes else "dot_reals"
+            source.call(
+                "products",
+                inputs,
+                source.buffer("gathered", inputs.dtype, n_runs * run),
+                h,
+                input=c_type(inputs.dtype),
+                weight=weight,
+                dot=source.define(dot, weight=weight, n=n_runs * run),
+                run=run,
+                n_runs=n_runs,
+                n_groups=len(starts),
+                first_node=n_done,
+                starts=as_indices(np.array(starts)),
+                ends=as_indices(ends),
+                weights=np.concatenate(weights),
+            )
+            n_done = ends[-1]
+        order = np.concatenate([group.nodes for group in groups])
+        source.call(
+            "affine",
+            h,
+            n_nodes=len(self),
+            gain=source.real(self.gain[order]),
+            bias=source.real(self.bias[order]),
+            activation=source.expand(ACTIVATIONS[self.activation].in_c),
+        )
+        return order

@@ -7,7 +7,9 @@ import numpy as np
 
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout, pad
+from srelm._model.network.literals import as_indices, c_type
 from srelm._model.network.parts import Nodes, check_array, check_counts, check_indices, read_fields
+from srelm._model.network.source import Source, Vector
 from srelm._threads import spans
 from srelm._typing import Array, Record
 
@@ -130,6 +132,24 @@ class BoxNodes(Nodes):
             inside = graph.op("And", inside, holds) if inside else holds
         assert inside
         return graph.op("Mul", graph.cast(inside, graph.precision), graph.real(self.heights))
+
+    def to_c(self, source: Source, inputs: Vector, h: Vector) -> Array:
+        conditions = np.stack([self.columns, self.cuts, self.above], axis=2)
+        are_same = (conditions[:, :, None] == conditions[:, None]).all(axis=3)
+        is_new = ~np.tril(are_same, -1).any(axis=2)
+        source.call(
+            "boxes",
+            inputs,
+            h,
+            input=c_type(inputs.dtype),
+            n_nodes=len(self),
+            ends=as_indices(is_new.sum(axis=1).cumsum()),
+            columns=as_indices(self.columns[is_new]),
+            cuts=self.cuts[is_new],
+            above=self.above[is_new],
+            heights=source.real(self.heights),
+        )
+        return np.arange(len(self))
 
 
 _ARRAYS = "columns", "cuts", "above", "heights"

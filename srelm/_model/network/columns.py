@@ -8,7 +8,9 @@ import numpy as np
 from srelm._model.network.activations import ACTIVATIONS, activation_code
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout
+from srelm._model.network.literals import as_indices, c_type
 from srelm._model.network.parts import Nodes, check_array, check_counts, check_indices, read_fields
+from srelm._model.network.source import Source, Vector
 from srelm._typing import Array, Record
 
 
@@ -97,3 +99,17 @@ class ColumnNodes(Nodes):
         picked = graph.op("Gather", inputs, self.columns, axis=1)
         a = graph.op("Add", graph.op("Mul", picked, graph.real(self.gain)), graph.real(self.bias))
         return ACTIVATIONS[self.activation].to_onnx(graph, a)
+
+    def to_c(self, source: Source, inputs: Vector, h: Vector) -> Array:
+        source.call(
+            "columns",
+            inputs,
+            h,
+            input=c_type(inputs.dtype),
+            n_nodes=len(self),
+            columns=as_indices(self.columns),
+            gain=source.real(self.gain),
+            bias=source.real(self.bias),
+            activation=source.expand(ACTIVATIONS[self.activation].in_c),
+        )
+        return np.arange(len(self))

@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout, pad
+from srelm._model.network.literals import c_type
 from srelm._model.network.parts import (
     MAX_BYTE_INPUTS,
     Stage,
@@ -16,6 +17,7 @@ from srelm._model.network.parts import (
     check_counts,
     read_fields,
 )
+from srelm._model.network.source import Source, Vector
 from srelm._typing import Array, Record
 
 
@@ -261,3 +263,47 @@ class Convolution(Stage):
             pooled = windows(pooled, axis, count, self.window, self.stride)
             pooled = graph.op("ReduceMean", pooled, axes=[axis + 1], keepdims=0)
         return pooled
+
+    def to_c(self, source: Source, inputs: Vector) -> Vector:
+        real, (height, width, channels) = source.precision, self.image_shape
+        (rows, columns, n_filters), cell = self.output_shape, math.gcd(self.window, self.stride)
+        cells_down, cells_across = (count // cell for count in self._pooled_positions)
+        n_responses = (self._padded_shape[1] + self.size - 1) * n_filters
+        if self.byte_scale is None:
+            feature, scale = "real_feature", source.real(np.full(n_filters, self.window**-2.0))
+        else:
+            feature, scale = "byte_feature", self.byte_scale
+        pixels = source.as_bytes_or_reals(inputs)
+        nonzero = source.buffer("nonzero", np.min_scalar_type(self.n_inputs).name, self.n_inputs)
+        features = source.result(pixels, "uint8" if self.gives_bytes else real, self.n_outputs)
+        source.call(
+            "convolution",
+            pixels,
+            nonzero,
+            source.buffer("responses", real, n_responses),
+            source.buffer("cells", real, cells_across * n_filters),
+            source.buffer("windows", real, self.n_outputs),
+            features,
+            input=c_type(pixels.dtype),
+            index=c_type(nonzero.dtype),
+            output=c_type(features.dtype),
+            height=height,
+            width=width,
+            channels=channels,
+            padding=self.padding,
+            n_filters=n_filters,
+            size=self.size,
+            weights=source.real(self.filters[:, :, ::-1].transpose(1, 3, 2, 0)),
+            bias=source.real(self.bias),
+            n_responses=n_responses,
+            cell=cell,
+            cells_down=cells_down,
+            cells_across=cells_across,
+            window=self.window // cell,
+            stride=self.stride // cell,
+            rows=rows,
+            columns=columns,
+            feature=source.define(feature),
+            scale=scale,
+        )
+        return features._replace(is_real=not self.gives_bytes)

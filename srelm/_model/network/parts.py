@@ -7,6 +7,7 @@ import numpy as np
 
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout
+from srelm._model.network.source import Source, Vector
 from srelm._typing import Array, Record
 
 # AVX2 adds two products of a byte and a weight in a saturating int16: 2 * 255 * 63 just fits.
@@ -70,6 +71,10 @@ class Stage(Part):
     @abstractmethod
     def pack(self, layout: Layout) -> Descriptor: ...
 
+    @abstractmethod
+    def to_c(self, source: Source, inputs: Vector) -> Vector:
+        """Add its code to the source, and return where that leaves its outputs."""
+
 
 class Nodes(Part):
     """Hidden nodes of one type, which all have the same input `u`."""
@@ -108,6 +113,10 @@ class Nodes(Part):
     @abstractmethod
     def pack(self, layout: Layout) -> tuple[Descriptor, Array]:
         """The descriptor, and the order in which it holds the nodes."""
+
+    @abstractmethod
+    def to_c(self, source: Source, inputs: Vector, h: Vector) -> Array:
+        """Add code that fills `h` from bytes or reals, and return the order of the nodes there."""
 
 
 def read_fields(record: Record, what: str, *keys: str) -> list[Any]:

@@ -7,7 +7,9 @@ import numpy as np
 
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout
+from srelm._model.network.literals import as_indices, c_type
 from srelm._model.network.parts import Stage, check_array, check_counts, check_indices, read_fields
+from srelm._model.network.source import Source, Vector
 from srelm._typing import Array, Record
 
 
@@ -115,6 +117,26 @@ class Scaling(Stage):
         z = graph.op("Mul", graph.op("Sub", x, self.offset), self.scale)
         if self.squashed.any():
             z = graph.op("Where", self.squashed, _asinh(graph, z), z)
+        return z
+
+    def to_c(self, source: Source, inputs: Vector) -> Vector:
+        z = source.result(inputs, "float64", self.n_outputs)
+        lower, upper = (
+            np.tile([[-np.inf], [np.inf]], z.size) if self.bounds is None else self.bounds
+        )
+        source.call(
+            "scaling",
+            inputs,
+            z,
+            input=c_type(inputs.dtype),
+            n=z.size,
+            columns=as_indices(self.columns),
+            lower=lower,
+            upper=upper,
+            offset=self.offset,
+            scale=self.scale,
+            squashed=self.squashed,
+        )
         return z
 
 
