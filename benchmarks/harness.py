@@ -39,6 +39,16 @@ def race(calls: Sequence[Callable[[], object]], seconds: float = 0.1) -> list[fl
     return [float(np.median(own)) for own in durations]
 
 
+def time_each_row(run: Callable[[Array], object], X: Array) -> list[float]:
+    run(X[:1])  # The last contender's weights are in the cache.
+    seconds = []
+    for row in X[:, None]:
+        start = time.perf_counter()
+        run(row)
+        seconds.append(time.perf_counter() - start)
+    return seconds
+
+
 def calibration_error(probabilities: Array, y: Array, n_bins: int = 15) -> float:
     """The gap between confidence and accuracy, averaged over equally wide bins of confidence."""
     confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y

@@ -2,7 +2,6 @@
 
 import itertools
 import tempfile
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import cnn, peers, runtimes
 from benchmarks.frontier_plot import TITLES, Point, draw
-from benchmarks.harness import IMAGES, calibration_error, table, timed
+from benchmarks.harness import IMAGES, calibration_error, table, time_each_row, timed
 from benchmarks.runtimes import Dense, Runner, fastest_way, time_calls
 from srelm import Predictor, SRELMClassifier
 from srelm._typing import Array
@@ -126,16 +125,6 @@ def for_bytes(network: Dense) -> Dense:
     return replace(
         network, weights=np.rint(network.weights / step).astype(np.int8), gain=step / 255
     )
-
-
-def time_each_row(run: Runner, X: Array) -> list[float]:
-    run(X[:1])  # The last contender's weights are in the cache.
-    seconds = []
-    for row in X[:, None]:
-        start = time.perf_counter()
-        run(row)
-        seconds.append(time.perf_counter() - start)
-    return seconds
 
 
 def measure(contenders: list[Contender], y: Array) -> list[tuple[Point, float]]:

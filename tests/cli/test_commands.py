@@ -214,7 +214,13 @@ def test_info(srelm, model):
     assert set(ranked) == {"size", "colour"}
 
 
-def test_export(srelm, digits_model, tmp_path):
+def test_export_to_c(srelm, digits_model, tmp_path):
+    srelm("export", digits_model, "-o", tmp_path / "reader.c")
+    assert '#include "reader.h"' in (tmp_path / "reader.c").read_text()
+    assert "#define READER_N_FEATURES 64" in (tmp_path / "reader.h").read_text()
+
+
+def test_export_to_onnx(srelm, digits_model, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     srelm("export", digits_model, "-o", tmp_path / "m.onnx")
     (given,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").get_inputs()

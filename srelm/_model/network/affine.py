@@ -141,17 +141,18 @@ class AffineNodes(Nodes):
         on_bytes = inputs.dtype == "uint8" and self.takes_bytes
         inputs = inputs if on_bytes else source.as_reals(inputs)
         (run, groups), weight, n_done = group_by_runs(self.weights), c_type(self.weights.dtype), 0
-        # A function for each length of product: with a variable one, Clang's code is 3x slower.
+        # A function for each length of product, which the compiler can then unroll.
         for n_runs, alike in groupby(groups, lambda group: len(group.starts)):
             starts, nodes, weights = zip(*alike, strict=True)
             ends = n_done + np.cumsum(list(map(len, nodes)))
-            dot = "dot_bytes" if on_bytes else "dot_reals"
+            dot, factor = ("dot_bytes", "int16") if on_bytes else ("dot_reals", inputs.dtype)
             source.call(
                 "products",
                 inputs,
-                source.buffer("gathered", inputs.dtype, n_runs * run),
+                source.buffer("gathered", factor, n_runs * run),
                 h,
                 input=c_type(inputs.dtype),
+                factor=c_type(factor),
                 weight=weight,
                 dot=source.define(dot, weight=weight, n=n_runs * run),
                 run=run,

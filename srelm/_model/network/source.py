@@ -83,7 +83,7 @@ class Source:
         """Write out a template, and return the name that it has for `$self`."""
         spelt = {key: self._spell(key, value) for key, value in fields.items()}
         if (key := (template, *spelt.items())) not in self._names:
-            self._names[key] = name = f"{template}_{len(self.definitions)}"
+            self._names[key] = name = f"{template}_{len(self._names)}"
             # It is divided before it is filled, since the fields hold users' text.
             declaration, _, code = _read(f"{template}.c").rpartition(DIVIDER)
             self.definitions.append(self.expand(code, self=name, **spelt))
@@ -99,7 +99,7 @@ class Source:
     def constant(self, role: str, array: Array) -> str:
         contents = tuple(array) if array.dtype == object else array.tobytes()
         if (key := (array.dtype, contents)) not in self._names:
-            self._names[key] = name = f"{role}_{len(self.constants)}"
+            self._names[key] = name = f"{role}_{len(self._names)}"
             declaration = f"static {c_type(array.dtype)} const {name}[{array.size}]"
             self.constants.append(f"{declaration} = {initialiser(array)};\n")
         return self._names[key]
