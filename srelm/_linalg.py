@@ -39,9 +39,17 @@ def multiply(A: Array, B: Array, n_threads: int, transpose_b: bool = False) -> A
 
 
 def add_gram(
-    gram: Array, A: Array, n_threads: int, factor: float = 1, of_rows: bool = False
+    gram: Array,
+    A: Array,
+    n_threads: int,
+    factor: float = 1,
+    of_rows: bool = False,
+    without: slice = slice(0, 0),
 ) -> None:
-    """Add `factor` times A'A, or AA', to `gram`, multiplying in A's own precision."""
+    """Add `factor` times A'A, or AA', to `gram`, multiplying in A's own precision.
+
+    `gram[without, without]` is left as it is.
+    """
 
     def add_tile(tile: tuple[slice, slice]) -> None:
         left, right = (A[span] if of_rows else A[:, span] for span in tile)
@@ -56,9 +64,14 @@ def add_gram(
             gram[tile] += product if factor == 1 else product * np.float64(factor)
 
     # The half-size tiles on the diagonal come last, where they even out the threads' loads.
-    sides = tiles(len(gram))
+    before, within, after = (
+        [slice(first + tile.start, first + tile.stop) for tile in tiles(stop - first)]
+        for first, stop in itertools.pairwise([0, without.start, without.stop, len(gram)])
+    )
+    sides = before + within + after
     below = [(rows, columns) for i, rows in enumerate(sides) for columns in sides[:i]]
-    for_each(add_tile, below + [(side, side) for side in sides], n_threads)
+    wanted = [tile for tile in below if tile[0] not in within or tile[1] not in within]
+    for_each(add_tile, wanted + [(side, side) for side in before + after], n_threads)
 
 
 def mirror(A: Array, n_threads: int) -> None:

@@ -6,7 +6,7 @@ Matrices may be blocks of larger ones, but their rows must be contiguous.
 
 from cython cimport floating
 from libc.limits cimport INT_MAX
-from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm, sgemm, ssyrk, strsm
+from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk, dtrsm, sgemm, sgemv, ssyrk, strsm
 from scipy.linalg.cython_lapack cimport dposv, dpotrf, spotrf
 
 include "blas_int.pxi"  # Meson writes it, to suit the SciPy at hand.
@@ -51,8 +51,15 @@ def gemm(
     cdef floating scale = <floating>alpha, keep = <floating>beta
     cdef floating *a = <floating *>&A[0, 0]
     cdef floating *b = <floating *>&B[0, 0]
+    cdef blas_int height = <int>B.shape[0], width = <int>B.shape[1]
+    cdef blas_int step = lda if transpose_a else 1, one = 1
     with nogil:
-        if floating is float:
+        if m == 1:  # OpenBLAS's gemm would first copy all of B.
+            if floating is float:
+                sgemv(&op_b, &width, &height, &scale, b, &ldb, a, &step, &keep, &C[0, 0], &one)
+            else:
+                dgemv(&op_b, &width, &height, &scale, b, &ldb, a, &step, &keep, &C[0, 0], &one)
+        elif floating is float:
             sgemm(&op_b, &op_a, &n, &m, &k, &scale, b, &ldb, a, &lda, &keep, &C[0, 0], &ldc)
         else:
             dgemm(&op_b, &op_a, &n, &m, &k, &scale, b, &ldb, a, &lda, &keep, &C[0, 0], &ldc)

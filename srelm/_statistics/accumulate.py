@@ -9,6 +9,7 @@ from srelm._core.sensitivity import magnitudes
 from srelm._linalg import add_gram
 from srelm._model.network import Layer, Scaling
 from srelm._runtime import Runtime
+from srelm._statistics.box_counts import BoxCounts
 from srelm._statistics.byte_products import ByteGram, byte_gram_available, times_bytes
 from srelm._statistics.copies import with_copies
 from srelm._statistics.hidden import InUnits
@@ -44,11 +45,14 @@ class Accumulator:
         chunk_rows = max(1, chunk_rows // most)
         buffer = np.empty((min(len(rows), chunk_rows) * most, n_nodes), self.units.precision)
         in_units, byte_gram = InUnits(self.layer, self.units), ByteGram()
+        boxes, n_threads = BoxCounts.of(self.layer, self.units, n_rows), runtime.n_threads
         with runtime.progress("Statistics", "rows", len(rows)) as bar:
             for span in spans(len(rows), chunk_rows):
-                chunk = with_copies(rows[span].without_zero_weights(), self.task, runtime.n_threads)
-                self._add(sums, chunk, buffer[: len(chunk)], in_units, byte_gram, runtime.n_threads)
+                chunk = with_copies(rows[span].without_zero_weights(), self.task, n_threads)
+                self._add(sums, chunk, buffer[: len(chunk)], in_units, byte_gram, boxes, n_threads)
                 bar.update(span.stop - span.start)
+        if boxes:
+            boxes.add_to(sums.gram)
         check_overflow(sums.gram.diagonal(), sums.cross)
         return sums
 
@@ -59,6 +63,7 @@ class Accumulator:
         U: Array,
         in_units: InUnits,
         byte_gram: ByteGram,
+        boxes: BoxCounts | None,
         n_threads: int,
     ) -> None:
         weights = self.task.weigh(chunk.y, chunk.weights)
@@ -84,6 +89,9 @@ class Accumulator:
         _add_cross(sums.cross, T, U, heaviest, n_threads)
         if U.dtype == np.uint8:
             byte_gram.add(U, sums.gram, n_threads)
+        elif boxes and (weights == 1).all():
+            boxes.count(U, n_threads)
+            add_gram(sums.gram, U, n_threads, without=boxes.nodes)
         else:
             add_gram(sums.gram, U, n_threads, heaviest)
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from srelm._core import blas
 
-SEEDS = range(12)
+SEEDS = range(32)
 
 
 def block(rng, shape, dtype=float):

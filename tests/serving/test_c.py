@@ -1,4 +1,4 @@
-"""Exported C, against the NumPy twin and `Predictor`. `.ci/kernels` runs it with other compilers."""
+"""Exported C, against the NumPy twin and `Predictor`. `.ci/kernels` runs this file too."""
 
 import shutil
 import subprocess

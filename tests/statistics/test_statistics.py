@@ -6,11 +6,13 @@ from scipy import sparse
 from benchmarks import twin
 from srelm._method.families import family_named
 from srelm._method.families.base import Recipe
+from srelm._model.network import Block, Layer
 from srelm._runtime import Runtime
-from srelm._statistics import accumulate
+from srelm._statistics import accumulate, box_counts
 from srelm._statistics.hidden import choose_units
 from srelm._statistics.rows import MAX_HELD_OUT, SAMPLE_SIZE, Rows
 from srelm._statistics.task import Task
+from tests.model.networks import draw_nodes
 
 TASK = Task("classification", 3)
 
@@ -51,6 +53,23 @@ def test_statistics_are_the_sums_that_they_claim(
     ]:
         assert_allclose(found, expected, atol=error * np.abs(expected).max())
     assert sums.n_rows == np.count_nonzero(w)
+
+
+@pytest.mark.parametrize(
+    "sizes", [(0, 1, 0), (3, 97, 0), (0, 300, 33), (270, 530, 5)], ids=lambda sizes: str(sizes[1])
+)
+@pytest.mark.parametrize(("precision", "error"), [("float64", 1e-12), ("float32", 1e-5)])
+def test_counting_boxes_gives_their_gram_product(precision, error, sizes, monkeypatch):
+    monkeypatch.setattr(accumulate, "CHUNK_ROWS", 1_000)
+    rng, rows = np.random.default_rng(0), make_rows(box_counts.MIN_ROWS + 77)
+    rows.weights[1_500] = 3  # Its chunk is multiplied, and the others are counted.
+    kinds = zip(("columns", "boxes", "float"), sizes, strict=True)
+    layer = Layer(tuple(Block((), draw_nodes(rng, kind, "tanh", n, 11)) for kind, n in kinds if n))
+    units = choose_units(layer, TASK, rows, precision, 1)
+    gram = accumulate.Accumulator(layer, TASK, units)(rows, Runtime(2)).gram
+    U = twin.hidden(layer, rows.X) - units.origin
+    expected = np.tril(U.T * rows.weights @ U)
+    assert_allclose(np.tril(gram), expected, rtol=0, atol=error * expected.max())
 
 
 @pytest.mark.parametrize("precision", ["float64", "uint8"])

@@ -26,6 +26,8 @@ TRIAL_SIZES = np.array([300, 120, 300, 300])
 MIN_GAIN = 0.005  # the share of the trial's error that ramps or boxes must save, beyond chance
 # If the trial's second half of smooth nodes saves less than this share, the pool gets this many.
 SMOOTH_SIZES = {0.01: 300, 0.05: 800}
+# A regression's products are in float64, at twice the cost, so it takes a last step too.
+LAST_GAIN, LAST_SIZE = 0.2, 2_000
 FEW_ROWS = 1_000  # With these, that gain is mostly noise, and the whole pool is cheap.
 N_SPREAD_ROWS = 1_000
 
@@ -79,6 +81,8 @@ class Mixed(Family):
             enough.append(max(SMOOTH_SIZES.values()))
         if (size := min(enough, default=n_smooth)) < n_smooth and context.n_rows > FEW_ROWS:
             sizes[SMOOTH], recipe = size, replace(recipe, width=recipe.width / recipe.narrowing)
+        elif context.task.kind == "regression" and halved * (1 - LAST_GAIN) < whole:
+            sizes[SMOOTH] = min(n_smooth, LAST_SIZE)
         variances = 1 / penalties
         return replace(
             recipe,

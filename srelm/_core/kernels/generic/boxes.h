@@ -4,37 +4,57 @@
  * a row costs one search and one AND of a cache line for each input, whatever the conditions.
  */
 
-enum { PAGE_WORDS = SRELM_PAGE_BOXES / 32 };
+enum {
+    PAGE_WORDS = SRELM_PAGE_BOXES / 32,
+    ROWS_IN_STEP = TILE_ROWS % 6 ? TILE_ROWS : 6 /* Each takes a register. */
+};
+_Static_assert(32 % PANEL == 0, "A panel's bits must lie in one word.");
 
-/* How many of n >= 1 ascending cuts lie below the value, without a branch on it. */
-INLINE ptrdiff_t find_bin(const float *cuts, ptrdiff_t n, float value) {
-    ptrdiff_t bin = 0;
-    for (; n > 1; n -= n / 2) bin += -(ptrdiff_t)(cuts[bin + n / 2 - 1] < value) & n / 2;
-    return bin + (cuts[bin] < value);
-}
-
-static void find_boxes(const srelm_box_page *page, const real *u, uint32_t *restrict inside) {
-    uint32_t all[PAGE_WORDS];
-    for (int w = 0; w < PAGE_WORDS; w++) all[w] = UINT32_MAX;
-    for (ptrdiff_t c = 0; c < page->n_columns; c++) {
-        const ptrdiff_t start = page->starts[c], n = page->starts[c + 1] - start;
-        const ptrdiff_t bin = find_bin(page->cuts + start, n, (float)u[page->columns[c]]);
-        const uint32_t *allowed = page->masks + (start + c + bin) * PAGE_WORDS;
-        for (int w = 0; w < PAGE_WORDS; w++) all[w] &= allowed[w];
+/* Rule out the boxes whose conditions on the page's column c fail. The rows bisect its cuts in
+ * step and without a branch, so that their loads overlap. The first argument is a constant. */
+INLINE void rule_out(const int n_rows, const srelm_box_page *page, ptrdiff_t c, const tile *rows,
+                     int first_row, uint32_t (*restrict inside)[PAGE_WORDS]) {
+    const float *cuts = page->cuts + page->starts[c];
+    const uint32_t *masks = page->masks + (page->starts[c] + c) * PAGE_WORDS;
+    float value[TILE_ROWS];
+    ptrdiff_t bin[TILE_ROWS]; /* In the end, how many cuts lie below the value. */
+    UNROLL (r, n_rows) {
+        const real *u = (const real *)(rows->u + (first_row + r) * rows->u_stride);
+        value[r] = (float)u[page->columns[c]], bin[r] = 0;
     }
-    memcpy(inside, all, sizeof all);
+    for (ptrdiff_t n = page->starts[c + 1] - page->starts[c]; n > 1; n -= n / 2) {
+        const float *middle = cuts + n / 2 - 1;
+        UNROLL (r, n_rows) bin[r] += -(ptrdiff_t)(middle[bin[r]] < value[r]) & n / 2;
+    }
+    UNROLL (r, n_rows) {
+        const uint32_t *allowed = masks + (bin[r] + (cuts[bin[r]] < value[r])) * PAGE_WORDS;
+        for (int w = 0; w < PAGE_WORDS; w++) inside[first_row + r][w] &= allowed[w];
+    }
 }
 
 /* `first` begins a page, and `last` lies within it. */
-static void apply_boxes(const srelm_boxes *nodes, const tile *rows, ptrdiff_t first,
-                        ptrdiff_t last) {
+OUTLINE void apply_boxes(const srelm_boxes *nodes, const tile *rows, ptrdiff_t first,
+                         ptrdiff_t last) {
+    const srelm_box_page *page = nodes->pages + first / SRELM_PAGE_BOXES;
+    const int height = rows->height;
+    uint32_t inside[TILE_ROWS][PAGE_WORDS];
+    memset(inside, 0xff, sizeof inside);
+    int row = 0;
+    for (; row + ROWS_IN_STEP <= height; row += ROWS_IN_STEP)
+        for (ptrdiff_t c = 0; c < page->n_columns; c++)
+            rule_out(ROWS_IN_STEP, page, c, rows, row, inside);
+    for (; row < height; row++)
+        for (ptrdiff_t c = 0; c < page->n_columns; c++) rule_out(1, page, c, rows, row, inside);
+
     const real *heights = (const real *)nodes->heights + first;
-    for (int r = 0; r < rows->height; r++) {
-        uint32_t inside[PAGE_WORDS];
-        find_boxes(nodes->pages + first / SRELM_PAGE_BOXES,
-                   (const real *)(rows->u + r * rows->u_stride), inside);
+    for (int r = 0; r < height; r++) {
         real *h = rows->h + r * rows->h_stride;
-        for (ptrdiff_t node = 0; node < last - first; node += LANES)
-            vec_store(h + node, vec_where(inside[node / 32] >> node % 32, vec_load(heights + node)));
+        for (size_t node = 0; node < (size_t)(last - first); node += PANEL) {
+            const uint32_t bits = inside[r][node / 32] >> node % 32;
+            UNROLL (v, PANEL_VECS) {
+                const size_t at = node + (size_t)v * LANES;
+                vec_store(h + at, vec_where(bits >> v * LANES, vec_load(heights + at)));
+            }
+        }
     }
 }

@@ -17,11 +17,11 @@ typedef struct {
 INLINE void readout_tile(const int n_rows, const int n_outputs, const readout *job, ptrdiff_t row,
                          ptrdiff_t output) {
     const real *h = job->h + row * job->h_stride, *coef = job->coef + output * job->coef_stride;
-    vec sums[READOUT_ROWS][READOUT_OUTPUTS];
+    vec sums[TILE_ROWS][READOUT_OUTPUTS];
     UNROLL (r, n_rows)
         UNROLL (o, n_outputs) sums[r][o] = vec_splat(0);
     for (ptrdiff_t node = 0; node < job->n_nodes; node += LANES) {
-        vec values[READOUT_ROWS];
+        vec values[TILE_ROWS];
         UNROLL (r, n_rows) values[r] = vec_load(h + r * job->h_stride + node);
         UNROLL (o, n_outputs) {
             const vec weights = vec_load(coef + o * job->coef_stride + node);
@@ -40,6 +40,10 @@ INLINE void readout_strip(const int n_rows, const readout *job, ptrdiff_t row) {
 }
 
 OUTLINE void add_readout(const readout *job, int height) {
+    if (job->n_outputs == 1 && height == TILE_ROWS) { /* Fewer sums would wait on each other. */
+        readout_tile(TILE_ROWS, 1, job, 0, 0);
+        return;
+    }
     int row = 0;
     for (; row + READOUT_ROWS <= height; row += READOUT_ROWS) readout_strip(READOUT_ROWS, job, row);
     for (; row < height; row++) readout_strip(1, job, row);

@@ -1,0 +1,49 @@
+"""The part of a Gram product in which boxes meet boxes, from counts of the rows that they share.
+
+A box's column of U has two values: u = outside + rise * b, where b is 1 inside it and otherwise 0.
+The counts B'B are a product of bytes, which is two to eight times as fast as one of reals.
+"""
+
+from typing import Self
+
+import numpy as np
+
+from srelm._model.network import BoxNodes, Layer
+from srelm._statistics.byte_products import ByteGram, byte_gram_available
+from srelm._statistics.sums import Units
+from srelm._typing import Array
+
+MIN_ROWS = 2_048  # With fewer, the passes of `add_to` over the matrix cost what was saved.
+
+
+class BoxCounts:
+    def __init__(self, nodes: slice, heights: Array, units: Units) -> None:
+        self.nodes, origin = nodes, units.origin[nodes].astype(units.precision)
+        self._outside, self._inside = -origin, heights.astype(origin.dtype) - origin
+        self._n_rows, self._counts, self._product = 0, np.zeros([len(heights)] * 2), ByteGram()
+
+    @classmethod
+    def of(cls, layer: Layer, units: Units, n_rows: int) -> Self | None:
+        """For the layer's first block of boxes, if it has one and counting pays."""
+        are_reals = units.precision != "uint8"
+        if n_rows >= MIN_ROWS and are_reals and layer.order is None and byte_gram_available():
+            for block, start in zip(layer.blocks, layer.starts, strict=False):
+                if isinstance(block.nodes, BoxNodes):
+                    return cls(slice(start, start + len(block.nodes)), block.nodes.heights, units)
+        return None
+
+    def count(self, U: Array, n_threads: int) -> None:
+        """Take in rows of weight 1."""
+        B = U[:, self.nodes] != self._outside
+        self._product.add(B.view(np.uint8), self._counts, n_threads)
+        self._n_rows += len(U)
+
+    def add_to(self, gram: Array) -> None:
+        """U'U = rise rise' * B'B + outside m' + m outside', with m = rise * B'1 + n outside / 2."""
+        outside = self._outside.astype(float)
+        rise = self._inside - outside
+        m = rise * self._counts.diagonal() + self._n_rows * outside / 2
+        self._counts *= rise
+        self._counts *= rise[:, None]
+        self._counts += np.column_stack([outside, m]) @ np.array([m, outside])
+        gram[self.nodes, self.nodes] += self._counts
