@@ -1,7 +1,7 @@
-"""Run benchmark suites, and write their results into docs/benchmarks.md.
+"""Run benchmark suites, and write their results into the manual.
 
 A suite is a module of `benchmarks.suites` whose `run()` returns Markdown. That replaces the text
-between the page's `<!-- name -->` and `<!-- /name -->` lines. A kernel may have a place of its own,
+between a page's `<!-- name -->` and `<!-- /name -->` lines. A kernel may have a place of its own,
 `<!-- name kernel -->`, so that a run on another CPU leaves its figures alone.
 """
 
@@ -48,7 +48,7 @@ def run_suite(name: str) -> None:
     n_cores = count_threads(None)  # Once a Dask cluster has been started, it would be one.
     text = f"{suite.run()}\n\n{describe_machine(suite.PEERS, n_cores)}"
     print(text)
-    page = DOCS / "benchmarks.md"
+    page = DOCS / ("timings.md" if name == "inference" else "benchmarks.md")
     before, own_place = page.read_text("utf-8"), f"{name} {current_kernel().name}"
     place = own_place if f"<!-- {own_place} -->" in before else name
     block = re.compile(f"(?<=<!-- {place} -->\n).*?(?=<!-- /{place} -->)", re.DOTALL)

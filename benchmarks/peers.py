@@ -31,7 +31,7 @@ class Hpelm:
     def __init__(self, n_nodes: int = 4000, precision: str = "single") -> None:
         self.n_nodes, self.precision = n_nodes, precision
 
-    def fit(self, X: Array, y: Array, *options: str, **named_options: Any) -> Self:
+    def fit(self, X: Array, y: Array) -> Self:
         import hpelm
 
         np.random.seed(0)  # noqa: NPY002 (hpelm draws from the global generator)
@@ -40,7 +40,7 @@ class Hpelm:
             X.shape[1], targets.shape[1], precision=self.precision, norm=1.0, batch=4000
         )
         self.elm.add_neurons(self.n_nodes, "tanh")
-        self.elm.train(X, targets, "c", *options, **named_options)
+        self.elm.train(X, targets, "c")
         return self
 
     def predict(self, X: Array) -> Array:

@@ -1,9 +1,12 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
+
+from tests.serving.exported import build
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -37,6 +40,13 @@ def test_examples_run_in_order(page, tmp_path, monkeypatch):
         if "import onnxruntime" in example:
             pytest.importorskip("onnxruntime")  # It has no wheels for the newest Python.
         exec(compile(example, page, "exec"), namespace)
+    for language, program in FENCE.findall(read(page)):
+        if language == "c":  # It includes a model that the Python has exported.
+            Path("main.c").write_text(program)
+            command = build(
+                "main.c", re.findall(r'#include "(\w+)', program)[0] + ".c", folder=tmp_path
+            )
+            assert subprocess.check_output(command).strip()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

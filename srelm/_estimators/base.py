@@ -316,7 +316,8 @@ class BaseELM(BaseEstimator):
         if state.solved is None:
             runtime = read_runtime(self)
             with naming_features(self, state.encoder):
-                state.learner = _updatable(state).up_to_date(runtime)  # Once for each row.
+                # The learner is kept, so that no row is summed twice.
+                state.learner = _updatable(state).up_to_date(runtime)
                 state.solved = state.learner.solve(False, runtime).fit
         return state
 

@@ -103,7 +103,7 @@ def check_features(
     """X as a matrix, in its own dtype and uncopied if it can be. Images are flattened."""
     if isinstance(encoder, TableEncoder):
         if is_encoded := is_frame(X) or is_records(X):
-            X = encoder.expand(encoder.read(X) if is_frame(X) else encoder.read_records(X))
+            X = encoder.encode(X) if is_frame(X) else encoder.expand(encoder.read_records(X))
         if encoder.frame_columns:
             if reset:
                 name_columns(estimator, encoder)

@@ -28,7 +28,7 @@ class MarginSolver:
     def __init__(self, pool: Pool, selection: Selection, depth: int, runtime: Runtime) -> None:
         self._plan, self._task, self._runtime = pool.plan, pool.task, runtime
         self._loss, self.selection = MARGIN_LOSSES[pool.plan.loss], selection
-        self.layer = selection.pool.select(selection.order[:depth])
+        self.layer = selection.layer.select(selection.order[:depth])
         self._latest: dict[int, Readout] = {}
         self._preconditioners: dict[int, Preconditioner] = {}
         self._working_set: WorkingSet | None = None

@@ -18,9 +18,8 @@ def bytes_needed(n_nodes: int, n_weights: int, n_rows: int | None, has_margin: b
     else:
         doubles = (n_folds + 2) * n_nodes**2 + max(MAX_HELD_OUT, CHUNK_ROWS) * n_nodes
     working_set = max(MAX_WORKING_BYTES, 8 * n_nodes**2) if has_margin else 0
-    return int(
-        8 * doubles + BYTES_PER_WEIGHT * n_weights + 2 * working_set
-    )  # It is copied for its prefixes.
+    # The working set is copied for its prefixes.
+    return int(8 * doubles + BYTES_PER_WEIGHT * n_weights + 2 * working_set)
 
 
 def check_memory(needed: int, n_nodes: int, remedy: str) -> None:

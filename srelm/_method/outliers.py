@@ -201,9 +201,7 @@ def _read(fences: Array, target_fences: Array, rows: Rows, runtime: Runtime) -> 
         return Survey(_Extremes.of(rows.X, rows.positions, fences, is_gross)[0], targets)
 
     inputs, targets = (_Extremes.of_no_rows(each.shape[1]) for each in (fences, target_fences))
-    n_values = rows.X.size // max(
-        1, len(rows)
-    )  # of a row. Those of a sparse one are its stored ones.
+    n_values = rows.X.size // max(1, len(rows))  # in a row; in a sparse one, the stored ones
     pieces = spans(len(rows), max(256, CHUNK_VALUES // max(n_values, rows.X.shape[1] // 8, 1)))
     chunks = filter(len, (rows[span].without_zero_weights() for span in pieces))
     return reduce(Survey.__or__, map(read, chunks), Survey(inputs, targets))

@@ -124,14 +124,14 @@ def draw_pool(
         task = replace(task, augmentation=_plan_copies(settings, task, sample, n_rows))
         n_rows = n_rows and n_rows * task.examples_per_row
     # Every large fit is planned alike, so that it does not matter how its rows arrive.
-    size = min(n_rows or SAMPLE_SIZE + 1, SAMPLE_SIZE + 1)
+    n_planned = min(n_rows or SAMPLE_SIZE + 1, SAMPLE_SIZE + 1)
     if settings.augment:
-        sample = sample.sample() if size > MAX_ROWS_FOR_FOLDS else sample
+        sample = sample.sample() if n_planned > MAX_ROWS_FOR_FOLDS else sample
         sources = sample.at_most(SAMPLE_SIZE // task.examples_per_row)
         sample = with_copies(sources, task, runtime.n_threads, with_decoys=False)
-    loss = _choose_loss(settings, task, size, can_reread)
-    rounds = _count_rounds(settings, family, loss, size)
-    context = Context(settings, task, sample, size, rounds > 0, runtime.n_threads)
+    loss = _choose_loss(settings, task, n_planned, can_reread)
+    rounds = _count_rounds(settings, family, loss, n_planned)
+    context = Context(settings, task, sample, n_planned, rounds > 0, runtime.n_threads)
     n_asked = family.fixed_size(n_features) or settings.n_hidden
     n_nodes = n_asked or max(family.default_size(context), 2 * (settings.n_keep or 0))
     n_weights = family.count_weights(n_nodes, n_features)
@@ -145,27 +145,29 @@ def draw_pool(
         recipe = replace(recipe, stages=survey.bound(recipe.stages, _reach(settings, task, recipe)))
         if not n_asked and (useful := family.useful_size(recipe, sample)):
             n_nodes = min(n_nodes, max(useful, settings.n_keep or 1))
-        if recipe.task and size > SAMPLE_SIZE and survey.is_complete and not settings.augment:
+        has_more_rows = n_planned > SAMPLE_SIZE and survey.is_complete and not settings.augment
+        if recipe.has_boxes and has_more_rows:
             sample = survey.without_gross(source.large_sample(count_tree_rows(n_features), runtime))
         layer = recipe.draw(sample, n_nodes, rng, runtime.n_threads)
 
     # A handful of rows can choose neither the size nor the loss.
-    are_few = are_rare_rows_few(sample, task, size)
+    are_few = are_rare_rows_few(sample, task, n_planned)
     keeps_all = are_few and settings.ranking and settings.tol is None and not settings.early_exit
-    # With many outputs, log loss takes several times as long as the hinge.
-    suits_boxes = recipe.task and loss == "squared_hinge" and task.n_outputs == 1
+    # Log loss suits classes that overlap, as rare ones and those of tables with boxes mostly do.
+    # With many outputs, though, it takes several times as long as the hinge.
+    suits_boxes = recipe.has_boxes and loss == "squared_hinge" and task.n_outputs == 1
     classes_overlap = suits_boxes or rare_rows(sample, task).any()
     if classes_overlap and can_reread and _is_loss_open(settings):
         loss = "log_loss"
 
-    relative_tol = RELATIVE_TOL_WITH_BOXES if recipe.task else RELATIVE_TOL
+    relative_tol = RELATIVE_TOL_WITH_BOXES if recipe.has_boxes else RELATIVE_TOL
     plan = Plan(
         hidden=family.name,
         activation=layer.activation,
         n_hidden=layer.n_nodes,
         scaling=_describe_scaling(layer),
         width=recipe.width,
-        precision=settings.precision or _precision(layer, task, sample, size > SAMPLE_SIZE),
+        precision=settings.precision or _precision(layer, task, sample, n_planned > SAMPLE_SIZE),
         fit_intercept=settings.fit_intercept,
         alphas=settings.alphas,
         noise_ratio=recipe.noise_ratio,
@@ -196,7 +198,7 @@ def _reach(settings: Settings, task: Task, recipe: Recipe) -> float | None:
         return None
     if task.kind != "regression":
         return 0  # Further out, nodes fade or overtake each other, and a class would flip.
-    return REACH_WITH_BOXES if recipe.task else None
+    return REACH_WITH_BOXES if recipe.has_boxes else None
 
 
 def _choose_loss(settings: Settings, task: Task, n_rows: int, can_reread: bool) -> str:
@@ -245,9 +247,9 @@ def _describe_scaling(layer: Layer) -> str:
     return "each column" if np.ptp(scaling.scale) else "one for all columns"
 
 
-def _precision(layer: Layer, task: Task, sample: Rows, large: bool) -> str:
+def _precision(layer: Layer, task: Task, sample: Rows, exceeds_sample: bool) -> str:
     """Coarse products, where the job is big and noise in its labels dwarfs their rounding."""
-    is_big = large and layer.n_nodes >= MIN_COARSE_NODES
+    is_big = exceeds_sample and layer.n_nodes >= MIN_COARSE_NODES
     if not is_big or task.kind == "regression" or layer.is_linear:
         return "float64"
     # Bytes need outputs in a known range, as images or a saturating activation give; and inputs

@@ -38,7 +38,7 @@ def pose(pool: Pool, source: Source, validation: Rows | None, runtime: Runtime) 
     problem, rows = _pose(pool, source, validation, runtime), source.rows
     if rows is None or len(rows) * pool.task.examples_per_row > MAX_ROWS_FOR_FOLDS:
         return problem  # The nodes were drawn without the rows that are held out.
-    if pool.recipe and pool.recipe.task and validation is None:
+    if pool.recipe and pool.recipe.has_boxes and validation is None:
         copied = Rows.join([rows])  # Folds may be made later, when the caller has refilled X.
         return replace(problem, make_folds=partial(_regrown_folds, pool, copied, runtime))
     return problem

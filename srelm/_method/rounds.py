@@ -26,7 +26,7 @@ MIN_CURVATURE = 0.01  # which bounds the step of a readout that has all but no r
 class Selection(NamedTuple):
     """A pool in order, with the ridge problem that ranked it."""
 
-    pool: Layer
+    layer: Layer
     order: Array
     ridge: Ridge
     alpha: float

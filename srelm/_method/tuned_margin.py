@@ -47,7 +47,7 @@ class TunedMargin(Tuned):
         if self.plan.rounds:
             start = self._run_rounds(depth)
             (fold,), (rows,), last = self._folds, held_out, self._solvers[0].selection
-            H = hidden_outputs(last.pool, rows.X, self.plan.precision, runtime.n_threads)
+            H = hidden_outputs(last.layer, rows.X, self.plan.precision, runtime.n_threads)
             self._folds = [replace(fold, ridge=last.ridge, H=H)]
         self._tried: dict[tuple[float, int], list[Array]] = {}
         self._search(start, depth)

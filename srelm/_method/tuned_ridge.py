@@ -22,7 +22,7 @@ from srelm._typing import Array
 
 
 class TunedRidge(Tuned):
-    """The search runs when first needed, which a given alpha and size may never make it."""
+    """The search is lazy: with alpha and the size given, it may never run."""
 
     def __init__(self, pool: Pool, problem: Problem, runtime: Runtime) -> None:
         scoring = "accuracy" if pool.plan.scoring == "accuracy" else "squared_error"

@@ -11,8 +11,8 @@ from srelm._model.file import PathLike, write_atomically
 from srelm._model.labels import portable_labels
 from srelm._model.model import Model
 from srelm._model.network import Network
+from srelm._model.network.c_source import CSource, Vector
 from srelm._model.network.literals import as_indices, c_type, initialiser, literal, quoted
-from srelm._model.network.source import Source, Vector
 from srelm._serving.packing import fits_float32, magnitudes_of, takes_bytes
 
 # What a cell of each kind holds, for the header's list of them.
@@ -49,7 +49,7 @@ def to_c(model: Model, stem: str) -> tuple[str, str]:
     """The text of `stem`.c and of `stem`.h."""
     network = model.network
     precision = network.precision if fits_float32(network.layer) else "float64"
-    source = Source(re.sub(r"\W", "_", stem), precision)
+    source = CSource(re.sub(r"\W", "_", stem), precision)
     _add_verdicts(source, model)
     verdicts, source.declarations = source.declarations, []
     if isinstance(model.encoder, TableEncoder):
@@ -78,7 +78,7 @@ def to_c(model: Model, stem: str) -> tuple[str, str]:
     return source.fill("model.c", **fields), source.fill("model.h", **fields)
 
 
-def _run(source: Source, network: Network, dtype: str) -> str:
+def _run(source: CSource, network: Network, dtype: str) -> str:
     """The statements that take a row of this type to its outputs."""
     row, n_outputs = Vector("row", dtype, network.n_features), network.n_outputs
     source.statements = lines = []
@@ -99,12 +99,12 @@ def _run(source: Source, network: Network, dtype: str) -> str:
             u = source.as_bytes_or_reals(u)
         h = source.buffer("hidden", source.precision, len(block.nodes))
         order = block.nodes.to_c(source, u, h)
-        dot = source.define("dot_reals", weight="real", n=h.size)
+        dots = source.define("dots_of_reals", weight="real", n=h.size)
         for e, coef in network.readouts(index).items():
             magnitude = magnitudes_of(coef)
             scaled = source.real(coef[:, order] / magnitude[:, None])
             sizes = {"n_nodes": h.size, "n_outputs": n_outputs}
-            source.call("readout", h, sums[e], coef=scaled, magnitude=magnitude, dot=dot, **sizes)
+            source.call("readout", h, sums[e], coef=scaled, magnitude=magnitude, dots=dots, **sizes)
         if (done := network.exit_after(index)) is not None:
             lines.append(f"memcpy(outputs, {sums[done].name}, sizeof {sums[done].name});")
             source.require(f"{are_finite}(outputs, {n_outputs})")
@@ -114,7 +114,7 @@ def _run(source: Source, network: Network, dtype: str) -> str:
     return "\n".join(f"    {line}" for line in lines)
 
 
-def _add_verdicts(source: Source, model: Model) -> None:
+def _add_verdicts(source: CSource, model: Model) -> None:
     """What turns outputs into labels, probabilities and acceptance."""
     if model.task == "regression" or model.sharpness is None:
         return
@@ -145,7 +145,7 @@ def _add_verdicts(source: Source, model: Model) -> None:
         )
 
 
-def _add_encoder(source: Source, encoder: TableEncoder) -> None:
+def _add_encoder(source: CSource, encoder: TableEncoder) -> None:
     cells, listing, first = encoder.value_columns, [], 0
     for column in encoder.columns:
         places = f"{first} to {first + column.length - 1}" if column.length else first

@@ -96,7 +96,7 @@ class _Programs:
 
 
 class _SparsePrograms(_Programs):
-    """In their place, for a wide linear model."""
+    """Replaces the kernels, for a wide linear model."""
 
     def __init__(self, network: Network, ranges: Ranges | None) -> None:
         from srelm._serving.sparse_product import SparseProduct  # Others do without SciPy.
@@ -121,9 +121,9 @@ class _SparsePrograms(_Programs):
 
 
 def _count_products(source: Layer | Network, on_bytes: bool) -> int:
-    """A row's work if it takes no early exit, in products of reals."""
+    """A row's work if it takes no early exit, in products of reals. Four of bytes make one."""
     work = source.multiply_adds(-1) if isinstance(source, Network) else source.multiply_adds
-    return source.n_features + work // (4 if on_bytes else 1)  # A quad takes the time of one.
+    return source.n_features + work // (4 if on_bytes else 1)
 
 
 def _refuse(values: Array, row: int, precision: str) -> NoReturn:

@@ -36,9 +36,10 @@ def test_subfolders_are_classes(folder, caplog):
     assert data.ids["file"][0].endswith("a.png")
 
 
-@pytest.mark.parametrize("ending", ["", "ing"])
-def test_train_and_test_folders_are_not_classes(tmp_path, ending):
-    for name in f"train{ending}/1", f"train{ending}/2", f"Test{ending}/2":
+@pytest.mark.parametrize("parts", ["train Test", "training testing", "train val", "train test val"])
+def test_train_and_test_folders_are_not_classes(tmp_path, parts):
+    first, second, *unread = parts.split()
+    for name in f"{first}/1", f"{first}/2", f"{second}/2", *(f"{part}/1" for part in unread):
         save(GREY, tmp_path / name / "a.png")
     train = read_pictures(tmp_path)
     assert (train.y.tolist(), read_pictures(tmp_path, like=train).y.tolist()) == ([1, 2], [2])

@@ -94,3 +94,9 @@ def test_gradients_are_those_of_finite_differences(seed):
     change = upstream * (twin.hidden(layer, X + step) - twin.hidden(layer, X - step)) / 2
     found = (gradients(layer, X, upstream) * step).sum(axis=1)
     np.testing.assert_allclose(found, change.sum(axis=1), rtol=1e-3, atol=1e-15)
+
+
+def test_ramps_are_not_linear():
+    terms = ColumnNodes.identity(3)
+    assert Layer.of(terms).is_linear
+    assert not Layer.join([Layer.of(replace(terms, activation="relu")), Layer.of(terms)]).is_linear

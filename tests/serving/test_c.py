@@ -81,9 +81,9 @@ def test_runs_hold_every_weight_once(seed):
     rng = np.random.default_rng(seed)
     shape = rng.choice([1, 9, 40]), rng.choice([1, 16, 17, 33, 100])
     weights = rng.normal(size=shape) * (rng.random(shape) < rng.choice([0, 0.03, 0.3, 1]))
-    length, groups = group_by_runs(weights)
+    groups = group_by_runs(weights)
     rebuilt = np.zeros(shape)
-    for starts, nodes, own in groups:
+    for (_, length), starts, nodes, own in groups:
         np.add.at(rebuilt, (nodes[:, None], (starts[:, None] + np.arange(length)).ravel()), own)
     assert np.array_equal(rebuilt, weights)
     assert sorted(np.concatenate([group.nodes for group in groups])) == list(range(shape[0]))

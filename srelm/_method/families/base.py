@@ -43,9 +43,14 @@ class Recipe:
     noise_ratio: float = USUAL_NOISE_RATIO
     is_first: bool = True  # whether the nodes make a pool, rather than join one in a round
     narrowing: float = 1.0  # the factor in `width` that allows for a pool larger than a trial's
-    task: Task | None = None  # if the nodes are shaped by the targets of the rows that they see
+    task: Task | None = None  # whose targets the boxes are grown on, if there are any
     block_sizes: Array | None = None  # of a pool of several kinds of node, as are these:
     block_variances: Array | None = None  # the sum over each block's outputs, up to a factor
+
+    @property
+    def has_boxes(self) -> bool:
+        """They alone are fitted to their rows' targets, so those rows cannot score them."""
+        return self.task is not None
 
     def input_layer(self, n_features: int) -> Layer:
         """The layer whose outputs are the nodes' inputs: scaled columns, or pooled features."""
@@ -103,7 +108,7 @@ class Family(ABC):
         if self.needs_images and not settings.image_shape:
             raise ValueError(f"hidden={self.name!r} works on images: give image_shape.")
         if self.needs_targets and not settings.supervised:
-            raise ValueError(f"hidden={self.name!r} joins rows whose targets differ: give y.")
+            raise ValueError(f"hidden={self.name!r} draws its nodes by the targets: give y.")
 
     def fixed_size(self, n_features: int) -> int | None:
         """The number of nodes, if the family itself settles it."""

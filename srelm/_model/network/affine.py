@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from srelm._model.network.activations import ACTIVATIONS, activation_code
+from srelm._model.network.c_source import CSource, Vector
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout
 from srelm._model.network.literals import as_indices, c_type
@@ -18,7 +19,6 @@ from srelm._model.network.parts import (
     check_counts,
     read_fields,
 )
-from srelm._model.network.source import Source, Vector
 from srelm._model.network.sparsity import group_by_runs, group_by_support, pack_sparsely
 from srelm._typing import Array, Record
 
@@ -137,15 +137,15 @@ class AffineNodes(Nodes):
         a = graph.op("Gemm", inputs, weights, graph.real(self.bias), transB=1)
         return ACTIVATIONS[self.activation].to_onnx(graph, a)
 
-    def to_c(self, source: Source, inputs: Vector, h: Vector) -> Array:
+    def to_c(self, source: CSource, inputs: Vector, h: Vector) -> Array:
         on_bytes = inputs.dtype == "uint8" and self.takes_bytes
         inputs = inputs if on_bytes else source.as_reals(inputs)
-        (run, groups), weight, n_done = group_by_runs(self.weights), c_type(self.weights.dtype), 0
+        groups, weight, n_done = group_by_runs(self.weights), c_type(self.weights.dtype), 0
+        dots, factor = ("dots_of_bytes", "int16") if on_bytes else ("dots_of_reals", inputs.dtype)
         # A function for each length of product, which the compiler can then unroll.
-        for n_runs, alike in groupby(groups, lambda group: len(group.starts)):
-            starts, nodes, weights = zip(*alike, strict=True)
+        for (n_runs, run), alike in groupby(groups, lambda group: group.shape):
+            _, starts, nodes, weights = zip(*alike, strict=True)
             ends = n_done + np.cumsum(list(map(len, nodes)))
-            dot, factor = ("dot_bytes", "int16") if on_bytes else ("dot_reals", inputs.dtype)
             source.call(
                 "products",
                 inputs,
@@ -154,7 +154,7 @@ class AffineNodes(Nodes):
                 input=c_type(inputs.dtype),
                 factor=c_type(factor),
                 weight=weight,
-                dot=source.define(dot, weight=weight, n=n_runs * run),
+                dots=source.define(dots, weight=weight, n=n_runs * run),
                 run=run,
                 n_runs=n_runs,
                 n_groups=len(starts),

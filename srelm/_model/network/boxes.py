@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from srelm._model.network.c_source import CSource, Vector
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout, pad
 from srelm._model.network.literals import as_indices, c_type
 from srelm._model.network.parts import Nodes, check_array, check_counts, check_indices, read_fields
-from srelm._model.network.source import Source, Vector
 from srelm._threads import spans
 from srelm._typing import Array, Record
 
@@ -133,7 +133,7 @@ class BoxNodes(Nodes):
         assert inside
         return graph.op("Mul", graph.cast(inside, graph.precision), graph.real(self.heights))
 
-    def to_c(self, source: Source, inputs: Vector, h: Vector) -> Array:
+    def to_c(self, source: CSource, inputs: Vector, h: Vector) -> Array:
         conditions = np.stack([self.columns, self.cuts, self.above], axis=2)
         are_same = (conditions[:, :, None] == conditions[:, None]).all(axis=3)
         is_new = ~np.tril(are_same, -1).any(axis=2)

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from srelm._model.network.activations import ACTIVATIONS, activation_code
+from srelm._model.network.c_source import CSource, Vector
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout
 from srelm._model.network.literals import as_indices, c_type
 from srelm._model.network.parts import Nodes, check_array, check_counts, check_indices, read_fields
-from srelm._model.network.source import Source, Vector
 from srelm._typing import Array, Record
 
 
@@ -100,7 +100,7 @@ class ColumnNodes(Nodes):
         a = graph.op("Add", graph.op("Mul", picked, graph.real(self.gain)), graph.real(self.bias))
         return ACTIVATIONS[self.activation].to_onnx(graph, a)
 
-    def to_c(self, source: Source, inputs: Vector, h: Vector) -> Array:
+    def to_c(self, source: CSource, inputs: Vector, h: Vector) -> Array:
         source.call(
             "columns",
             inputs,

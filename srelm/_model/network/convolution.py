@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from srelm._model.network.c_source import CSource, Vector
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout, pad
 from srelm._model.network.literals import c_type
@@ -17,7 +18,6 @@ from srelm._model.network.parts import (
     check_counts,
     read_fields,
 )
-from srelm._model.network.source import Source, Vector
 from srelm._typing import Array, Record
 
 
@@ -264,28 +264,25 @@ class Convolution(Stage):
             pooled = graph.op("ReduceMean", pooled, axes=[axis + 1], keepdims=0)
         return pooled
 
-    def to_c(self, source: Source, inputs: Vector) -> Vector:
+    def to_c(self, source: CSource, inputs: Vector) -> Vector:
         real, (height, width, channels) = source.precision, self.image_shape
         (rows, columns, n_filters), cell = self.output_shape, math.gcd(self.window, self.stride)
         cells_down, cells_across = (count // cell for count in self._pooled_positions)
-        n_responses = (self._padded_shape[1] + self.size - 1) * n_filters
         if self.byte_scale is None:
             feature, scale = "real_feature", source.real(np.full(n_filters, self.window**-2.0))
         else:
             feature, scale = "byte_feature", self.byte_scale
         pixels = source.as_bytes_or_reals(inputs)
-        nonzero = source.buffer("nonzero", np.min_scalar_type(self.n_inputs).name, self.n_inputs)
         features = source.result(pixels, "uint8" if self.gives_bytes else real, self.n_outputs)
         source.call(
             "convolution",
             pixels,
-            nonzero,
-            source.buffer("responses", real, n_responses),
-            source.buffer("cells", real, cells_across * n_filters),
-            source.buffer("windows", real, self.n_outputs),
+            source.buffer("padded", real, math.prod(self._padded_shape[:2]) * channels),
+            source.buffer("is_live", "uint8", self._padded_shape[0] * cells_across),
+            source.buffer("responses", real, cell * n_filters),
+            source.buffer("cells", real, cells_down * cells_across * n_filters),
             features,
             input=c_type(pixels.dtype),
-            index=c_type(nonzero.dtype),
             output=c_type(features.dtype),
             height=height,
             width=width,
@@ -293,9 +290,8 @@ class Convolution(Stage):
             padding=self.padding,
             n_filters=n_filters,
             size=self.size,
-            weights=source.real(self.filters[:, :, ::-1].transpose(1, 3, 2, 0)),
+            weights=source.real(self.filters.transpose(1, 2, 3, 0)),
             bias=source.real(self.bias),
-            n_responses=n_responses,
             cell=cell,
             cells_down=cells_down,
             cells_across=cells_across,

@@ -21,9 +21,8 @@ from srelm._typing import Array, Record
 STAGE_TYPES: tuple[type[Stage], ...] = (Scaling, Convolution)
 NODE_TYPES: tuple[type[Nodes], ...] = (AffineNodes, RadialNodes, ColumnNodes, BoxNodes)
 
-MIN_WIDE_FEATURES = (
-    2_000  # From here on, a Gram matrix of the columns is as dear as a whole pool's.
-)
+# From here on, a Gram matrix of the columns is as dear as a whole pool's.
+MIN_WIDE_FEATURES = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +110,8 @@ class Layer:
     def is_linear(self) -> bool:
         """Whether the nodes are just the row's own columns, perhaps scaled."""
         parts = (part for block in self.blocks for part in block.parts)
-        return all(isinstance(part, Scaling | ColumnNodes) for part in parts)
+        are_columns = all(isinstance(part, Scaling | ColumnNodes) for part in parts)
+        return are_columns and self.activation == "identity"
 
     @property
     def is_wide_and_plain(self) -> bool:

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from srelm._model.network.c_source import CSource, Vector
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout
-from srelm._model.network.source import Source, Vector
 from srelm._typing import Array, Record
 
 # AVX2 adds two products of a byte and a weight in a saturating int16: 2 * 255 * 63 just fits.
@@ -72,7 +72,7 @@ class Stage(Part):
     def pack(self, layout: Layout) -> Descriptor: ...
 
     @abstractmethod
-    def to_c(self, source: Source, inputs: Vector) -> Vector:
+    def to_c(self, source: CSource, inputs: Vector) -> Vector:
         """Add its code to the source, and return where that leaves its outputs."""
 
 
@@ -115,7 +115,7 @@ class Nodes(Part):
         """The descriptor, and the order in which it holds the nodes."""
 
     @abstractmethod
-    def to_c(self, source: Source, inputs: Vector, h: Vector) -> Array:
+    def to_c(self, source: CSource, inputs: Vector, h: Vector) -> Array:
         """Add code that fills `h` from bytes or reals, and return the order of the nodes there."""
 
 

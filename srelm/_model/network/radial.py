@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from srelm._model.network.affine import AffineNodes
+from srelm._model.network.c_source import CSource, Vector
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout
 from srelm._model.network.literals import c_type
 from srelm._model.network.parts import Nodes, check_array, read_fields
-from srelm._model.network.source import Source, Vector
 from srelm._typing import Array, Record
 
 
@@ -81,7 +81,7 @@ class RadialNodes(Nodes):
         a = graph.op("Sub", self.affine.to_onnx(graph, inputs), norms)
         return graph.op("Exp", graph.op("Min", a, graph.real(0)))
 
-    def to_c(self, source: Source, inputs: Vector, h: Vector) -> Array:
+    def to_c(self, source: CSource, inputs: Vector, h: Vector) -> Array:
         order = self.affine.to_c(source, inputs, h)
         sizes = {"n_inputs": self.n_inputs, "n_nodes": len(self)}
         source.call("radial", inputs, h, input=c_type(inputs.dtype), metric=self.metric, **sizes)

@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from srelm._model.network.c_source import CSource, Vector
 from srelm._model.network.graph import Graph
 from srelm._model.network.layout import Descriptor, Layout
 from srelm._model.network.literals import as_indices, c_type
 from srelm._model.network.parts import Stage, check_array, check_counts, check_indices, read_fields
-from srelm._model.network.source import Source, Vector
 from srelm._typing import Array, Record
 
 
@@ -119,7 +119,7 @@ class Scaling(Stage):
             z = graph.op("Where", self.squashed, _asinh(graph, z), z)
         return z
 
-    def to_c(self, source: Source, inputs: Vector) -> Vector:
+    def to_c(self, source: CSource, inputs: Vector) -> Vector:
         z = source.result(inputs, "float64", self.n_outputs)
         lower, upper = (
             np.tile([[-np.inf], [np.inf]], z.size) if self.bounds is None else self.bounds

@@ -104,34 +104,36 @@ def _fill(support: Array, width: int, n_at_once: int) -> Array:
 class RunGroup(NamedTuple):
     """For exported C: nodes whose non-zero weights all lie in the same runs of inputs."""
 
+    shape: tuple[int, int]  # the number of runs, and their length
     starts: Array  # (n_runs,)
     nodes: Array
-    weights: Array  # (n_nodes, n_runs * the runs' length)
+    weights: Array  # (n_nodes, n_runs * length)
 
 
-def group_by_runs(weights: Array) -> tuple[int, list[RunGroup]]:
-    """The length of a run, and the groups by their number of runs. No node gains a run."""
+def group_by_runs(weights: Array) -> list[RunGroup]:
+    """The groups, in the order of their shapes. No node gains a run by joining one."""
     n_inputs, support = weights.shape[1], weights != 0
-    length = RUN_LENGTH if support.mean() < 0.5 and n_inputs > RUN_LENGTH else n_inputs
-    members: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    # The runs so far, by their count, each with a bit for every input that they leave out.
-    covers: dict[int, dict[tuple[int, ...], int]] = defaultdict(dict)
+    usual = RUN_LENGTH if support.mean() < 0.5 and n_inputs > RUN_LENGTH else n_inputs
+    members: dict[tuple[int, int, tuple[int, ...]], list[int]] = defaultdict(list)
+    # The runs so far, by their shape, each with a bit for every input that they leave out.
+    covers: dict[tuple[int, int], dict[tuple[int, ...], int]] = defaultdict(dict)
     for node in np.argsort(-support.sum(axis=1), kind="stable"):
         bits = int.from_bytes(np.packbits(support[node], bitorder="little").tobytes(), "little")
+        length = usual if bits.bit_count() > 1 else 1
         own, covered = _cover(bits, length)
-        rivals = covers[len(own)]
+        rivals = covers[len(own), length]
         starts = next((starts for starts, left_out in rivals.items() if not bits & left_out), own)
         rivals.setdefault(starts, ~covered)
-        members[starts].append(node)
+        members[len(own), length, starts].append(node)
 
     groups = []
-    for starts, nodes in sorted(members.items(), key=lambda item: len(item[0])):
+    for (n_runs, length, starts), nodes in sorted(members.items()):
         # The last run moves back to end within the row. What it then reads again counts as zero.
         firsts = np.array(starts)[:, None]
         inputs = np.minimum(firsts, n_inputs - length) + np.arange(length)
-        own_weights = weights[nodes][:, inputs] * (inputs >= firsts)
-        groups.append(RunGroup(inputs[:, 0], np.array(nodes), own_weights.reshape(len(nodes), -1)))
-    return length, groups
+        own_weights = (weights[nodes][:, inputs] * (inputs >= firsts)).reshape(len(nodes), -1)
+        groups.append(RunGroup((n_runs, length), inputs[:, 0], np.array(nodes), own_weights))
+    return groups
 
 
 def _cover(bits: int, length: int) -> tuple[tuple[int, ...], int]:

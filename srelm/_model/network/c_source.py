@@ -27,7 +27,7 @@ class Vector(NamedTuple):
     is_real: bool = False  # whether it is in the network's precision, and small enough to sum
 
 
-class Source:
+class CSource:
     """Equal arrays and equal functions are written once."""
 
     def __init__(self, name: str, precision: str) -> None:
