@@ -1,6 +1,7 @@
 """A model as C99 source. Each stage and type of node adds its own function."""
 
 import re
+import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -24,6 +25,7 @@ MEANINGS = {
     "vector": "numbers",
     "text": "text",
 }
+MAX_DAYS = 3e6  # A date beyond the year 9999 is most likely a count of seconds.
 
 
 def header_path(path: PathLike) -> Path:
@@ -149,8 +151,16 @@ def _add_encoder(source: CSource, encoder: TableEncoder) -> None:
     cells, listing, first = encoder.value_columns, [], 0
     for column in encoder.columns:
         places = f"{first} to {first + column.length - 1}" if column.length else first
-        listing.append(f" *   {places:>4}  {quoted(column.name)}: {MEANINGS[column.kind]}")
+        unit = f", without its {quoted(column.unit)}" if column.unit else ""
+        meaning = (
+            "a fraction: 12% is 0.12" if column.unit in ("%", "‰") else MEANINGS[column.kind] + unit
+        )
+        listing.append(f" *   {places:>4}  {quoted(column.name)}: {meaning}")
         first += column.length or 1
+    used = {*encoder.names, encoder.target}
+    listing += [
+        f" *   none  {quoted(name)}: left out" for name in encoder.layout if name not in used
+    ]
     categories = [word for column in cells for word in column.categories]
     gap_numbers = encoder.notation.missing_numbers or [np.nan]  # C has no empty arrays.
     source.define(
@@ -161,6 +171,7 @@ def _add_encoder(source: CSource, encoder: TableEncoder) -> None:
         categories=np.array(categories or [""], object),
         n_categories=as_indices(np.array([len(column.categories) for column in cells])),
         fills=np.array([column.fill for column in cells], float),
+        largest=np.where([column.kind == "date" for column in cells], MAX_DAYS, sys.float_info.max),
         are_numbers=np.array([column.kind == "number" for column in cells]),
         are_booleans=np.array([column.kind == "boolean" for column in cells]),
         extras=as_indices(encoder.extra_flags),

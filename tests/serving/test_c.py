@@ -1,5 +1,6 @@
 """Exported C, against the NumPy twin and `Predictor`. `.ci/kernels` runs this file too."""
 
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -202,9 +203,18 @@ def test_a_record_is_encoded_as_in_python(export):
 def test_a_cell_that_does_not_suit_its_column_is_named(export):
     sound = [30, "Oslo", 0, 1, 0, 0, 5, "oak"]
     faults = [(0, "30"), (0, np.inf), (1, 2), (2, "2024-01-31"), (3, 2), (5, -np.inf), (6, np.nan)]
+    faults.append((2, 1.7e9))  # seconds, not days
     records = [[*sound[:i], cell, *sound[i + 1 :]] for i, cell in faults]
     returned, _ = export(table_model(*COLUMNS)).encode([*records, sound])
     assert returned == [*(-1 - i for i, _ in faults), 0]
+
+
+def test_the_header_lists_the_cells_and_what_has_none(export):
+    columns = Column("rate", "number", unit="%"), Column("mass", "number", unit="kg")
+    header = export(table_model(*columns, target="y", layout=("rate", "*/", "mass", "y"))).header
+    assert '0  "rate": a fraction' in header
+    assert '1  "mass": number, without its "kg"' in header
+    assert re.findall("none  (.*): left out", header) == [r'"\052/"']
 
 
 def test_named_numbers_take_records_without_gaps(export):
