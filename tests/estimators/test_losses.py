@@ -43,8 +43,8 @@ def test_it_minimises_what_scikit_learn_does(loss, shape, converged):
     rows, y = make_classification(*shape, class_sep=0.7, random_state=0)
     weights, alpha = np.random.default_rng(0).integers(0, 3, len(y)) * 1.0, 4.0
     ours = RELMClassifier(hidden="identity", scale=False, alpha=alpha, loss=loss)
-    if loss == "log_loss":
-        theirs = LogisticRegression(C=4 / alpha, tol=1e-12, max_iter=999)
+    if loss == "log_loss":  # Their default penalty is our alpha of 4.
+        theirs = LogisticRegression(tol=1e-12, max_iter=999)
     else:  # LinearSVC would penalise an intercept.
         theirs = LinearSVC(C=0.5 / alpha, fit_intercept=False, tol=1e-10, dual=False)
         ours.set_params(fit_intercept=False)
