@@ -2,7 +2,8 @@
 
 A suite is a module of `benchmarks.suites` whose `run()` returns Markdown. That replaces the text
 between a page's `<!-- name -->` and `<!-- /name -->` lines. A kernel may have a place of its own,
-`<!-- name kernel -->`, so that a run on another CPU leaves its figures alone.
+`<!-- name kernel -->`, so that a run on another CPU leaves its figures alone. The page is
+benchmarks.md, unless the suite names another as `PAGE`.
 """
 
 import argparse
@@ -48,7 +49,7 @@ def run_suite(name: str) -> None:
     n_cores = count_threads(None)  # Once a Dask cluster has been started, it would be one.
     text = f"{suite.run()}\n\n{describe_machine(suite.PEERS, n_cores)}"
     print(text)
-    page = DOCS / ("timings.md" if name == "inference" else "benchmarks.md")
+    page = DOCS / getattr(suite, "PAGE", "benchmarks.md")
     before, own_place = page.read_text("utf-8"), f"{name} {current_kernel().name}"
     place = own_place if f"<!-- {own_place} -->" in before else name
     block = re.compile(f"(?<=<!-- {place} -->\n).*?(?=<!-- /{place} -->)", re.DOTALL)

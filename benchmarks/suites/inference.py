@@ -24,6 +24,7 @@ from srelm._typing import Array
 from srelm.io import load_dataset
 
 PEERS = ("onnxruntime",)
+PAGE = "timings.md"
 
 BATCHES = (1, 3, 16, 64, 1_024, 10_000)
 RUNNERS = ("srelm", "NumPy float64", "NumPy float32", "ONNX Runtime float32", "ONNX Runtime int8")

@@ -90,7 +90,7 @@ class Accumulator:
         if U.dtype == np.uint8:
             byte_gram.add(U, sums.gram, n_threads)
         elif boxes and (weights == 1).all():
-            boxes.count(U, n_threads)
+            boxes.count(U, byte_gram, n_threads)
             add_gram(sums.gram, U, n_threads, without=boxes.nodes)
         else:
             add_gram(sums.gram, U, n_threads, heaviest)

@@ -1,7 +1,8 @@
 """The part of a Gram product in which boxes meet boxes, from counts of the rows that they share.
 
 A box's column of U has two values: u = outside + rise * b, where b is 1 inside it and otherwise 0.
-The counts B'B are a product of bytes, which is two to eight times as fast as one of reals.
+The counts B'B are a product of bytes. For 1,400 boxes on AVX2, this is 1.6 times as fast as BLAS in
+float32, and 2.5 times in float64.
 """
 
 from typing import Self
@@ -13,14 +14,14 @@ from srelm._statistics.byte_products import ByteGram, byte_gram_available
 from srelm._statistics.sums import Units
 from srelm._typing import Array
 
-MIN_ROWS = 2_048  # With fewer, the passes of `add_to` over the matrix cost what was saved.
+MIN_ROWS = 2_048  # At half of this, in float32, `add_to` costs about what counting saves.
 
 
 class BoxCounts:
     def __init__(self, nodes: slice, heights: Array, units: Units) -> None:
         self.nodes, origin = nodes, units.origin[nodes].astype(units.precision)
         self._outside, self._inside = -origin, heights.astype(origin.dtype) - origin
-        self._n_rows, self._counts, self._product = 0, np.zeros([len(heights)] * 2), ByteGram()
+        self._n_rows, self._counts = 0, np.zeros([len(heights)] * 2)
 
     @classmethod
     def of(cls, layer: Layer, units: Units, n_rows: int) -> Self | None:
@@ -32,14 +33,16 @@ class BoxCounts:
                     return cls(slice(start, start + len(block.nodes)), block.nodes.heights, units)
         return None
 
-    def count(self, U: Array, n_threads: int) -> None:
+    def count(self, U: Array, byte_gram: ByteGram, n_threads: int) -> None:
         """Take in rows of weight 1."""
         B = U[:, self.nodes] != self._outside
-        self._product.add(B.view(np.uint8), self._counts, n_threads)
+        byte_gram.add(B.view(np.uint8), self._counts, n_threads)
         self._n_rows += len(U)
 
     def add_to(self, gram: Array) -> None:
         """U'U = rise rise' * B'B + outside m' + m outside', with m = rise * B'1 + n outside / 2."""
+        if not self._n_rows:  # Every chunk had weights.
+            return
         outside = self._outside.astype(float)
         rise = self._inside - outside
         m = rise * self._counts.diagonal() + self._n_rows * outside / 2

@@ -105,11 +105,9 @@ def _list_pictures(
     subfolders = {entry.name.lower(): entry for entry in path.iterdir() if entry.is_dir()}
     parts = {key: subfolders[n] for key in PARTS for n in PARTS[key][::-1] if n in subfolders}
     if "train" in parts and len(parts) > 1:
-        if part == "test" and part not in parts:
+        if part not in parts:  # Then it is "test", and the other part is this one.
             part = "validation"
             note(f"{path}: it has no folder named test, so {parts[part].name} is read.")
-        if part not in parts:
-            raise ValueError(f"It has no folder named {part}. Name one of its folders instead.")
         path = parts[part]
     everything = list(_walk(path))
     files = [file for file in everything if file.suffix.lower() in SUFFIXES]

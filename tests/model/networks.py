@@ -1,4 +1,4 @@
-"""Random networks of odd sizes, for the kernels and for ONNX to run."""
+"""Random networks of odd sizes, for the kernels and the exports to run."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from benchmarks import twin
 from srelm._model import network as parts
+from srelm._model.model import Model
 from srelm._model.network import (
     AffineNodes,
     Block,
@@ -151,6 +152,12 @@ def draw_cascade(seed, n_rows=90):
         exits.append(replace(each, threshold=threshold) if stop < stops[-1] else each)
         waiting = waiting[gaps <= threshold]
     return Network(layer, tuple(exits)), X
+
+
+def classifier(network, classes=None):
+    n_outputs = network.n_outputs
+    classes = np.arange(max(2, n_outputs)) if classes is None else classes
+    return Model(network, "classification", classes, np.full(n_outputs, 1.7))
 
 
 def with_readout(network, coef=None, intercept=None):

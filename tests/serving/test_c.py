@@ -15,9 +15,16 @@ from srelm._model.encoders import Column, Notation, TableEncoder
 from srelm._model.file import read_model
 from srelm._model.model import Model
 from srelm._model.network import PRECISIONS, AffineNodes, ColumnNodes, Layer, Network
-from srelm._model.network.sparsity import group_by_runs
+from srelm._model.network.runs import group_by_runs
 from tests.model.examples import make_model
-from tests.model.networks import ACTIVATIONS, KINDS, draw_cascade, draw_case, with_readout
+from tests.model.networks import (
+    ACTIVATIONS,
+    KINDS,
+    classifier,
+    draw_cascade,
+    draw_case,
+    with_readout,
+)
 from tests.model.test_saved_models import FILES, assert_close, each, expectations
 from tests.serving.exported import EMULATOR, Exported, build, compile_c
 
@@ -31,11 +38,6 @@ AWKWARD_TEXTS = (
 @pytest.fixture
 def export(tmp_path):
     return lambda model: Exported(model, tmp_path)
-
-
-def classifier(network, classes=None):
-    classes = np.arange(max(2, network.n_outputs)) if classes is None else classes
-    return Model(network, "classification", classes, np.full(network.n_outputs, 1.7))
 
 
 def passing_on(n_features, n_outputs=1):

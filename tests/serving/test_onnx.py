@@ -21,7 +21,7 @@ from srelm._model.network import (
     graph,
 )
 from srelm._serving.onnx import export_onnx, to_onnx
-from tests.model.networks import ACTIVATIONS, draw_cascade, with_readout
+from tests.model.networks import ACTIVATIONS, classifier, draw_cascade, with_readout
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -50,12 +50,6 @@ def make_network(
         )
     coef, intercept = rng.normal(size=(n_outputs, n_nodes)), rng.normal(size=n_outputs)
     return Network.of(Layer.of(made, stages), coef, intercept, precision)
-
-
-def classifier(network, classes=None):
-    n_outputs = network.n_outputs
-    classes = np.arange(max(2, n_outputs)) if classes is None else classes
-    return Model(network, "classification", classes, np.full(n_outputs, 1.7))
 
 
 def run(model, X):

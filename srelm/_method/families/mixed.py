@@ -26,7 +26,8 @@ TRIAL_SIZES = np.array([300, 120, 300, 300])
 MIN_GAIN = 0.005  # the share of the trial's error that ramps or boxes must save, beyond chance
 # If the trial's second half of smooth nodes saves less than this share, the pool gets this many.
 SMOOTH_SIZES = {0.01: 300, 0.05: 800}
-# A regression's products are in float64, at twice the cost, so it takes a last step too.
+# A regression's products are in float64, at twice the cost, so it takes a last step too. The
+# gain on `diamonds` is up to 0.12, and there 4,000 nodes take over twice the time of 2,000.
 LAST_GAIN, LAST_SIZE = 0.2, 2_000
 FEW_ROWS = 1_000  # With these, that gain is mostly noise, and the whole pool is cheap.
 N_SPREAD_ROWS = 1_000

@@ -19,7 +19,8 @@ from srelm._model.network.parts import (
     check_counts,
     read_fields,
 )
-from srelm._model.network.sparsity import group_by_runs, group_by_support, pack_sparsely
+from srelm._model.network.runs import group_by_runs
+from srelm._model.network.sparsity import group_by_support, pack_sparsely
 from srelm._typing import Array, Record
 
 
