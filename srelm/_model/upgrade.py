@@ -11,13 +11,15 @@ import numpy as np
 from srelm._model.container import UnknownFormatError
 from srelm._typing import Record
 
-VERSION = 2
+VERSION = 3
 
 
 def upgrade(model: Record, version: int) -> Record:
     """A model's record."""
     _require_known(version)
-    return _model_1_to_2(model) if version == 1 else model
+    for step in (_model_1_to_2, _model_2_to_3)[version - 1 :]:
+        model = step(model)
+    return model
 
 
 def upgrade_layer(layer: Record, version: int) -> Record:
@@ -32,6 +34,10 @@ def _require_known(version: int) -> None:
             f"This pickle is in version {version} of the model format, and this srelm reads up to "
             f"version {VERSION}. Upgrade srelm."
         )
+
+
+def _model_2_to_3(model: Record) -> Record:
+    return model
 
 
 # ---- Format 1 had one block and one exit, and stored training's classes field for field. ----
