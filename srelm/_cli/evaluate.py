@@ -12,6 +12,7 @@ import numpy as np
 
 from srelm._cli.data import model_argument, read_data, reading_options, threads_option
 from srelm._cli.messages import echo_fields, echo_table
+from srelm._cli.pieces import in_pieces, with_compact_labels
 from srelm._model.acceptance import Acceptance
 from srelm._model.encoders import listing
 from srelm._model.file import read_model
@@ -40,9 +41,9 @@ def evaluate(
     model_path: Path, data: str, as_json: bool, options: Options, threads: int | None
 ) -> None:
     """Score a model on labelled DATA."""
-    model = read_model(model_path)
+    model = with_compact_labels(read_model(model_path))
     predictor = Predictor(model, threads)
-    batches = read_data(model, data, options, labelled=True)
+    batches = in_pieces(read_data(model, data, options, labelled=True), model.network.n_outputs)
     with naming(data):
         if model.classes is None or model.task != "classification":
             outcomes = ((np.asarray(b.y), predictor.predict(b.X).ravel()) for b in batches)
@@ -112,6 +113,8 @@ class _Tally:
         self._n_known += len(places)
         if self._n_known * len(self.classes) <= MAX_PROBABILITIES:
             self._kept.append((places, probabilities))
+        else:
+            self._kept.clear()
         return truth, labels
 
     def score_probabilities(self) -> dict[str, float | None]:

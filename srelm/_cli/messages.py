@@ -3,36 +3,60 @@
 import errno
 import logging
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
+from srelm._cli.streams import dependable_streams
+from srelm._model.labels import printable
+
 INTERRUPTED = 130  # What a shell reports for SIGINT.
+MAX_WIDTH = 60  # to which a column is padded. A longer text pushes its own line aside.
+NO_MEMORY = "There is not enough memory. Free some, or give the command a smaller job."
 
 
 class PoliteGroup(click.Group):
     """Turns what a user can put right into a line on standard error."""
 
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        with dependable_streams():
+            return super().main(*arguments, **settings)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _explaining_errors():  # --help and --version print from here.
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         logger, handler = logging.getLogger("srelm"), _NoteHandler()
         logger.addHandler(handler)
         try:
-            with warnings.catch_warnings():
+            with _explaining_errors(), warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: _note(message)
                 return super().invoke(ctx)
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
-        except OSError as error:
-            if error.errno == errno.EPIPE:
-                raise  # click ends quietly on a closed pipe.
-            name = f"{error.filename}: " if error.filename else ""
-            message = f"{name}{error.strerror}." if error.strerror else str(error)
-            raise click.ClickException(message) from error
-        except (ValueError, MemoryError, ModuleNotFoundError) as error:
-            raise click.ClickException(str(error) or "There is not enough memory.") from error
         finally:
             logger.removeHandler(handler)
+
+
+@contextmanager
+def _explaining_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno == errno.EPIPE:
+            raise  # click ends quietly on a closed pipe.
+        name = f"{error.filename}: " if error.filename else ""
+        message = f"{name}{error.strerror}." if error.strerror else str(error)
+        raise click.ClickException(message) from error
+    except MemoryError as error:
+        # srelm's own refusals are sentences. NumPy's, Arrow's and C++'s tell of one allocation.
+        is_explained = type(error) is MemoryError and str(error).endswith(".")
+        raise click.ClickException(str(error) if is_explained else NO_MEMORY) from error
+    except (ValueError, ModuleNotFoundError) as error:
+        raise click.ClickException(str(error)) from error
 
 
 class _NoteHandler(logging.Handler):
@@ -47,19 +71,18 @@ def _note(message: object) -> None:
 def echo_fields(fields: Iterable[tuple[str, object]]) -> None:
     """Print names and values in two columns."""
     fields = list(fields)
-    width = max(len(name) for name, _ in fields)
+    width = _width(name for name, _ in fields)
     for name, value in fields:
-        click.echo(f"{_printable(name):<{width}}  {_printable(value)}")
+        click.echo(f"{printable(name):<{width}}  {printable(value)}")
 
 
 def echo_table(rows: Iterable[Sequence[object]]) -> None:
     """Print a table, with its first column flush left and the others flush right."""
-    cells = [[_printable(cell) for cell in row] for row in rows]
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    cells = [[printable(cell) for cell in row] for row in rows]
+    first, *widths = map(_width, zip(*cells, strict=True))
     for label, *figures in cells:
         click.echo("  ".join([label.ljust(first), *map(str.rjust, figures, widths)]))
 
 
-def _printable(value: object) -> str:
-    """Labels come from files, and must not steer the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+def _width(texts: Iterable[str]) -> int:
+    return max((len(text) for text in texts if len(text) <= MAX_WIDTH), default=0)

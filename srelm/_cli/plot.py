@@ -1,25 +1,32 @@
 """`srelm plot`."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 import click
 
 from srelm._cli.data import model_argument, read_data, reading_options
 from srelm._cli.messages import echo_fields
+from srelm._cli.pieces import in_pieces, with_compact_labels
 from srelm._extras import require
+from srelm._model.labels import printable
+from srelm._model.outputs import PathLike, check_output
 from srelm.io._reading import Options, naming, note
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-def prepare_folder(folder: Path) -> None:
-    """Make a folder for pictures, and fail now if they could not be written."""
+def prepare_folder(folder: Path, names: Iterable[str], inputs: list[PathLike]) -> list[Path]:
+    """Make a folder for figures, and return their paths. Fail now if one could not be written."""
+    from srelm.plots._files import FIGURE
+
     folder.mkdir(parents=True, exist_ok=True)
-    TemporaryFile(dir=folder).close()
+    paths = [folder / name for name in names]
+    for path in paths:
+        check_output(path, FIGURE, inputs)
+    return paths
 
 
 @click.command()
@@ -38,17 +45,10 @@ def plot(model_path: Path, data: str | None, out: Path, suffix: str, options: Op
     With labelled DATA, draw its most confident mistakes too.
     """
     from srelm import load, plots
+    from srelm.plots._files import save_figure
 
     require("matplotlib", "plot").use("agg")  # No window, and no need of a screen.
     estimator = load(model_path)
-    prepare_folder(out)
-
-    def save(display: Any, name: str) -> None:
-        path = out / f"{name}.{suffix}"
-        display.figure_.savefig(path, dpi=130)
-        require("matplotlib.pyplot", "plot").close(display.figure_)
-        click.echo(path)
-
     kinds: dict[str, Any] = {
         "curve": plots.ScoreCurveDisplay,
         "surface": plots.ScoreSurfaceDisplay,
@@ -57,18 +57,27 @@ def plot(model_path: Path, data: str | None, out: Path, suffix: str, options: Op
     }
     if estimator._model.task != "regression":
         kinds["acceptance"] = plots.AcceptanceDisplay
+    displays = {}
     for name, kind in kinds.items():
         try:
-            display = kind.from_estimator(estimator)
+            displays[name] = kind.from_estimator(estimator)
         except ValueError as refusal:
             note(f"Left out {name}.{suffix}. {refusal}")
-        else:
-            save(display, name)
-
     if data is not None and estimator._model.task != "classification":
         note(f"Left out mistakes.{suffix}. It needs a model that gives each row one class.")
-    elif data is not None:
-        save(_find_mistakes(estimator, data, options).plot(), "mistakes")
+        data = None
+
+    try:
+        names = [f"{name}.{suffix}" for name in [*displays, *["mistakes"] * (data is not None)]]
+        paths = prepare_folder(out, names, [model_path, data] if data else [model_path])
+        if data is not None:  # It is read before any figure is saved, perhaps into its folder.
+            displays["mistakes"] = _find_mistakes(estimator, data, options).plot()
+        for path, display in zip(paths, displays.values(), strict=True):
+            save_figure(display.figure_, path)
+            click.echo(printable(path))
+    finally:
+        for display in displays.values():
+            require("matplotlib.pyplot", "plot").close(display.figure_)
 
 
 def _find_mistakes(estimator: Any, data: str, options: Options) -> Any:
@@ -79,7 +88,9 @@ def _find_mistakes(estimator: Any, data: str, options: Options) -> Any:
     files: list[str] = []
 
     def batches() -> Iterator[tuple[Any, Any]]:
-        for batch in read_data(estimator._model, data, options, labelled=True):
+        model = with_compact_labels(estimator._model)
+        read = read_data(model, data, options, labelled=True)
+        for batch in in_pieces(read, model.network.n_outputs):
             files.extend(batch.ids.get("file", ()))
             yield batch.X, batch.y
 

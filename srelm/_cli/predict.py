@@ -1,29 +1,23 @@
 """`srelm predict`."""
 
-import csv
-import io
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import click
 import numpy as np
 
-from srelm._cli.data import (
-    FILE,
-    check_distinct,
-    model_argument,
-    read_data,
-    reading_options,
-    threads_option,
-)
-from srelm._model.cells import as_number
-from srelm._model.encoders import PictureEncoder
-from srelm._model.file import read_model, write_atomically
+from srelm._cli.csv_output import as_cells, as_lines, as_shares, predictions_kind, text_cell
+from srelm._cli.data import FILE, model_argument, read_data, reading_options, threads_option
+from srelm._cli.pieces import in_pieces, with_compact_labels
+from srelm._model.encoders import PictureEncoder, TableEncoder
+from srelm._model.file import read_model
+from srelm._model.labels import portable_labels
 from srelm._model.model import Model
+from srelm._model.outputs import check_output, open_output
 from srelm._serving.predictor import Predictor
 from srelm._typing import Array
 from srelm.io._dataset import Dataset
@@ -31,8 +25,14 @@ from srelm.io._field import read_digits
 from srelm.io._pictures import SUFFIXES, read_greys
 from srelm.io._reading import Options, naming
 
-FORMULA_STARTS = ("=", "+", "-", "@")
-_MAY_HOLD_FORMULA = re.compile(r"\0\s*[-=+@]")  # One search spares a look at each cell.
+VERDICTS = ["confidence", "accepted"]
+
+
+class Piece(NamedTuple):
+    """Some rows of the output. One of its columns may hold several cells, joined already."""
+
+    names: list[str]
+    columns: list[list[str]]
 
 
 @click.command()
@@ -68,99 +68,100 @@ def predict(
             raise click.UsageError(f"--{flag} needs a classifier, and the model is a regression.")
     if proba and digits:
         raise click.UsageError("--proba does not go with --digits, which gives a confidence.")
+    features = model.encoder.names if isinstance(model.encoder, TableEncoder) else None
+    kind = predictions_kind(features or model.feature_names or (), options.ids)
     if output:
-        check_distinct(output, [model_path, *data])
-    predictor, header = Predictor(model, threads), None
-    with write_atomically(output) if output else nullcontext(sys.stdout.buffer) as file:
+        check_output(output, kind, [model_path, *data])
+    settings, header = (model, threads, max_error), None
+    tabulator = _Fields(*settings) if digits else _Rows(*settings, proba)
+    with open_output(output, kind) if output else nullcontext(sys.stdout.buffer) as file:
         for source in data:
             with naming(source):
-                if digits:
-                    tables = _read_fields(Path(source), predictor, options, max_error)
-                else:
-                    batches = read_data(
-                        model, source, options, labelled=False, takes_blanks=bool(max_error)
-                    )
-                    tables = (_tabulate(b, predictor, model, proba, max_error) for b in batches)
-                for columns in tables:
+                for names, columns in tabulator.read(source, options):
                     if header is None:
-                        header = list(columns)
-                        file.write(_as_csv([[_defuse(name)] for name in header]))
-                    elif len(columns) != len(header):
+                        header = names
+                        file.write(as_lines([list(map(text_cell, header))]))
+                    elif len(names) != len(header):
                         raise ValueError("Pictures and other data need separate runs.")
-                    file.write(_as_csv(list(columns.values())))
+                    file.write(as_lines(zip(*columns, strict=True)))
         file.flush()
 
 
-def _read_fields(
-    path: Path, predictor: Predictor, options: Options, max_error: float | None
-) -> Iterator[dict[str, Any]]:
-    path.stat()  # If it is missing, this says so.
-    if not path.is_dir() and path.suffix.lower() not in SUFFIXES:
-        raise ValueError("--digits applies only to pictures, and folders of them.")
-    options.allow_only("digit", kind="pictures")
-    for file, grey in read_greys(path):
-        text, confidence, accepted = read_digits(grey, predictor, max_error)
-        cells = {"file": [_defuse(str(file))], "prediction": [_defuse(text)]}
-        yield cells | _verdicts(np.array([confidence]), np.array([accepted]))
+class _Fields:
+    """Tabulates pictures that each hold a row of digits."""
+
+    def __init__(self, model: Model, threads: int | None, max_error: float | None) -> None:
+        self._predictor, self._max_error = Predictor(model, threads), max_error
+
+    def read(self, source: str, options: Options) -> Iterator[Piece]:
+        (path := Path(source)).stat()  # If it is missing, this says so.
+        if not path.is_dir() and path.suffix.lower() not in SUFFIXES:
+            raise ValueError("--digits applies only to pictures, and folders of them.")
+        options.allow_only("digit", kind="pictures")
+        for file, grey in read_greys(path):
+            text, confidence, accepted = read_digits(grey, self._predictor, self._max_error)
+            verdicts = _verdicts(np.array([confidence]), np.array([accepted]))
+            cells = [text_cell(str(file))], [text_cell(text)]
+            yield Piece(["file", "prediction", *VERDICTS], [*cells, *verdicts])
 
 
-def _tabulate(
-    batch: Dataset, predictor: Predictor, model: Model, proba: bool, max_error: float | None
-) -> dict[str, Any]:
-    judged = predictor.classify(batch.X, max_error) if max_error else None
-    probabilities = predictor.predict_proba(batch.X) if proba else None
-    classes = model.classes if model.task == "classification" else None
-    if probabilities is not None and classes is not None:
-        labels = classes[probabilities.argmax(axis=1)]  # which spares a second pass
-    else:
-        labels = judged.labels if judged else predictor.predict(batch.X)
-    predictions = labels.reshape(len(batch.X), -1)
-    places = [f"_{place}" for place in range(1, model.network.n_outputs + 1)]
-    suffixes = places if predictions.shape[1] > 1 else [""]
-    results = {f"prediction{s}": _cells(c) for s, c in zip(suffixes, predictions.T, strict=True)}
-    if probabilities is not None:
-        suffixes = places if classes is None else [f"_{label}" for label in classes]
-        for suffix, column in zip(suffixes, probabilities.T, strict=True):
-            results[f"probability{suffix}"] = _shares(column)
-    if judged:
-        is_blank = np.zeros(len(batch.X), bool)
-        if isinstance(batch.intake, PictureEncoder) and batch.intake.digit:
-            is_blank |= ~batch.X.any(axis=1)
-            for name, cells in results.items():
-                results[name] = np.where(is_blank, "", np.array(cells, object)).tolist()
-        results |= _verdicts(judged.confidence * ~is_blank, judged.accepted & ~is_blank)
-    if clashes := batch.ids.keys() & results.keys():
-        raise ValueError(f"--id {clashes.pop()} has the name of an output column. Rename it.")
-    return {name: _cells(column) for name, column in batch.ids.items()} | results
+class _Rows:
+    """Tabulates rows, or pictures of one thing each."""
+
+    def __init__(
+        self, model: Model, threads: int | None, max_error: float | None, proba: bool
+    ) -> None:
+        self._model, self._max_error, self._proba = with_compact_labels(model), max_error, proba
+        places = labels = list(range(1, model.network.n_outputs + 1))
+        self._names = [f"prediction_{n}" for n in places] if len(places) > 1 else ["prediction"]
+        self._cells, longest = None, 0
+        if model.task == "classification" and model.classes is not None:
+            # Each label is made a cell once, and the predictor deals in their places.
+            self._names, labels = ["prediction"], portable_labels(model.classes).tolist()
+            self._cells = np.array([text_cell(str(label)) for label in labels], object)
+            longest = max(map(len, self._cells))
+            model = replace(model, classes=np.arange(len(labels)))
+        self._n_shares = len(labels) * proba
+        self._names += [f"probability_{label}" for label in labels if proba]
+        self._names += VERDICTS if max_error else []
+        self._values_per_row = len(self._names) + longest // 8
+        self._predictor = Predictor(model, threads)
+
+    def read(self, source: str, options: Options) -> Iterator[Piece]:
+        takes_blanks = bool(self._max_error)
+        batches = read_data(self._model, source, options, labelled=False, takes_blanks=takes_blanks)
+        for batch in in_pieces(batches, self._values_per_row):
+            if clashes := batch.ids.keys() & self._names:
+                raise ValueError(
+                    f"--id {clashes.pop()} has the name of an output column. Rename it."
+                )
+            ids = map(as_cells, batch.ids.values())
+            yield Piece([*batch.ids, *self._names], [*ids, *self._results(batch)])
+
+    def _results(self, batch: Dataset) -> list[list[str]]:
+        X, predictor = batch.X, self._predictor
+        judged = predictor.classify(X, self._max_error) if self._max_error else None
+        probabilities = predictor.predict_proba(X) if self._proba else None
+        if probabilities is not None and self._cells is not None:
+            labels = probabilities.argmax(axis=1)  # which spares a second pass
+        else:
+            labels = judged.labels if judged else predictor.predict(X)
+        if self._cells is None:
+            columns = list(map(as_cells, labels.reshape(len(X), -1).T))
+        else:
+            columns = [self._cells[labels].tolist()]
+        columns += [] if probabilities is None else [as_shares(probabilities)]
+        if not judged:
+            return columns
+
+        is_redrawn = isinstance(batch.intake, PictureEncoder) and batch.intake.digit
+        is_blank = ~X.any(axis=1) if is_redrawn else np.zeros(len(X), bool)
+        for row in np.flatnonzero(is_blank):
+            for column in columns:
+                column[row] = ""
+            columns[-1][row] = "," * (self._n_shares - 1)
+        return columns + _verdicts(judged.confidence * ~is_blank, judged.accepted & ~is_blank)
 
 
-def _verdicts(confidence: Array, accepted: Array) -> dict[str, Any]:
-    words = np.where(accepted, "true", "false").tolist()
-    return {"confidence": _shares(confidence), "accepted": words}
-
-
-def _shares(column: Array) -> list[str]:
-    return ("%.6g " * len(column) % tuple(column.tolist())).split()
-
-
-def _cells(column: Array) -> list[Any]:
-    cells = (column.astype(str) if column.dtype.kind in "SM" else column).tolist()
-    if column.dtype.kind in "biuf" or not _MAY_HOLD_FORMULA.search(
-        "\0".join(["", *map(str, cells)])
-    ):
-        return cells
-    return [_defuse(cell) for cell in cells]
-
-
-def _defuse(cell: Any) -> Any:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if not isinstance(cell, str) or not (text := cell.strip()).startswith(FORMULA_STARTS):
-        return cell
-    is_harmless = len(text) == 1 or (as_number(text), as_number(text, ",")) != (None, None)
-    return cell if is_harmless else f"'{cell}"
-
-
-def _as_csv(columns: list[list[Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(zip(*columns, strict=True))
-    return text.getvalue().encode(errors="surrogateescape")  # File names need not be UTF-8.
+def _verdicts(confidence: Array, accepted: Array) -> list[list[str]]:
+    return [as_shares(confidence[:, None]), np.where(accepted, "true", "false").tolist()]

@@ -31,13 +31,13 @@ def reproduce(data: str, out: Path, quick: bool, threads: int | None) -> None:
     the paper's, and draw figures 1 to 3. It takes a few minutes.
     """
     from srelm._paper import experiment, figures, protocol, report
+    from srelm.plots._files import save_figure
 
     chosen = protocol.QUICK if quick else protocol.FULL
     train, test = load_dataset(data, "train"), load_dataset(data, "test")
     chosen.check(train, test)
-    can_draw = _can_draw()
-    if can_draw:
-        prepare_folder(out)
+    names = [f"figure-{number}.png" for number in (1, 2, 3)]
+    paths = prepare_folder(out, names, [data]) if _can_draw() else []
 
     click.echo(click.wrap_text(report.describe(chosen)))
     runtime = Runtime(count_threads(threads), verbose=sys.stderr.isatty())
@@ -46,10 +46,10 @@ def reproduce(data: str, out: Path, quick: bool, threads: int | None) -> None:
         click.echo(f"\n{table.title}")
         echo_table([table.header, *table.rows])
 
-    if can_draw:
+    if paths:
         drawn = figures.digits(train), figures.surfaces(results), figures.runs(results)
-        for number, figure in enumerate(drawn, start=1):
-            figure.savefig(out / f"figure-{number}.png")
+        for figure, path in zip(drawn, paths, strict=True):
+            save_figure(figure, path)
         click.echo(f"\nFigures 1 to 3 are in {out}")
 
 

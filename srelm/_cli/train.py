@@ -4,7 +4,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,15 @@ from typing import Any
 import click
 import numpy as np
 
-from srelm._cli.data import FILE, check_distinct, reading_options, threads_option
+from srelm._cli.data import FILE, reading_options, threads_option
 from srelm._cli.info import describe
 from srelm._cli.messages import echo_fields
 from srelm._limits import bytes_available
 from srelm._method import families
 from srelm._method.outliers import GrossValueWarning
 from srelm._method.settings import LOSSES, NONLINEARITIES
-from srelm._model.file import write_atomically
+from srelm._model.file import MODEL
+from srelm._model.outputs import check_output
 from srelm._statistics.distortions import DISTORTIONS
 from srelm._typing import Array
 from srelm.io._dataset import Dataset, join
@@ -97,8 +98,7 @@ def train(
         raise click.UsageError("--loss, --early-exit and --augment are for classifiers alone.")
     if settings.get("ranking") == "none" and "n_keep" in settings:
         raise click.UsageError("--keep needs a ranking. With --ranking none, give --pool.")
-    check_distinct(output, [data])
-    _check_writable(output)
+    check_output(output, MODEL, [data])
 
     source = open_for_training(data, replace(options, ids=(group,)) if group else options)
     if stream and not isinstance(source, TrainingTable):
@@ -123,13 +123,6 @@ def train(
     estimator.save(output, intake=source.intake)
     saved = model_to_save(estimator, estimator._state, None, source.intake)
     echo_fields([*describe(saved), ("Saved", f"{output}, after {seconds:.1f} s")])
-
-
-def _check_writable(path: Path) -> None:
-    """Fail now, not after the fit."""
-    if path.is_file() or not path.exists():  # Opening a pipe twice would end its reader.
-        with suppress(InterruptedError), write_atomically(path):
-            raise InterruptedError
 
 
 def _make_estimator(is_regression: bool, settings: dict[str, Any]) -> Any:

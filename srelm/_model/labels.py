@@ -1,4 +1,4 @@
-"""Class labels in forms that a model file or an export can hold, whatever their type."""
+"""Class labels in forms that a model file, an export or a screen can hold, whatever their type."""
 
 from collections.abc import Callable
 from datetime import date, datetime
@@ -42,8 +42,13 @@ def labels_from_record(record: Any) -> Array | None:
     return labels
 
 
+def compact_labels(classes: Array) -> Array:
+    """Text as objects. In an array of fixed width, each row would be as long as the longest."""
+    return classes.astype(object) if classes.dtype.kind in "US" else classes
+
+
 def portable_labels(classes: Array) -> Array:
-    """For ONNX and C: numbers and Booleans as they are, and all else as text."""
+    """For ONNX, C and CSV: numbers and Booleans as they are, and all else as text."""
     if classes.dtype == object and len(set(map(type, classes))) == 1:
         typed = np.array(classes.tolist())
         if typed.dtype.kind in "biuf" and typed.tolist() == classes.tolist():
@@ -55,6 +60,11 @@ def portable_labels(classes: Array) -> Array:
         for label in classes
     ]
     return np.array(texts, object)
+
+
+def printable(value: object) -> str:
+    """Text with its control characters escaped, which would steer a terminal or break XML."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
 def _tag(label: object) -> tuple[str, Any]:

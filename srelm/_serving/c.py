@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from srelm._model.encoders import EXTRAS, TableEncoder
-from srelm._model.file import PathLike, write_atomically
 from srelm._model.labels import portable_labels
 from srelm._model.model import Model
 from srelm._model.network import Network
 from srelm._model.network.c_source import CSource, Vector
 from srelm._model.network.literals import as_indices, c_type, initialiser, literal, quoted
+from srelm._model.outputs import Kind, PathLike, check_output, write_together
+from srelm._serving.c_categories import add_category_finder
 from srelm._serving.packing import fits_float32, magnitudes_of, takes_bytes
 
 # What a cell of each kind holds, for the header's list of them.
@@ -26,10 +27,8 @@ MEANINGS = {
     "text": "text",
 }
 MAX_DAYS = 3e6  # A date beyond the year 9999 is most likely a count of seconds.
-
-
-def header_path(path: PathLike) -> Path:
-    return Path(path).with_suffix(".h")
+SOURCE = Kind("C source", re.compile(rb"/\* Exported by srelm ").match)
+HEADER = Kind("a C header", re.compile(rb"/\* A \w+ model, exported by srelm ").match)
 
 
 def export_c(model: Model, path: PathLike) -> None:
@@ -40,11 +39,11 @@ def export_c(model: Model, path: PathLike) -> None:
             "name must begin with a letter, go on in letters, digits, '_', '-' or '.', and end in "
             "'.c'."
         )
-    code, header = to_c(model, Path(path).stem)
-    with write_atomically(path) as code_file, write_atomically(header_path(path)) as header_file:
-        for file, text in ((code_file, code), (header_file, header)):
-            file.write(text.encode("ascii"))
-            file.flush()  # A full disk then leaves both old files, which belong together.
+    code_path, header_path = Path(path), Path(path).with_suffix(".h")
+    check_output(code_path, SOURCE)
+    check_output(header_path, HEADER)
+    code, header = (text.encode("ascii") for text in to_c(model, code_path.stem))
+    write_together({code_path: (SOURCE, code), header_path: (HEADER, header)})
 
 
 def to_c(model: Model, stem: str) -> tuple[str, str]:
@@ -162,20 +161,22 @@ def _add_encoder(source: CSource, encoder: TableEncoder) -> None:
         f" *   none  {quoted(name)}: left out" for name in encoder.layout if name not in used
     ]
     categories = [word for column in cells for word in column.categories]
-    gap_numbers = encoder.notation.missing_numbers or [np.nan]  # C has no empty arrays.
+    finder = categories and add_category_finder(source, categories, encoder.notation.missing)
+    gap_numbers = [number for number in encoder.notation.missing_numbers if np.isfinite(number)]
     source.define(
         "table",
         n_cells=len(cells),
         listing="\n".join(listing),
         columns=initialiser(np.array([column.name for column in cells], object)),
-        categories=np.array(categories or [""], object),
+        find_category=f"{finder}(text, first_category, n_categories)" if finder else "-1",
         n_categories=as_indices(np.array([len(column.categories) for column in cells])),
-        fills=np.array([column.fill for column in cells], float),
+        fills=np.array([column.fill or 0 for column in cells], float),
+        has_fill=np.array([column.fill is not None for column in cells]),
         largest=np.where([column.kind == "date" for column in cells], MAX_DAYS, sys.float_info.max),
         are_numbers=np.array([column.kind == "number" for column in cells]),
         are_booleans=np.array([column.kind == "boolean" for column in cells]),
         extras=as_indices(encoder.extra_flags),
-        gap_numbers=np.array(gap_numbers),
+        gap_numbers=np.array(gap_numbers or [0.0]),  # C has no empty arrays.
         n_gap_numbers=len(gap_numbers),
         **EXTRAS,
     )

@@ -1,22 +1,30 @@
 """A model as an ONNX graph. Each stage and type of node adds its own operators."""
 
 import json
+import re
 from importlib.metadata import version
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from srelm._model.file import PathLike, write_atomically
 from srelm._model.labels import portable_labels
 from srelm._model.model import Model
 from srelm._model.network import Network, Scaling
+from srelm._model.network.c_source import LARGEST_INPUT
 from srelm._model.network.graph import Graph
+from srelm._model.network.parts import Stage
+from srelm._model.outputs import Kind, PathLike, open_output
+from srelm._serving.packing import fits_float32, magnitudes_of
+from srelm._typing import Array
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 OPSET = 17
 IR_VERSION = 8  # The oldest that has this opset, so that old runtimes load the file.
+# The file's first two fields are the version of its format and the name of its producer.
+ONNX = Kind("an ONNX model", re.compile(rb"\x08.\x12\x05srelm", re.DOTALL).match)
 
 ENCODER_NOTE = (
     "X holds numeric features. Encoding a table's cells or preparing pictures is not part of this "
@@ -26,18 +34,23 @@ ENCODER_NOTE = (
 
 def export_onnx(model: Model, path: PathLike) -> None:
     """Write `to_onnx(model)` to a file, atomically."""
-    with write_atomically(path) as file:
+    with open_output(path, ONNX) as file:
         file.write(to_onnx(model).SerializeToString())
 
 
 def to_onnx(model: Model) -> "ModelProto":
     """Translate a model. docs/onnx.md describes the graph's input, outputs and metadata."""
     network = model.network
-    graph = Graph(network.precision)
+    graph = Graph(network.precision if fits_float32(network.layer) else "float64")
+    # A regression's targets may have any units, and an offset far beyond their spread.
+    sum_type = "float64" if model.task == "regression" else graph.precision
     # A large offset comes off before anything is rounded to float32, so the input cannot be.
     is_scaled = any(isinstance(stage, Scaling) for stage in network.layer.stages)
     input_type = "float64" if is_scaled else network.precision
-    _add_outputs(graph, model, _refuse_non_finite(graph, "X", _add_network(graph, network, "X")))
+    y = _add_network(graph, network, "X", sum_type)
+    is_bad = graph.op("Or", _is_not_finite(graph, "X"), _is_not_finite(graph, y))
+    y = _refuse(graph, y, sum_type, is_bad, "X_must_not_hold_NaN_or_infinity")
+    _add_outputs(graph, model, y)
 
     helper = graph.onnx.helper
     inputs = [graph.describe("X", input_type, network.n_features)]
@@ -53,20 +66,17 @@ def to_onnx(model: Model) -> "ModelProto":
     return proto
 
 
-def _add_network(graph: Graph, network: Network, x: str) -> str:
+def _add_network(graph: Graph, network: Network, x: str, sum_type: str) -> str:
     """The outputs. Rows that stop at an exit are taken out of every value that is still needed."""
     waiting: dict[Any, str] = {"x": x}  # and "u", "rows" and, by its index, each exit's sum so far
     blocks, y = network.layer.blocks, ""
     for index, block in enumerate(blocks):
         if index == 0 or block.stages != blocks[index - 1].stages:
-            u = waiting["x"]
-            for stage in block.stages:
-                u = stage.to_onnx(graph, u)
-            waiting["u"] = graph.cast(u, graph.precision)
+            waiting["u"] = _add_stages(graph, block.stages, waiting["x"])
         h = block.nodes.to_onnx(graph, waiting["u"])
         for e, coef in network.readouts(index).items():
-            earlier = waiting.get(e) or graph.real(network.exits[e].intercept)
-            waiting[e] = graph.op("Gemm", h, graph.real(coef), earlier, transB=1)
+            earlier = waiting.get(e) or graph.constant(network.exits[e].intercept.astype(sum_type))
+            waiting[e] = _add_readout(graph, h, coef, earlier, sum_type)
         if (done := network.exit_after(index)) is None:
             continue
         outputs = waiting.pop(done)
@@ -80,6 +90,29 @@ def _add_network(graph: Graph, network: Network, x: str) -> str:
     return y
 
 
+def _add_stages(graph: Graph, stages: tuple[Stage, ...], x: str) -> str:
+    """What a block's nodes read. As in C, a scaled row whose sums could overflow is refused."""
+    for stage in takewhile(lambda stage: isinstance(stage, Scaling), stages):
+        x, stages = stage.to_onnx(graph, x), stages[1:]
+    x = graph.cast(x, graph.precision)
+    largest = graph.op("ReduceMax", graph.op("Abs", x), axes=[1])
+    is_large = graph.op("Greater", largest, graph.real(LARGEST_INPUT[graph.precision]))
+    name = f"X_must_not_hold_NaN_or_infinity_or_overflow_{len(graph.nodes)}"
+    x = _refuse(graph, x, graph.precision, is_large, name)
+    for stage in stages:
+        x = stage.to_onnx(graph, x)
+    return graph.cast(x, graph.precision)
+
+
+def _add_readout(graph: Graph, h: str, coef: Array, earlier: str, sum_type: str) -> str:
+    """earlier + h @ coef.T"""
+    if sum_type == graph.precision:
+        return graph.op("Gemm", h, graph.real(coef), earlier, transB=1)
+    magnitude = magnitudes_of(coef)
+    scaled = graph.op("Gemm", h, graph.real(coef / magnitude[:, None]), transB=1)
+    return graph.op("Add", graph.op("Mul", graph.cast(scaled, sum_type), magnitude), earlier)
+
+
 def _gaps(graph: Graph, y: str, n_outputs: int) -> str:
     if n_outputs == 1:
         return graph.reshape(graph.op("Abs", y))
@@ -90,20 +123,19 @@ def _gaps(graph: Graph, y: str, n_outputs: int) -> str:
     return graph.op("Sub", best, second)
 
 
-def _refuse_non_finite(graph: Graph, x: str, y: str) -> str:
-    """`y`, by a route that fails if a row of `x` or `y` is not finite.
+def _is_not_finite(graph: Graph, rows: str) -> str:
+    total = graph.op("ReduceSum", rows, np.array([1], np.int64))
+    return graph.op("IsNaN", graph.cast(graph.op("Sub", total, total), "float32"))
+
+
+def _refuse(graph: Graph, rows: str, dtype: str, is_bad: str, name: str) -> str:
+    """`rows`, by a route that fails at a node of this name if any of them is bad.
 
     ONNX cannot raise, and ArgMax would label a row of NaN. But an index out of range is an error,
     and ONNX Runtime's message for it quotes the node's name.
     """
-
-    def is_bad(rows: str) -> str:
-        total = graph.op("ReduceSum", rows, np.array([1], np.int64))
-        return graph.op("IsNaN", graph.cast(graph.op("Sub", total, total), "float32"))
-
-    index = graph.cast(graph.op("Or", is_bad(x), is_bad(y)), "int64")
-    zero = graph.op("Gather", graph.real([0]), index, name="X_must_not_hold_NaN_or_infinity")
-    return graph.op("Add", y, zero)
+    zero = graph.op("Gather", np.zeros(1, dtype), graph.cast(is_bad, "int64"), name=name)
+    return graph.op("Add", rows, zero)
 
 
 def _add_outputs(graph: Graph, model: Model, y: str) -> None:
@@ -111,7 +143,7 @@ def _add_outputs(graph: Graph, model: Model, y: str) -> None:
     flat = n_outputs == 1 and (model.flat or model.task == "classification")
     scores, score_shape = (graph.reshape(y), ()) if flat else (y, (n_outputs,))
     if model.task == "regression":
-        graph.output("prediction", scores, real, *score_shape)
+        graph.output("prediction", scores, "float64", *score_shape)
         return
 
     logits = graph.op("Mul", y, graph.real(model.sharpness))

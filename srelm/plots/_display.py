@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from srelm._estimators.base import BaseELM
 from srelm._extras import require
+from srelm._model.labels import printable
 from srelm._model.model import Model
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9541e", "#a6a6a6"
@@ -57,8 +58,8 @@ def check_count(name: str, count: int) -> None:
 
 
 def shorten(name: object, width: int = MAX_NAME) -> str:
-    """A user's text as a label: cut to length, and never read as a formula."""
-    text = str(name)
+    """A user's text as a label: cut to length, printable, and never read as a formula."""
+    text = printable(str(name)[: width + 1])
     return (text if len(text) <= width else text[: width - 1] + "…").replace("$", r"\$")
 
 

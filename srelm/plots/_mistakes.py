@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_consistent_length, column_or_1d
 
+from srelm._model.labels import compact_labels
 from srelm._typing import Array
 from srelm.plots._display import ORANGE, Display, check_count, model_of, shorten, tidy
 from srelm.plots._gallery import N_IMAGES, draw_gallery, gallery_inches, image_shape_of
@@ -89,7 +90,7 @@ class MistakesDisplay(Display):
                 "Mistakes are drawn for classifiers that give each row one class, "
                 f"but this is a {task} model."
             )
-        classes = estimator.classes_
+        classes = compact_labels(estimator.classes_)
         worst: list[tuple[Any, ...]] = []
         n_wrong, n_samples, any_known = 0, 0, False
         for X, y in batches:

@@ -1,5 +1,6 @@
 """What only a real process shows: its imports, pipes and signals."""
 
+import os
 import signal
 import sys
 from pathlib import Path
@@ -7,12 +8,14 @@ from subprocess import PIPE, Popen
 
 import pytest
 
+from srelm import RELMClassifier
+
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX pipes and signals")
 
 
-def start(*arguments, python=(), stdout=PIPE):
+def start(*arguments, python=(), stdout=PIPE, **settings):
     command = [sys.executable, "-P", *python, "-m", "srelm", *map(str, arguments)]
-    return Popen(command, stdout=stdout, stderr=PIPE, text=True)
+    return Popen(command, stdout=stdout, stderr=PIPE, encoding="utf-8", **settings)
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +53,42 @@ def test_ctrl_c_ends_quietly(model, long_table):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-def test_a_full_disk_is_reported(model, table):
+@pytest.mark.parametrize("command", ["predict {model} {table}", "info {model}", "--help"])
+def test_a_full_disk_is_reported(command, model, table):
+    arguments = [word.format(model=model, table=table) for word in command.split()]
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
     with (
         Path("/dev/full").open("w") as full,
-        start("predict", model, table, stdout=full) as process,
+        start(*arguments, stdout=full, env=buffered) as process,
     ):
         assert process.communicate()[1] == "Error: No space left on device.\n"
     assert process.returncode == 1
+
+
+@posix_only
+def test_a_short_write_is_a_failure(model, table, tmp_path):
+    import resource
+
+    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))}
+    with (
+        (tmp_path / "out").open("w") as file,
+        start("predict", model, table, python=("-uB",), stdout=file, **limit) as process,
+    ):
+        assert process.communicate()[1] == "Error: File too large.\n"
+    assert process.returncode == 1
+
+
+@posix_only
+def test_every_row_arrives_after_a_stop(model, long_table):
+    with start("predict", model, long_table, "--proba", python=("-u",)) as process:
+        begun = process.stdout.read(1_000)
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        process.send_signal(signal.SIGCONT)
+        assert (begun + process.stdout.read()).count("\n") == long_table.read_text().count("\n")
+
+
+def test_a_pipe_takes_any_label(tmp_path):
+    RELMClassifier(5).fit([[0], [1]] * 5, ["Łódź", "Oslo"] * 5).save(tmp_path / "m")
+    process = start("info", tmp_path / "m", env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "'Łódź'" in process.communicate()[0]

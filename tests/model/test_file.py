@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 
 from srelm._model import container
-from srelm._model.file import read_model, write_atomically, write_model
+from srelm._model.file import MODEL, read_model, write_model
+from srelm._model.outputs import open_output
 from tests.model.examples import assert_same, make_model
 
+OLD = container.MAGIC + b"old"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and limits")
 
 
@@ -122,19 +124,20 @@ def test_a_large_array_is_never_copied_whole(view, path):
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_no_other(path):
-    path.write_bytes(b"old")
-    with pytest.raises(KeyboardInterrupt), write_atomically(path) as file:
+    path.write_bytes(OLD)
+    with pytest.raises(KeyboardInterrupt), open_output(path, MODEL) as file:
         file.write(b"new")
         raise KeyboardInterrupt
     assert list(path.parent.iterdir()) == [path]
-    assert path.read_bytes() == b"old"
+    assert path.read_bytes() == OLD
 
 
 def write_in_child(path, then):
     script = f"""
 import os, sys
-from srelm._model.file import write_atomically
-with write_atomically(sys.argv[1]) as file:
+from srelm._model.file import MODEL
+from srelm._model.outputs import open_output
+with open_output(sys.argv[1], MODEL) as file:
     {then}
 """
     command = [sys.executable, "-c", script, path]
@@ -142,26 +145,26 @@ with write_atomically(sys.argv[1]) as file:
 
 
 def test_a_killed_write_leaves_the_old_file(path):
-    path.write_bytes(b"old")
+    path.write_bytes(OLD)
     child = write_in_child(path, "file.write(b'new'); file.flush(); os._exit(9)")
     assert child.returncode == 9
-    assert path.read_bytes() == b"old"
+    assert path.read_bytes() == OLD
 
 
 @posix
 def test_running_out_of_room_leaves_the_old_file_and_no_other(path):
-    path.write_bytes(b"old")
+    path.write_bytes(OLD)
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))"
     child = write_in_child(path, f"{limit}; file.write(bytes(100))")
     assert f"File too large: '{path}'" in child.stderr.splitlines()[-1]
     assert list(path.parent.iterdir()) == [path]
-    assert path.read_bytes() == b"old"
+    assert path.read_bytes() == OLD
 
 
 @pytest.mark.parametrize("name", ["missing/m.srelm", "m.srelm/m.srelm", "."])
 def test_an_unwritable_path_fails_on_entry_under_its_own_name(name, path):
     path.touch()
-    with pytest.raises(OSError) as caught, write_atomically(path.parent / name):
+    with pytest.raises(OSError) as caught, open_output(path.parent / name, MODEL):
         pytest.fail("The block ran.")
     assert caught.value.filename == str(path.parent / name)
 
@@ -171,7 +174,7 @@ def test_links_and_permissions_survive(path):
     path.touch(0o600)
     link = path.with_name("link")
     link.symlink_to(path)
-    with write_atomically(link) as file:
+    with open_output(link, MODEL) as file:
         file.write(b"new")
     assert link.is_symlink()
     assert path.read_bytes() == b"new"
@@ -182,7 +185,7 @@ def test_links_and_permissions_survive(path):
 def test_a_pipe_is_written_to_not_replaced(path):
     os.mkfifo(path)
     with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
-        with write_atomically(path) as file:
+        with open_output(path, MODEL) as file:
             file.write(b"new")
         assert reader.read() == b"new"
     assert path.is_fifo()

@@ -1,3 +1,5 @@
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -6,6 +8,7 @@ from sklearn.datasets import load_digits
 
 from srelm import RELMRegressor, SRELMClassifier
 from srelm._cli import main
+from srelm.plots import ScoreCurveDisplay, WeightsDisplay
 
 X, y = load_digits(return_X_y=True)
 
@@ -54,6 +57,30 @@ def test_what_does_not_apply_is_left_out_with_a_note(srelm, tmp_path):
     assert "does not rank its nodes" in result.stderr
     assert "have no weights" in result.stderr
     assert "Left out mistakes.png" in result.stderr
+
+
+@pytest.mark.parametrize("suffix", ["png", "svg", "pdf"])
+def test_only_srelms_own_figures_are_replaced(suffix, srelm, tmp_path):
+    from matplotlib.figure import Figure
+
+    model = RELMRegressor(hidden="identity").fit(X[:80], y[:80])
+    model.save("m.srelm")
+    Figure().savefig(path := tmp_path / f"surface.{suffix}")
+    mine, command = path.read_bytes(), f"plot m.srelm -o . --format {suffix}"
+    assert "is not replaced" in srelm(command).stderr
+    assert (path.read_bytes(), len(list(tmp_path.iterdir()))) == (mine, 2)
+    ScoreCurveDisplay.from_estimator(model).figure_.savefig(path, dpi=130)  # without a signature
+    assert [srelm(command).exit_code for _ in range(2)] == [0, 0]
+
+
+def test_any_name_gives_valid_svg(tmp_path):
+    names = ["a\x01b", "\ufffe\udc80", r"$\frac{$", r"\$x\$", "--><b>&", "two\nlines"]
+    figure = WeightsDisplay(np.eye(len(names)), names).plot().figure_
+    for fonts in ("path", "none"):
+        with pytest.importorskip("matplotlib").rc_context({"svg.fonttype": fonts}):
+            figure.savefig(tmp_path / "a.svg")
+        shown = set(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
+    assert shown >= {r"a\x01b", *names[2:5], r"two\nlines"}
 
 
 def test_a_missing_model_is_an_error_that_leaves_no_folder(srelm, tmp_path):

@@ -49,7 +49,8 @@ static void run(bool as_bytes) {
 }
 
 #ifdef HAS_ENCODE
-/* A cell comes as its number, the length of its text or -1 for none, and then that text. */
+/* A cell comes as its number, the length of its text, and then that text. A length of -1 stands for
+ * a number, and -2 for a bare `number` field. */
 static void encode(void) {
     model_cell *cells = malloc(MODEL_N_CELLS * sizeof *cells);
     double *row = calloc(MODEL_N_FEATURES, sizeof *row), pair[2];
@@ -57,7 +58,7 @@ static void encode(void) {
     for (int i = 0; get_all(pair, 2); i = (i + 1) % MODEL_N_CELLS) {
         texts[i] = pair[1] < 0 ? NULL : calloc((size_t)pair[1] + 1, 1);
         if (pair[1] > 0 && !fread(texts[i], (size_t)pair[1], 1, stdin)) exit(1);
-        cells[i] = (model_cell){pair[0], texts[i]};
+        cells[i] = (int)pair[1] == -1 ? model_number(pair[0]) : (model_cell){pair[0], texts[i]};
         if (i < MODEL_N_CELLS - 1) continue;
         put(model_encode(cells, row));
         put_all(row, MODEL_N_FEATURES);

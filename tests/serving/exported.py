@@ -78,14 +78,15 @@ class Exported:
             probabilities=probabilities,
         )
 
-    def encode(self, records):
+    def encode(self, records, bare=False):
         """What it returns for each list of cells, and the rows."""
         data = b""
         for cell in (cell for record in records for cell in record):
-            if isinstance(cell, str):
-                text = cell.encode(errors="surrogatepass").replace(b"\0", b"\xc0\x80")
+            if isinstance(cell, str | bytes):
+                text = cell if isinstance(cell, bytes) else cell.encode(errors="surrogatepass")
+                text = text.replace(b"\0", b"\xc0\x80")
                 data += np.array([0.0, len(text)]).tobytes() + text
             else:
-                data += np.array([cell, -1], float).tobytes()
+                data += np.array([cell, -1 - bare], float).tobytes()
         columns = np.frombuffer(self.call("encode", data)).reshape(len(records), -1)
         return columns[:, 0].astype(int).tolist(), columns[:, 1:]

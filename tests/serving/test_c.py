@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import unicodedata
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -16,6 +17,7 @@ from srelm._model.file import read_model
 from srelm._model.model import Model
 from srelm._model.network import PRECISIONS, AffineNodes, ColumnNodes, Layer, Network
 from srelm._model.network.runs import group_by_runs
+from srelm._serving.c_categories import PLAIN_RANGES, is_plain
 from tests.model.examples import make_model
 from tests.model.networks import (
     ACTIVATIONS,
@@ -211,6 +213,85 @@ def test_a_cell_that_does_not_suit_its_column_is_named(export):
     assert returned == [*(-1 - i for i, _ in faults), 0]
 
 
+def test_a_number_that_is_left_unset_is_refused(export):
+    exported = export(table_model(*COLUMNS[:2]))
+    returned, rows = exported.encode([[0, 0], [7, 0], [np.nan, "Oslo"]], bare=True)
+    assert returned == [-1, 0, 0]
+    assert rows[1:].tolist() == [[7, 0, 0, 1, 0], [41.5, 1, 1, 0, 0]]
+    assert exported.encode([[0, "Oslo"], [0, 0]])[0] == [0, -2]
+
+
+WORDS = (
+    *("New York", "Malmö", "Straße", "ЖИЛИЩ", "Αθήνα", "東京", "서울", "İzmir", "हिन्दी"),
+    *("BB", "Bb", "bb", "None", "NA", "n/a", "", "_", "-", "unknown", "True", "false", "10-20"),
+    *("007", "7", "2.50", "-0", "1000", "1,000", "1e3", "1_000", "1 2", "12", ".5", "1" * 17),
+    *("e", "a\u2019b"),
+)
+
+
+def respell(word, rng):
+    place = rng.integers(len(word) + 1)
+    added = rng.choice([*" _\t0.,-+eX\xa0\u0301\u2212\u0667\uff21ßéЖ"])
+    forms = [
+        word,
+        word.upper(),
+        word.lower(),
+        word.title(),
+        f" {word}\r\n",
+        f"0{word}",
+        f"{word}.0",
+    ]
+    forms += [word.replace(" ", "_"), unicodedata.normalize("NFD", word)]
+    return (
+        forms[rng.integers(len(forms))]
+        if rng.random() < 0.7
+        else word[:place] + added + word[place:]
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_spelling_gets_predictors_category_or_is_refused(seed, export):
+    rng = np.random.default_rng(seed)
+    known = tuple(rng.choice(WORDS, 18, replace=False).tolist())
+    columns = COLUMNS[-1], Column("word", "text", categories=known)
+    model = table_model(*columns, notation=Notation(missing=("unknown", "12")[: seed % 3]))
+    words = [*WORDS, *(respell(respell(word, rng), rng) for word in WORDS * 60)]
+    returned, rows = export(model).encode([["oak", word] for word in words])
+    expected = model.encoder.encode({"cask": ["oak"] * len(words), "word": words})
+    taken = np.array(returned) >= 0
+    assert not [
+        w
+        for w, *both, t in zip(words, rows, expected, taken, strict=True)
+        if t and not np.array_equal(*both)
+    ]
+    assert np.array_equal(np.array(returned)[taken], 2 - expected[taken].sum(axis=1))
+    assert all(taken[WORDS.index(word)] for word in known)
+    assert taken.mean() > 0.5  # Many of the words are made to be doubtful.
+
+
+def test_common_spellings_are_answered_and_other_encodings_refused(export):
+    column = Column("town", "text", categories=("", "007", "Malmö", "New York"))
+    words = [
+        "None",
+        " N/A",
+        "7.0",
+        "MALMÖ",
+        "new_york ",
+        "Łódź",
+        "東京",
+        "99",
+        "Malmö".encode("cp1252"),
+    ]
+    returned, rows = export(table_model(column)).encode([[word] for word in words])
+    assert returned == [0, 0, 0, 0, 0, 1, 1, 1, -1]
+    assert rows[:5].argmax(axis=1).tolist() == [0, 0, 1, 2, 3]
+
+
+def test_the_ranges_that_c_reads_are_plain():
+    characters = (chr(code) for a, b in PLAIN_RANGES[1:] for code in range(a, b + 1))
+    assert all(is_plain(c) or unicodedata.category(c) == "Cn" for c in characters)
+
+
 def test_the_header_lists_the_cells_and_what_has_none(export):
     columns = Column("rate", "number", unit="%"), Column("mass", "number", unit="kg")
     header = export(table_model(*columns, target="y", layout=("rate", "*/", "mass", "y"))).header
@@ -248,12 +329,25 @@ def test_nothing_is_allocated_and_nothing_global_is_written(kind, tmp_path):
     assert not set(symbols.values()) & set("bBcCdD")
     needed = {name.strip("_").removesuffix("f") for name in symbols if symbols[name] == "U"}
     libm = {"asinh", "cos", "exp", "fabs", "floor", "fmin", "rint", "sqrt", "tanh"}
-    assert needed <= libm | {"memcpy", "memset", "strcmp"}
+    assert needed <= libm | {"memcpy", "memset", "strchr", "strlen", "strncmp"}
 
 
-def test_fast_math_is_refused(tmp_path):
+@pytest.mark.parametrize("option", ["-ffast-math", "-fsingle-precision-constant"])
+def test_options_that_change_arithmetic_are_refused(option, tmp_path):
     Predictor(make_model()).export_c(tmp_path / "m.c")
-    assert "without -ffast-math" in compile_c("-c", "-ffast-math", "m.c", folder=tmp_path).stderr
+    errors = compile_c("-c", option, "m.c", folder=tmp_path).stderr
+    # Clang knows no such option as the second.
+    assert re.search("without.(-ffast.math|fsingle)|is not supported", errors)
+
+
+def test_nan_and_infinity_need_not_be_constants(tmp_path):
+    (tmp_path / "calls.h").write_text(
+        "#include <math.h>\n#undef NAN\n#undef HUGE_VAL\n"
+        '#define NAN nan("")\n#define HUGE_VAL exp(nan(""))\n'
+    )
+    for model in table_model(*COLUMNS), make_model("columns"):
+        Predictor(model).export_c(tmp_path / "m.c")
+        assert not compile_c("-c", "-include", "calls.h", "m.c", folder=tmp_path).stderr
 
 
 @pytest.mark.parametrize("name", ["2.c", "my model.c", 'a".c', "é.c", "model.cpp", "model"])
@@ -264,8 +358,8 @@ def test_a_name_that_c_cannot_take_is_refused(name, tmp_path):
 
 
 def test_a_header_that_cannot_be_written_leaves_the_old_source(tmp_path):
-    (tmp_path / "m.c").write_text("old")
+    (tmp_path / "m.c").write_text(old := "/* Exported by srelm 0. */")
     (tmp_path / "m.h").mkdir()
     with pytest.raises(OSError, match=r"m\.h"):
         Predictor(make_model()).export_c(tmp_path / "m.c")
-    assert (tmp_path / "m.c").read_text() == "old"
+    assert (tmp_path / "m.c").read_text() == old

@@ -71,7 +71,8 @@ def assert_close(actual, expected, precision):
 
 def assert_matches_twin(network, X):
     prediction = run(Model(network, "regression"), X)["prediction"]
-    assert_close(prediction, twin.outputs(network, X), network.precision)
+    assert prediction.dtype == float
+    assert_close(prediction.astype(network.precision), twin.outputs(network, X), network.precision)
 
 
 @pytest.fixture
@@ -137,6 +138,21 @@ def test_large_offsets_and_long_tails_survive(precision, rng, X):
     X = X * np.where(squashed, 10.0 ** rng.integers(-20, 250, X.shape), 1) + offset
     scaling = Scaling.of_all(offset, rng.uniform(0.5, 1, N_FEATURES), squashed)
     assert_matches_twin(make_network(rng, "float32", "identity", precision, stages=(scaling,)), X)
+
+
+@pytest.mark.parametrize(("offset", "spread"), [(48.1371, 1e-5), (0, 1e-60), (1e70, 1e60)])
+def test_targets_of_any_offset_and_units_survive(offset, spread, rng, X):
+    coef = spread * rng.normal(size=(1, 7))
+    network = with_readout(make_network(rng, n_outputs=1), coef, np.array([offset], float))
+    prediction = run(Model(network, "regression"), X)["prediction"]
+    np.testing.assert_allclose(prediction, twin.outputs(network, X), rtol=0, atol=1e-4 * spread)
+
+
+def test_a_row_that_could_overflow_is_refused(rng, X):
+    scaling = Scaling.of_all(np.zeros(N_FEATURES), np.ones(N_FEATURES))
+    X[3, :2] = 1e50, -1e49
+    with pytest.raises(Exception, match="or_overflow"):
+        run(classifier(make_network(rng, stages=(scaling,))), X)
 
 
 @pytest.mark.parametrize("n_outputs", [1, 2, 5])

@@ -40,8 +40,8 @@ def literal(value: object) -> str:
             return quoted(value)
         return "(const char[]){" + "".join(f"'\\{byte:o}', " for byte in data) + "0}"
     if isinstance(value, float | np.floating):
-        if not math.isfinite(value):
-            return {"nan": "(double)NAN", "inf": "HUGE_VAL", "-inf": "-HUGE_VAL"}[str(value)]
+        if not math.isfinite(value):  # Under some C libraries, these cannot initialise a table.
+            return {"inf": "HUGE_VAL", "-inf": "-HUGE_VAL"}[str(value)]
         # NumPy's own `str` would follow the caller's print options.
         digits = np.format_float_scientific(value, trim="-", exp_digits=1)
         return digits + "f" * isinstance(value, np.float32)

@@ -121,9 +121,8 @@ class Scaling(Stage):
 
     def to_c(self, source: CSource, inputs: Vector) -> Vector:
         z = source.result(inputs, "float64", self.n_outputs)
-        lower, upper = (
-            np.tile([[-np.inf], [np.inf]], z.size) if self.bounds is None else self.bounds
-        )
+        widest = np.tile([[-1], [1]], z.size) * np.finfo(float).max
+        lower, upper = widest if self.bounds is None else self.bounds
         source.call(
             "scaling",
             inputs,
