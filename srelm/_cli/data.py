@@ -78,6 +78,9 @@ _OPTIONS = {
     "encoding": click.option(
         "--encoding", metavar="NAME", help="Such as cp1250 or shift_jis.  [default: detected]"
     ),
+    "sheet": click.option(
+        "--sheet", metavar="NAME", help="The sheet of a workbook to read.  [default: all]"
+    ),
     "header": click.option(
         "--header",
         type=click.IntRange(0),

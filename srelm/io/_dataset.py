@@ -25,7 +25,8 @@ class Dataset:
         How the source became `X`. Give it to an estimator's `save`, and the model file will
         treat new rows or pictures in the same way.
     ids : dict of str to ndarray of shape (n_samples,)
-        What identifies each row: the columns that were asked for, or a picture's "file".
+        What identifies each row: the columns that were asked for, or a picture's "file",
+        which ends in #1, #2 and so on if it has several pages.
     """
 
     X: Array
@@ -48,10 +49,25 @@ def join(batches: Iterable[Dataset]) -> Dataset:
     )
 
 
-def border_level(images: Array) -> float:
-    """The typical value at the edges of a stack of images, which is that of the background."""
-    some = images[:: max(1, len(images) // 256)]
-    return float(np.median(np.hstack([some[:, 0], some[:, -1], some[:, :, 0], some[:, :, -1]])))
+def is_on_black(images: Array, white: float) -> bool:
+    """Whether the images have black backgrounds, and hardly any has a light one."""
+    some = images[:: max(1, len(images) // 4096)]
+    return bool(np.median(_borders(some)) < white / 8 and are_on_white(some, white).mean() < 0.001)
+
+
+def are_on_white(images: Array, white: float) -> Array:
+    """Whether each image is light along most of its edges."""
+    return (_borders(images) > white / 2).mean(axis=1) > 0.75
+
+
+def _borders(images: Array) -> Array:
+    edges = images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]
+    return np.hstack(edges).reshape(len(images), -1)
+
+
+def usual_white(brightest: float) -> float:
+    """Pixels run up to 1, to 16 in scikit-learn's digits, to 255, or to 65,535."""
+    return float(next((top for top in (1, 16, 255, 65_535) if brightest <= top), brightest))
 
 
 def from_arrays(X: Array, y: Array | None, source: object) -> Dataset:
@@ -68,7 +84,6 @@ def from_arrays(X: Array, y: Array | None, source: object) -> Dataset:
         return Dataset(rows, y)
     if not np.isfinite(brightest := float(X.max())) or not np.isfinite(X.min()):
         raise ValueError(f"{source} holds NaN or infinity among its pixels.")
-    # Pixels run up to 1, to 16 in scikit-learn's digits, to 255, or to 65,535.
-    white = float(next((top for top in (1, 16, 255, 65_535) if brightest <= top), brightest))
-    intake = PictureEncoder(X.shape[1:], white=white, on_black=border_level(X) < white / 8)
+    white = usual_white(brightest)
+    intake = PictureEncoder(X.shape[1:], white=white, on_black=is_on_black(X, white))
     return Dataset(rows, y, intake.image_shape, intake)

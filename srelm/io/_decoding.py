@@ -3,14 +3,15 @@
 import io
 import struct
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageSequence
 
+from srelm._threads import spans
 from srelm._typing import Array
 from srelm.io._reading import naming
 
@@ -30,27 +31,71 @@ UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+TOO_LARGE = f"It has more than {MAX_PIXELS:,} pixels, which is the limit. Scale it down."
+THUMBNAIL_OR_MASK = 0b101  # of a TIFF page's NewSubfileType
+DAMAGE = OSError, EOFError, LookupError, SyntaxError, TypeError, UserWarning, struct.error
+
+Result = TypeVar("Result")
+
+
+def read_pages(path: Path, read: Callable[[Image.Image], Result]) -> Iterator[tuple[str, Result]]:
+    """The name of each page or frame, and what `read` makes of it. It gets them undecoded.
+
+    The name is the file's, followed by #1, #2 and so on if it has several.
+    """
+    with naming(path), path.open("rb") as file:
+        with _explaining():
+            picture = Image.open(_without_colour_profile(file), formats=FORMATS)
+            frames = _find_pages(picture)
+        for number, frame in enumerate(frames, 1):
+            name = f"{path}#{number}" if len(frames) > 1 else str(path)
+            with naming(name), _explaining():
+                picture.seek(frame)
+                if picture.width * picture.height > MAX_PIXELS:
+                    raise ValueError(TOO_LARGE)
+                result = read(picture)
+            yield name, result
+
+
+def _find_pages(picture: Image.Image) -> Sequence[int]:
+    if picture.format == "MPO":  # A camera's JPEG, whose other frames are previews or depth maps.
+        return [0]
+    if picture.format != "TIFF":
+        return range(getattr(picture, "n_frames", 1))
+    # Pillow only warns of a page's directory that is cut off, and then loses the later pages.
+    warnings.filterwarnings("error", "Corrupt EXIF|Truncated", module="PIL")
+    kinds = [_tag(page, ExifTags.Base.NewSubfileType) for page in ImageSequence.Iterator(picture)]
+    return [n for n, kind in enumerate(kinds) if not (kind or 0) & THUMBNAIL_OR_MASK] or [0]
+
+
+def _tag(picture: Image.Image, tag: int) -> Any:
+    """A TIFF page's tag, or None."""
+    return getattr(picture, "tag_v2", {}).get(tag)
+
+
+def is_picture(path: Path) -> bool:
+    """Whether a file begins as a picture does, whatever its name."""
+    if path.is_file():
+        with suppress(ValueError), _explaining(), Image.open(path, formats=FORMATS):
+            return True
+    return False
 
 
 @contextmanager
-def open_picture(path: Path) -> Iterator[Image.Image]:
-    """A picture whose size is within the limit, and whose pixels are not decoded yet."""
-    too_large = ValueError(f"It has more than {MAX_PIXELS:,} pixels. Scale it down.")
-    with naming(path), path.open("rb") as file, warnings.catch_warnings():
+def _explaining() -> Iterator[None]:
+    """Turn Pillow's complaints into ValueErrors."""
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")  # Of its own size limit, and odd EXIF.
         try:
-            with Image.open(_without_colour_profile(file), formats=FORMATS) as picture:
-                if picture.width * picture.height > MAX_PIXELS:
-                    raise too_large
-                yield picture
+            yield
         except Image.DecompressionBombError:
-            raise too_large from None
+            raise ValueError(TOO_LARGE) from None
         except Image.UnidentifiedImageError:
             raise ValueError(
                 f"It is not a {FORMAT_NAMES} picture, or is of an unsupported kind. "
                 "Remove or convert it."
             ) from None
-        except (OSError, EOFError, SyntaxError, struct.error) as error:
+        except DAMAGE as error:
             raise ValueError(f"It is damaged ({error}). Remove or replace it.") from None
 
 
@@ -78,8 +123,15 @@ def orientation(picture: Image.Image) -> int:
         return 1
 
 
-def upright(picture: Image.Image) -> Image.Image:
+def as_shown(picture: Image.Image) -> Image.Image:
+    """The picture upright, and with black as zero."""
     turn = UPRIGHT.get(orientation(picture))
+    # Where a TIFF says that white is zero, Pillow inverts only pixels of up to 8 bits.
+    if _tag(picture, ExifTags.Base.PhotometricInterpretation) == 0:
+        if is_deep(picture):
+            picture = Image.fromarray(DEEP_WHITE - np.asarray(picture))
+        elif picture.mode == "F":
+            picture = Image.fromarray(255 - _as_bytes(np.asarray(picture)))
     return picture if turn is None else picture.transpose(turn)
 
 
@@ -96,8 +148,9 @@ def flatten(picture: Image.Image) -> Image.Image:
         deep = np.asarray(picture)
         if deep.min() < 0 or deep.max() > DEEP_WHITE:
             raise ValueError("Its pixels do not fit 16 bits, which is unsupported. Convert it.")
-        alpha = np.where(deep == picture.info.get("transparency", -1), 0, 255)
-        picture = Image.fromarray(np.dstack([np.rint(deep / 257), alpha]).astype(np.uint8))
+        key, picture = picture.info.get("transparency"), Image.fromarray(_scaled(deep, DEEP_WHITE))
+        if key is not None:
+            picture.putalpha(Image.fromarray(deep != key))
     if not picture.has_transparency_data:
         return picture
     picture = picture.convert("RGBA")
@@ -110,7 +163,7 @@ def flatten(picture: Image.Image) -> Image.Image:
 def as_grey(picture: Any) -> Array:
     """A Pillow image or an array as bytes of shape (height, width), at whatever contrast it has."""
     if isinstance(picture, Image.Image):
-        picture = upright(picture)
+        picture = as_shown(picture)
         is_plain = is_deep(picture) and not picture.has_transparency_data
         picture = picture if is_plain else flatten(picture).convert("L")
     pixels = np.asarray(picture)
@@ -137,5 +190,12 @@ def _as_bytes(pixels: Array) -> Array:
         return pixels
     if not (pixels.min() >= 0 and brightest < np.inf):
         raise ValueError("Pixels must be finite, and not negative.")
-    white = 1 if brightest <= 1 else max(255, brightest)
-    return np.rint(pixels * np.float64(255 / white)).astype(np.uint8)
+    return _scaled(pixels, 1 if brightest <= 1 else max(255, brightest))
+
+
+def _scaled(pixels: Array, white: float) -> Array:
+    """As bytes. A few rows go at a time, since float64 takes eight times their room."""
+    scaled = np.empty(pixels.shape, np.uint8)
+    for rows in spans(len(pixels), max(1, 2**20 // pixels[0].size)):
+        scaled[rows] = np.rint(pixels[rows] * np.float64(255 / white))
+    return scaled

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -18,9 +17,12 @@ def find_header(head: list[Row], names: Sequence[str], presume: bool) -> int | N
     `names` are the columns that a model needs, and `presume` decides where nothing else does.
     """
     for index, (_, cells) in enumerate(head if names else ()):
-        with suppress(ValueError):
+        try:
             match_columns(names, cells)
-            return index
+        except ValueError:
+            continue
+        _check_titles(head, index)
+        return index
     rows = [cells for _, cells in head]
     n_used = len({j for row in rows[len(rows) // 2 :] for j, cell in enumerate(row) if cell})
     index = next((i for i, row in enumerate(rows) if not _is_title(row, n_used)), 0)
@@ -35,11 +37,30 @@ def find_header(head: list[Row], names: Sequence[str], presume: bool) -> int | N
     return index if verdict else None
 
 
+def _check_titles(head: list[Row], index: int) -> None:
+    """Refuse data above the header, as sorting a whole file leaves it."""
+    body = {_kinds(cells) for _, cells in head[index + 1 :]} if index else set()
+    for number, cells in head[:index]:
+        kinds = _kinds(cells)
+        is_full = sum(map(bool, cells)) >= max(2, sum(map(bool, head[index][1])))
+        if (kinds in body and "value" in kinds) or (is_full and not body):
+            raise ValueError(
+                f"Row {number} ({listing(cells, 5)}) looks like data, but the header is row "
+                f"{head[index][0]}. Move the header to the top, or give --header {head[index][0]} "
+                "to leave out what is above it."
+            )
+
+
+def _kinds(row: list[str]) -> tuple[str, ...]:
+    return tuple("value" if is_value(cell) else "word" if cell else "" for cell in row)
+
+
 def _is_title(row: list[str], n_used: int) -> bool:
-    return 2 * sum(map(bool, row)) <= n_used and not any(map(_is_value, row))
+    return 2 * sum(map(bool, row)) <= n_used and not any(map(is_value, row))
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
+    """Whether it is a number, a date or a time."""
     amounts = filter(None, (as_amount(cell), as_amount(cell, ",")))
     is_number = any(not unit.isalpha() for _, unit in amounts)  # 2nd and 5kg may well be names.
     return is_number or as_days(cell) is not None or as_seconds(cell) is not None
@@ -52,9 +73,9 @@ def _is_header(first: list[str], body: list[list[str]], presume: bool) -> bool |
         if is_missing(cell):
             continue
         below = Counter(row[j] for row in body if j < len(row) and not is_missing(row[j]))
-        if 2 * sum(n for word, n in below.items() if _is_value(word)) > below.total():
-            by_numbers.add(not _is_value(cell))
-        elif not below and _is_value(cell):
+        if 2 * sum(n for word, n in below.items() if is_value(word)) > below.total():
+            by_numbers.add(not is_value(cell))
+        elif not below and is_value(cell):
             by_numbers.add(False)
         elif cell in below or (below and min(below.values()) > 2):
             by_words.add(cell not in below)

@@ -1,7 +1,8 @@
 """Picture files, alone or in a folder with a subfolder for each class."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -9,24 +10,29 @@ from PIL import Image
 
 from srelm._model.cells import as_text
 from srelm._model.encoders import PictureEncoder, listing
-from srelm._threads import spans
 from srelm._typing import Array
-from srelm.io._dataset import Dataset, border_level
+from srelm.io._dataset import Dataset, are_on_white, is_on_black, join, usual_white
 from srelm.io._decoding import (
     DEEP_WHITE,
     FORMAT_NAMES,
+    Result,
     as_grey,
+    as_shown,
     flatten,
     is_deep,
-    open_picture,
+    is_picture,
     orientation,
-    upright,
+    read_pages,
 )
 from srelm.io._digit import redraw_digit
 from srelm.io._labels import as_classes, match_classes
 from srelm.io._reading import Expectation, Options, note, progress
 
-SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+SUFFIXES = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+UNREAD_SUFFIXES = (
+    *(".avif", ".dcm", ".heic", ".heif", ".jp2", ".jxl", ".pdf", ".psd", ".svg", ".tga"),
+    *(".pbm", ".pgm", ".pnm", ".ppm", ".arw", ".cr2", ".cr3", ".orf", ".raf"),
+)
 PARTS = {
     "train": ("train", "training"),
     "test": ("test", "testing"),
@@ -35,7 +41,9 @@ PARTS = {
 MAX_DEFAULT_SIDE = 64
 MIN_DRAFT_SIDE = 1024  # JPEG can shrink as it decodes.
 DIGIT_SHAPE = (28, 28)
+MAX_ODD_SHARE = 0.01  # of pictures with light edges, for a model of black ones, in a large folder
 BATCH_PICTURES = 256
+BATCH_VALUES = 2**24
 
 
 def read_for_training(path: Path, options: Options) -> Dataset:
@@ -44,54 +52,62 @@ def read_for_training(path: Path, options: Options) -> Dataset:
     assert labels is not None
     shape = options.image_shape or (DIGIT_SHAPE if options.digit else (*_usual_size(files), 3))
     encoder = PictureEncoder(shape, options.digit, 255.0 if options.digit else _find_white(files))
-    images = np.concatenate([batch for _, batch in _load_batches(path, files, encoder)])
+    data = join(_load_batches(path, files, match_classes(labels, as_classes(labels)), encoder))
+    images = data.X.reshape(-1, *shape)
     if not options.image_shape and images.ndim == 4 and not np.ptp(images, axis=3).any():
         images = images[..., 0]
-    on_black = border_level(images) < 32 * encoder.white / 255
-    encoder = replace(encoder, image_shape=images.shape[1:], on_black=on_black)
-    y = match_classes(labels, as_classes(labels))
-    return Dataset(images.reshape(len(y), -1), y, encoder.image_shape, encoder, _ids(files))
+    shape = images.shape[1:]
+    encoder = replace(encoder, image_shape=shape, on_black=is_on_black(images, encoder.white))
+    return replace(data, X=images.reshape(len(images), -1), image_shape=shape, intake=encoder)
 
 
 def read_for_model(
     path: Path, expected: Expectation, options: Options, needs_labels: bool | None
 ) -> Iterator[Dataset]:
-    encoder = expected.encoder
-    if not isinstance(encoder, PictureEncoder):
-        if expected.image_shape is None:
-            raise ValueError("The model was not trained on images, so it cannot take pictures.")
-        encoder = PictureEncoder(expected.image_shape)
-        note("The model does not record the range of its pixels, which is taken to be 0 to 255.")
+    encoder = _encoder_for(expected)
     encoder = replace(encoder, digit=encoder.digit or options.digit)
     files, labels = _list_pictures(path, "test", needs_labels)
     if labels is not None:
         if expected.classes is None:
             raise ValueError("Folders give classes, but the model is a regression.")
         labels = match_classes(labels, expected.classes)
-    for span, images in _load_batches(path, files, encoder, expected.takes_blanks):
-        if span.start == 0 and encoder.on_black and border_level(images) > encoder.white / 2:
-            message = f"{path}: the background is light, but the model was trained on black ones."
-            if encoder.image_shape[:2] == DIGIT_SHAPE:
-                message += " For scans or photos of digits, give --digit."
-            note(message)
-        X, y = images.reshape(len(images), -1), None if labels is None else labels[span]
-        yield Dataset(X, y, encoder.image_shape, encoder, _ids(files[span]))
+    n_read = 0
+    light: list[str] = []
+    for batch in _load_batches(path, files, labels, encoder, expected.takes_blanks):
+        if encoder.on_black:
+            are_light = are_on_white(batch.X.reshape(-1, *encoder.image_shape), encoder.white)
+            n_read, light = n_read + len(batch.X), [*light, *batch.ids["file"][are_light]]
+            if len(light) > MAX_ODD_SHARE * n_read:
+                is_digit = encoder.image_shape[:2] == DIGIT_SHAPE
+                raise ValueError(
+                    f"The background is light in {listing(light, 3)}, but the model was trained "
+                    "on black ones. Invert the pictures, or train on some like them."
+                    + " For scans or photos of digits, give --digit."
+                    * is_digit
+                )
+        yield batch
 
 
-def read_greys(path: Path) -> Iterator[tuple[Path, Array]]:
-    """Each picture that a model would be given, in grey and at its own shape."""
+def read_greys(path: Path) -> Iterator[tuple[str, Array]]:
+    """The name of each picture that a model would be given, and its greys at its own shape."""
     files, _ = _list_pictures(path, "test", needs_labels=False)
-    with progress(path, "pictures", len(files)) as bar:
-        for file in files:
-            with open_picture(file) as picture:
-                _prepare(file, picture, MIN_DRAFT_SIDE)
-                grey = as_grey(picture)
-            yield file, grey
-            bar.update()
+    for _, name, grey in _read_files(path, files, as_grey, MIN_DRAFT_SIDE):
+        yield name, grey
 
 
-def _ids(files: list[Path]) -> dict[str, Array]:
-    return {"file": np.array([str(file) for file in files], dtype=object)}
+def _encoder_for(expected: Expectation) -> PictureEncoder:
+    """The model's encoder or, for one that was fitted on bare arrays, an equivalent."""
+    if isinstance(expected.encoder, PictureEncoder):
+        return expected.encoder
+    if expected.image_shape is None:
+        raise ValueError("The model was not trained on images, so it cannot take pictures.")
+    darkest, brightest = expected.extremes
+    if darkest < -0.1 * brightest:  # More than noise, or the overshoot of resizing, would explain.
+        raise ValueError(
+            f"The model learnt pixels from {darkest:g} to {brightest:g}, and it is unknown how "
+            "they were scaled. Scale the pictures in the same way, and save them as .npy."
+        )
+    return PictureEncoder(expected.image_shape, white=usual_white(0.9 * brightest))
 
 
 def _list_pictures(
@@ -110,18 +126,32 @@ def _list_pictures(
             note(f"{path}: it has no folder named test, so {parts[part].name} is read.")
         path = parts[part]
     everything = list(_walk(path))
-    files = [file for file in everything if file.suffix.lower() in SUFFIXES]
-    if needs_labels:
-        files = [file for file in files if file.parent != path]
-    if not files:
+    files = [file for file in everything if file.suffix.lower() in SUFFIXES or is_picture(file)]
+    others = sorted(set(everything) - set(files))
+    # Beside the classes' subfolders, a PDF is a document about them.
+    inside = [file for file in others if file.parent != path or not needs_labels]
+    if unread := [file for file in inside if file.suffix.lower() in UNREAD_SUFFIXES]:
+        raise ValueError(
+            f"It has pictures that are not {FORMAT_NAMES}: {_names(unread, path)}. "
+            "Convert or remove them."
+        )
+    loose = [file for file in files if file.parent == path]
+    if not files or (needs_labels and loose == files):
         where = " in a subfolder for each class" if needs_labels else ""
         raise ValueError(f"It has no {FORMAT_NAMES} files{where}, and no IDX files.")
-    if strays := sorted(set(everything) - set(files)):
-        names = listing((file.relative_to(path) for file in strays), 5)
-        note(f"{path}: skipped {names}: not {FORMAT_NAMES}, or in no class's subfolder.")
-    if needs_labels is False or any(file.parent == path for file in files):
+    if needs_labels and loose:
+        raise ValueError(
+            f"It has pictures in no class's subfolder: {_names(loose, path)}. Move or remove them."
+        )
+    if others:
+        note(f"{path}: skipped {_names(others, path)}: not {FORMAT_NAMES}.")
+    if needs_labels is False or loose:
         return files, None
     return files, np.array([as_text(file.relative_to(path).parts[0]) for file in files])
+
+
+def _names(files: list[Path], folder: Path) -> str:
+    return listing((file.relative_to(folder) for file in files), 5)
 
 
 def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
@@ -138,55 +168,69 @@ def _find_white(files: list[Path]) -> float:
 
     That is at least 256, since a white above 255 is what says that they keep their own values.
     """
+
+    def brightest_in(picture: Image.Image) -> int:
+        is_plain = is_deep(picture) and not picture.has_transparency_data
+        return int(np.asarray(as_shown(picture)).max()) if is_plain else DEEP_WHITE
+
     brightest = 256
-    for path in files:
-        with open_picture(path) as picture:
-            if not is_deep(picture) or picture.has_transparency_data:
-                return 255.0
-            brightest = max(brightest, int(np.asarray(picture).max()))
-        if brightest > DEEP_WHITE / 2:
+    for _, value in (page for path in files for page in read_pages(path, brightest_in)):
+        if (brightest := max(brightest, value)) > DEEP_WHITE / 2:
             return 255.0
     return float(brightest)
 
 
 def _usual_size(files: list[Path]) -> tuple[int, int]:
-    sizes = []
-    for path in files[:: max(1, len(files) // 200)]:
-        with open_picture(path) as picture:
-            is_turned = orientation(picture) in (5, 6, 7, 8)
-            sizes.append(picture.size if is_turned else picture.size[::-1])
+    def shape_of(picture: Image.Image) -> tuple[int, ...]:
+        return picture.size if orientation(picture) in (5, 6, 7, 8) else picture.size[::-1]
+
+    some = files[:: max(1, len(files) // 200)]
+    sizes = [size for path in some for _, size in islice(read_pages(path, shape_of), 10)]
     size = np.median(sizes, axis=0)
     height, width = np.rint(size * min(1, MAX_DEFAULT_SIDE / size.max())).clip(1).astype(int)
     return int(height), int(width)
 
 
 def _load_batches(
-    source: Path, files: list[Path], encoder: PictureEncoder, takes_blanks: bool = False
-) -> Iterator[tuple[slice, Array]]:
+    source: Path,
+    files: list[Path],
+    labels: Array | None,
+    encoder: PictureEncoder,
+    takes_blanks: bool = False,
+) -> Iterator[Dataset]:
+    """A row for each page, with the label of its file."""
     shape = encoder.image_shape
     if shape[2:] not in ((), (1,), (3,)):
         raise ValueError(f"Pictures have 1 or 3 channels, which does not suit the shape {shape}.")
     if encoder.digit and shape not in (DIGIT_SHAPE, (*DIGIT_SHAPE, 1)):
         raise ValueError(f"--digit draws MNIST's 28 x 28 grey images, not ones of shape {shape}.")
+
+    def read(picture: Image.Image) -> Array:
+        if (pixels := _load(picture, encoder)) is None and not takes_blanks:
+            raise ValueError("No digit stands out from its background.")
+        return np.zeros(encoder.n_features, np.uint8) if pixels is None else pixels.ravel()
+
+    pages = _read_files(source, files, read, max(MIN_DRAFT_SIDE, 2 * max(shape)))
+    while batch := list(islice(pages, min(BATCH_PICTURES, BATCH_VALUES // encoder.n_features))):
+        places, names, rows = zip(*batch, strict=True)
+        X = np.array(rows, np.uint8 if encoder.white == 255 else np.float64)
+        y = None if labels is None else labels[list(places)]
+        yield Dataset(X, y, shape, encoder, {"file": np.array(names, object)})
+
+
+def _read_files(
+    source: Path, files: list[Path], read: Callable[[Image.Image], Result], min_side: int
+) -> Iterator[tuple[int, str, Result]]:
+    """For each page: the index of its file, its name, and what `read` makes of it."""
+
+    def read_draft(picture: Image.Image) -> Result:
+        picture.draft(None, (min_side, min_side))
+        return read(picture)
+
     with progress(source, "pictures", len(files)) as bar:
-        for span in spans(len(files), BATCH_PICTURES):
-            dtype = np.uint8 if encoder.white == 255 else np.float64
-            images = np.zeros((len(files[span]), *shape), dtype)
-            for image, path in zip(images, files[span], strict=True):
-                with open_picture(path) as picture:
-                    _prepare(path, picture, max(MIN_DRAFT_SIDE, 2 * max(shape)))
-                    if (pixels := _load(picture, encoder)) is not None:
-                        image[...] = pixels.reshape(shape)
-                    elif not takes_blanks:
-                        raise ValueError("No digit stands out from its background.")
-                bar.update()
-            yield span, images
-
-
-def _prepare(path: Path, picture: Image.Image, min_side: int) -> None:
-    picture.draft(None, (min_side, min_side))
-    if picture.format != "MPO" and getattr(picture, "is_animated", False):  # MPO: a JPEG's preview
-        note(f"{path}: it has several pages or frames, and only the first is read.")
+        for index, path in enumerate(files):
+            yield from ((index, *page) for page in read_pages(path, read_draft))
+            bar.update()
 
 
 def _load(picture: Image.Image, encoder: PictureEncoder) -> Array | None:
@@ -196,7 +240,7 @@ def _load(picture: Image.Image, encoder: PictureEncoder) -> Array | None:
     if encoder.digit:
         digit = redraw_digit(picture)
         return None if digit is None else digit * scale
-    picture = upright(picture)
+    picture = as_shown(picture)
     if 255 < encoder.white <= DEEP_WHITE and is_deep(picture) and not picture.has_transparency_data:
         own = np.asarray(picture, np.float32)
         grey = np.asarray(Image.fromarray(own).resize(size, Image.Resampling.LANCZOS))

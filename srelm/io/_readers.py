@@ -25,10 +25,11 @@ def read_table(
     decimal: str | None = None,
     date_format: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     header: int | None = None,
     skip_rows: Sequence[int] = (),
 ) -> Dataset:
-    """Read a CSV or TSV file (gzipped or not), or a Parquet, .npy or .npz file.
+    """Read a CSV or TSV file (gzipped or not), a workbook, or a Parquet, .npy or .npz file.
 
     Text columns become one 0/1 feature for each category, dates become days, and missing numbers
     become the column's median. Where a file is ambiguous, the ValueError names the command line's
@@ -54,7 +55,10 @@ def read_table(
         The decimal mark. By default it is detected.
     date_format : str, optional
         The form of dates that are not ISO 8601, as for `strptime`: "%d/%m/%Y", say.
-    encoding : str, default="utf-8"
+    encoding : str, optional
+        That of delimited text. By default it is detected.
+    sheet : str, optional
+        The sheet of a workbook. By default all are read, and must have the same columns.
     header : int, optional
         The row that names the columns, counting from 1, or 0 for none. By default it is detected.
     skip_rows : sequence of int
@@ -75,6 +79,7 @@ def read_table(
         decimal=decimal,
         date_format=date_format,
         encoding=encoding,
+        sheet=sheet,
         header=header,
         skip_rows=tuple(skip_rows),
     )

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +31,7 @@ class Options:
     decimal: str | None = None
     date_format: str | None = None
     encoding: str | None = None
+    sheet: str | None = None
     header: int | None = None
     skip_rows: tuple[int, ...] = ()
     image_shape: tuple[int, ...] | None = None
@@ -56,12 +57,16 @@ class Expectation:
     image_shape: tuple[int, ...] | None
     feature_names: tuple[str, ...] | None = None
     takes_blanks: bool = False  # whether a scan with no digit is a row of zeros, or else an error
+    extremes: tuple[float, float] = (0, 255)  # of training's values, where there is no encoder
 
     @classmethod
     def of_model(cls, model: Model) -> Self:
         n_features = model.network.n_features
         classes = model.classes if model.task == "classification" else None
-        return cls(n_features, model.encoder, classes, model.image_shape, model.feature_names)
+        expected = cls(n_features, model.encoder, classes, model.image_shape, model.feature_names)
+        if model.ranges is None:  # The oldest files record none, and have always been given bytes.
+            return expected
+        return replace(expected, extremes=(model.ranges.ends.min(), model.ranges.ends.max()))
 
     @classmethod
     def of_dataset(cls, data: Dataset) -> Self:

@@ -1,4 +1,4 @@
-"""Tables as people save them, with titles, totals and ragged rows: delimited text and workbooks.
+"""Tables as people save them, with titles, totals and ragged rows, and delimited text.
 
 The `csv` module splits the text. Arrow's and DuckDB's readers need rows of one width, and Arrow's
 takes a quotation mark after a space for part of the cell.
@@ -9,28 +9,31 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import filterfalse, islice, takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from srelm._model.cells import as_amount, as_text
+from srelm._model.cells import as_amount, as_text, is_missing
 from srelm._model.encoders import listing
 from srelm._model.frames import typed_column
 from srelm.io._grids import Block, Grid
-from srelm.io._header import Row, find_header
+from srelm.io._header import Row, find_header, is_value
 from srelm.io._reading import Options, note
+from srelm.io._totals import is_total, resembles_total
 
 HEAD_ROWS = 100
 MAX_LINE_LENGTH = 2**24
 DELIMITERS = ",;\t|"
-# What Excel writes. Left to choose among all code pages, the guess often garbles a few letters.
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-SAMPLE_BYTES = 2**16
-TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+# What spreadsheets write. Among all that it knows, chardet often picks one of DOS or the Mac.
+ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "gb18030", "big5hkscs"),
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),
+]
+RULER = re.compile(r"[-=+: ]*[-=]{3}[-=+: ]*")
 
 
 class Sheet(Grid):
@@ -39,11 +42,13 @@ class Sheet(Grid):
     def __init__(self, path: Path, options: Options) -> None:
         self._path, self._options = path, options
         self._skipped, self._first_row = set(options.skip_rows), options.header or 1
+        self._has_noted_end = False
 
-    def find_table(self, names: Sequence[str], presume: bool, words: Collection[object]) -> None:
-        """`words` are a model's categories and classes. For the rest, see `find_header`."""
-        self._words = {str(word).casefold() for word in words}
-        head = [(n, list(map(as_text, row))) for n, row in islice(self._rows(), HEAD_ROWS)]
+    def find_table(self, names: Sequence[str], presume: bool, is_training: bool) -> None:
+        """See `find_header` for `names` and `presume`."""
+        self._is_training = is_training
+        filled = (row for row in self._rows() if _is_filled(row[1]))
+        head = [(n, list(map(as_text, row))) for n, row in islice(filled, HEAD_ROWS)]
         if not head:
             raise ValueError("It has no rows.")
         if self._options.header is None:
@@ -57,33 +62,63 @@ class Sheet(Grid):
         self.used_width = max(j for _, row in head for j, cell in enumerate(row, 1) if cell)
         self.width = Counter(len(row) for _, row in head).most_common()[0][0]
         if index is not None:
-            (number, header), *body = head
+            (number, header), *head = head
             self.header, self._first_row = header[: self.used_width], number + 1
             self.width = len(self.header)
-            if body and not "".join(body[0][1]).strip("- ") and set(body[0][1]) != {"-"}:
-                self._leave_out(body[0][0], "a ruler or a row of units")
+            if head and _is_ruler(head[0][1]):
+                self._first_row = head.pop(0)[0] + 1
+            if head and not is_training and not self._options.header:
+                _check_units(*head[0], number)
+        self._head = head
 
     def blocks(self, n_rows: int) -> Iterator[Block]:
         # Cells go straight into one list: rows that were kept would busy the garbage collector.
         cells: list[Any] = []
         numbers: list[int] = []
-        width, rows = self.width, self._rows()
-        last = next(rows, None)
-        for following in rows:
-            number, row = last  # type: ignore[misc]
+        width = self.width
+        for number, row in self._body():
+            cells += row if len(row) == width else self._fit(number, row)
+            numbers.append(number)
             if len(numbers) == n_rows:
                 yield self._block(cells, numbers)
                 cells, numbers = [], []
-            cells += row if len(row) == width else self._fit(number, row)
-            numbers.append(number)
-            last = following
-        if last and numbers and self._is_total(last[1], cells):
-            self._leave_out(last[0], "a total")
-        elif last:
-            cells += last[1] if len(last[1]) == width else self._fit(*last)
-            numbers.append(last[0])
         if numbers:
             yield self._block(cells, numbers)
+
+    def _body(self) -> Iterator[Row]:
+        """The rows of data. A row of gaps is one, but padding and a total at the end are not."""
+        gaps = [""] * self.width
+        last: Row | None = None  # the latest row that holds anything, which may prove a total
+        before: list[int] = []  # the rows of gaps on each side of it
+        after: list[int] = []
+        n_marked = 0  # of those after it, up to the last that is more than an empty line
+        has_gaps = False  # whether any lies between rows of data
+        for row in self._rows():
+            if _is_filled(row[1]):
+                if before:
+                    yield from ((number, gaps) for number in before)
+                if last:
+                    yield last
+                last, before, after, n_marked = row, after, [], 0
+                has_gaps = has_gaps or bool(before)
+            elif len(row[1]) > 1 or self.width == 1:
+                after.append(row[0])
+                n_marked = len(after) if row[1] else n_marked
+        if last and self._is_total(*last):
+            self._end_before(min([last[0], *before]), f"row {last[0]} is a total")
+            return
+        yield from ((number, gaps) for number in before)
+        yield from [last] if last else []
+        # Editors pad a file with empty lines, and Excel with a run of rows of bare separators.
+        if has_gaps or n_marked < 2 or self.width == 1 or not last:
+            yield from ((number, gaps) for number in after[:n_marked])
+        else:
+            self._end_before(after[0], f"the last {len(after):,} rows are empty")
+
+    def _end_before(self, number: int, reason: str) -> None:
+        if not self._has_noted_end:
+            note(f"{self._path}: the table ends before row {number}, as {reason}.")
+        self._has_noted_end = True
 
     def _block(self, cells: list[Any], numbers: list[int]) -> Block:
         return Block(list(typed_column(cells).reshape(-1, self.width).T), np.array(numbers))
@@ -92,14 +127,9 @@ class Sheet(Grid):
         raise NotImplementedError
 
     def _rows(self) -> Iterator[Row]:
-        """Those that hold anything, and that have not been left out."""
+        """Those that have not been left out."""
         first, skipped = self._first_row, self._skipped
-        for row in self._all_rows():
-            if row[0] >= first and row[0] not in skipped:
-                for cell in row[1]:
-                    if type(cell) is not str or cell.strip():
-                        yield row
-                        break
+        return (row for row in self._all_rows() if row[0] >= first and row[0] not in skipped)
 
     def _fit(self, number: int, row: list[Any]) -> list[Any]:
         """Bear with a trailing separator, but not with cells that may have shifted."""
@@ -112,40 +142,40 @@ class Sheet(Grid):
             f"If all rows are affected, give {'--delimiter or ' * bool(split)}--header."
         )
 
-    def _is_total(self, row: list[Any], above: list[Any]) -> bool:
-        place, word = next((j, as_text(cell)) for j, cell in enumerate(row) if as_text(cell))
-        is_category = word.casefold() in self._words or word in above[place :: self.width]
-        return bool(TOTAL.fullmatch(word)) and not is_category
+    def _is_total(self, number: int, row: list[Any]) -> bool:
+        def above() -> Iterator[list[Any]]:
+            return (cells for _, cells in takewhile(lambda other: other[0] < number, self._rows()))
 
-    def _leave_out(self, number: int, what: str) -> None:
-        note(f"{self._path}: row {number} looks like {what}, and is left out.")
-        self._skipped.add(number)
+        some = [cells for n, cells in self._head if n < number]
+        if is_total(row, some, above):
+            return True
+        if self._is_training and resembles_total(row, some):
+            raise ValueError(
+                f"Row {number} ({listing(row, 4)}) looks like a total, but is not the sum of the "
+                f"rows above. Leave it out with --skip-row {number}, or move it up if it is data."
+            )
+        return False
 
 
-class Workbook(Sheet):
-    """The largest visible sheet, since the first is often a cover. Its cells have types."""
+def _is_filled(row: list[Any]) -> bool:
+    for cell in row:  # noqa: SIM110, as `any` takes twice as long
+        if type(cell) is not str or cell.strip():
+            return True
+    return False
 
-    def __init__(self, path: Path, options: Options) -> None:
-        import python_calamine as calamine
 
-        super().__init__(path, options)
-        try:
-            with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
-                shown = calamine.SheetVisibleEnum.Visible
-                names = [each.name for each in book.sheets_metadata if each.visible == shown]
-                sheets = (sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height)
-                self._sheet = max(
-                    sheets, key=lambda sheet: sheet.height * sheet.width, default=None
-                )
-        except calamine.CalamineError as error:
-            raise ValueError(f"It is damaged, locked or not a workbook ({error}).") from None
-        if self._sheet and len(names) > 1:
-            note(f"{path}: of the sheets {listing(names, 6)}, only {self._sheet.name!r} is read.")
+def _check_units(number: int, row: list[str], header: int) -> None:
+    """A row of units with none to give has a dash under each number, and nothing under text."""
+    if number == header + 1 and set(row) == {"", "-"}:
+        raise ValueError(
+            f"Row {number} ({listing(row, 4)}) may be a row of units, or of gaps. "
+            f"Leave it out with --skip-row {number}, or keep it with --header {header}."
+        )
 
-    def _all_rows(self) -> Iterator[Row]:
-        for number, row in enumerate(self._sheet.iter_rows() if self._sheet else (), 1):
-            # A workbook stores the id 7 as 7.0.
-            yield number, [int(c) if type(c) is float and c.is_integer() else c for c in row]
+
+def _is_ruler(row: list[str]) -> bool:
+    """Whether it underlines the header. One or two dashes in each cell are gaps."""
+    return any(map(RULER.fullmatch, row)) and not "".join(row).strip("-=+: ")
 
 
 class DelimitedText(Sheet):
@@ -154,23 +184,26 @@ class DelimitedText(Sheet):
     def __init__(self, path: Path, options: Options) -> None:
         super().__init__(path, options)
         self._open: Any = gzip.open if path.suffix.lower() == ".gz" else open
-        self._encoding, self._has_swallowed = options.encoding, False
+        self._encoding = options.encoding
         self.delimiter = options.delimiter or self._find_delimiter()
         if len(self.delimiter) != 1 or self.delimiter in '"\r\n':
             raise ValueError(f"The delimiter must be one character, not {self.delimiter!r}.")
 
     def _lines(self) -> Iterator[str]:
         try:
-            self._encoding = self._encoding or self._guess_encoding()
+            self._encoding = self._encoding or self._detect_encoding()
             with self._open(self._path, "rt", encoding=self._encoding) as file:
-                line = file.readline(MAX_LINE_LENGTH).removeprefix("\N{BYTE ORDER MARK}")
+                line = file.readline(MAX_LINE_LENGTH + 2).removeprefix("\N{BYTE ORDER MARK}")
                 if "\0" in line:
                     raise UnicodeError("it holds zero bytes")
                 while line:
-                    if len(line) == MAX_LINE_LENGTH:
-                        raise ValueError(f"A line is longer than {MAX_LINE_LENGTH:,} characters.")
+                    if len(line) - line.endswith("\n") > MAX_LINE_LENGTH:
+                        raise ValueError(
+                            f"A line has more than {MAX_LINE_LENGTH:,} characters, which is the "
+                            "limit. Save the table as Parquet."
+                        )
                     yield line
-                    line = file.readline(MAX_LINE_LENGTH)
+                    line = file.readline(MAX_LINE_LENGTH + 2)
         except UnicodeError:
             raise ValueError(
                 f"It is not {self._encoding} text. Name its encoding, as in --encoding cp1250."
@@ -180,21 +213,15 @@ class DelimitedText(Sheet):
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise ValueError(f"It is cut off or damaged ({error}).") from None
 
-    def _guess_encoding(self) -> str:
-        """From the first piece that is not ASCII, which may lie anywhere."""
-        with self._open(self._path, "rb") as file:
-            while (sample := file.read(SAMPLE_BYTES)).isascii():
-                if not sample:
-                    return "utf-8"
-            sample += b"" if b"\0" in sample else file.readline(MAX_LINE_LENGTH)
-        from charset_normalizer import from_bytes
+    def _detect_encoding(self) -> str:
+        """From the first line, and the first that are not ASCII, which may lie anywhere."""
+        import chardet
 
-        # A table is no prose, so how messy it looks says little: the first that can read it wins.
-        found = from_bytes(sample, cp_isolation=ENCODINGS, threshold=np.inf)
-        name = min((match.encoding for match in found), key=ENCODINGS.index, default="utf_8")
-        if name == "cp1252":
-            note(f"{self._path}: it is read as {name}. If letters look wrong, give --encoding.")
-        return name.replace("_", "-")
+        with self._open(self._path, "rb") as file:
+            lines = iter(lambda: file.readline(2**16), b"")
+            sample = b"".join([*islice(lines, 1), *islice(filterfalse(bytes.isascii, lines), 99)])
+        found = chardet.detect_all(sample, ignore_threshold=True, include_encodings=ENCODINGS)
+        return max(found, key=_likelihood)["encoding"] or "utf-8"
 
     def _all_rows(self) -> Iterator[Row]:
         reader = csv.reader(
@@ -205,22 +232,33 @@ class DelimitedText(Sheet):
             for row in enumerate(reader, 1):
                 if reader.line_num != (number := row[0]) + n_extra_lines:
                     n_extra_lines = reader.line_num - number
-                    self._note_swallowed_rows(*row)
+                    self._check_quotes(*row)
                 yield row
         except csv.Error as error:
+            if "field limit" in str(error):
+                n_lines = reader.line_num - number - n_extra_lines
+                raise ValueError(
+                    f"Row {number + 1} has a cell of more than {csv.field_size_limit():,} "
+                    "characters, which is the limit."
+                    + f" Its quotes enclose {n_lines:,} lines or more."
+                    * (n_lines > 1)
+                ) from None
             raise ValueError(
                 f"Row {number + 1} has a stray or unclosed quotation mark, or its cells are not "
                 f"separated by {self.delimiter!r} ({error}). Correct it, or give --delimiter."
             ) from None
 
-    def _note_swallowed_rows(self, number: int, cells: list[str]) -> None:
-        most = max((cell.count(self.delimiter) for cell in cells if "\n" in cell), default=0)
-        if most >= len(cells) - 1 and not self._has_swallowed:
-            self._has_swallowed = True
-            note(
-                f"{self._path}: row {number} has a quoted cell whose lines look like rows. "
-                "If its quotation mark is a stray one, remove it: those rows are lost."
-            )
+    def _check_quotes(self, number: int, row: list[str]) -> None:
+        """Refuse a row that two stray quotation marks have made out of several."""
+        if number < self._first_row or number in self._skipped:
+            return
+        for place, cell in enumerate(row):
+            if "\n" in cell and _holds_rows(row, place, self.delimiter):
+                raise ValueError(
+                    f"Row {number} has a quoted cell whose lines look like rows: {cell[:60]!r}. "
+                    "Remove the stray quotation mark at its start. If it is one cell, save the "
+                    "table as a workbook or as Parquet."
+                )
 
     def _find_delimiter(self) -> str:
         numbered = islice(enumerate(self._lines(), 1), self._first_row - 1, None)
@@ -234,6 +272,27 @@ class DelimitedText(Sheet):
                 "Say which with --delimiter."
             )
         return best
+
+
+def _likelihood(guess: Mapping[str, Any]) -> float:
+    """A pound sign or one accent shows no language, so the commonest code page gets a start."""
+    confidence = guess["confidence"]
+    return confidence + (min(confidence, 0.1) + 0.02) * (guess["encoding"] == "Windows-1252")
+
+
+def _holds_rows(row: list[str], place: int, delimiter: str) -> bool:
+    """Whether a cell's lines, without its quotes, would be rows like the one that it is in."""
+    text = delimiter.join(cell if j == place else "" for j, cell in enumerate(row))
+    lines = [line.split(delimiter) for line in text.split("\n") if line.strip()]
+    if len(row) == 1:
+        return len(lines) > 1 and all(is_value(line[0].strip()) for line in lines)
+    even = [line for line in lines if len(line) == len(row)]
+    if len(even) < 2 or 4 * len(even) < 3 * len(lines):
+        return False
+    numeric = [j for j, cell in enumerate(row) if j != place and is_value(cell.strip())]
+    if cells := [cell for line in even for j in numeric if not is_missing(cell := line[j].strip())]:
+        return 2 * sum(map(is_value, cells)) > len(cells)
+    return f"{delimiter} " not in row[place]  # Prose has a space after each comma.
 
 
 def _score_split(lines: list[str], delimiter: str) -> tuple[int, float]:

@@ -12,15 +12,16 @@ from srelm._model.encoders import PictureEncoder, TableEncoder
 from srelm._typing import Array
 from srelm.io import _pictures
 from srelm.io._arrays import read_arrays
-from srelm.io._dataset import Dataset, from_arrays
+from srelm.io._dataset import Dataset, from_arrays, usual_white
 from srelm.io._grids import Arrays, Parquet, find_parquet_parts
 from srelm.io._idx import find_idx_files, is_idx_name, read_idx
 from srelm.io._labels import check_class_count, match_classes
 from srelm.io._named import NAMES, load_dataset
-from srelm.io._reading import Expectation, Options, naming, note
-from srelm.io._sheets import DelimitedText, Workbook
+from srelm.io._reading import Expectation, Options, naming
+from srelm.io._sheets import DelimitedText
 from srelm.io._table import Table, encode_for_model
 from srelm.io._training_table import TrainingTable
+from srelm.io._workbooks import Workbook
 
 Source = str | os.PathLike[str]
 
@@ -73,7 +74,7 @@ def read_for_model(
         elif isinstance(opened, Path):
             yield from _pictures.read_for_model(opened, expected, options, needs_labels)
         else:
-            yield _check_arrays(source, opened, expected, needs_labels)
+            yield _check_arrays(opened, expected, needs_labels)
 
 
 def _open(
@@ -110,15 +111,13 @@ def _open(
         options.allow_only(*COLUMN_OPTIONS, kind=f"{suffix} files")
         return Table(path, Arrays(X, y), options, known)
     if is_workbook := suffix in WORKBOOK_SUFFIXES:
-        options.allow_only(*SHEET_OPTIONS, kind="a workbook")
+        options.allow_only(*SHEET_OPTIONS, "sheet", kind="a workbook")
     else:
         options.allow_only(*SHEET_OPTIONS, "delimiter", "encoding", kind="a table")
     sheet = Workbook(path, options) if is_workbook else DelimitedText(path, options)
     names = known.names if known else expected.feature_names if expected else None
     has_header = not known or known.has_header
-    words = [word for column in known.columns for word in column.categories] if known else []
-    words += [] if not expected or expected.classes is None else expected.classes.tolist()
-    sheet.find_table(names if names and has_header else (), has_header, words)
+    sheet.find_table(names if names and has_header else (), has_header, expected is None)
     return Table(path, sheet, options, known)
 
 
@@ -126,21 +125,28 @@ def _has_idx_files(path: Path) -> bool:
     return path.is_dir() and any(find_idx_files(path, part, "images") for part in ("train", "test"))
 
 
-def _check_arrays(
-    source: Source, data: Dataset, expected: Expectation, needs_labels: bool | None
-) -> Dataset:
+def _check_arrays(data: Dataset, expected: Expectation, needs_labels: bool | None) -> Dataset:
     shapes = {(*shape, 1)[:3] for shape in (data.image_shape, expected.image_shape) if shape}
     if data.X.shape[1] != expected.n_features or len(shapes) > 1:
         raise ValueError(
             f"Its rows have shape {data.image_shape or data.X.shape[1:]}, "
             f"but the model takes {expected.image_shape or (expected.n_features,)}."
         )
-    whites = [i.white for i in (data.intake, expected.encoder) if isinstance(i, PictureEncoder)]
-    if len(set(whites)) > 1:
-        note(f"{source}: its pixels run up to {whites[0]:g}, but the model's ran to {whites[1]:g}.")
+    if isinstance(expected.encoder, PictureEncoder):
+        _check_units(float(data.X.max()), expected.encoder.white)
     if needs_labels and data.y is None:
         raise ValueError(NO_LABELS)
     y: Array | None = None if needs_labels is False else data.y
     if y is not None and expected.classes is not None:
         y = match_classes(y, expected.classes)
     return replace(data, y=y)
+
+
+def _check_units(brightest: float, white: float) -> None:
+    """An array does not state its units, so it cannot be rescaled. Usual ones differ 16-fold."""
+    is_far = brightest > 2 * white or 0 < 15 * brightest <= white
+    if is_far and usual_white(brightest) != usual_white(white):
+        raise ValueError(
+            f"Its pixels run up to {brightest:g}, but the model's ran to {white:g}. "
+            "Scale them as the training images were."
+        )

@@ -1,12 +1,15 @@
 import struct
+import tracemalloc
 import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageOps, TiffImagePlugin
 from scipy import ndimage
 
+from srelm import SRELMClassifier
 from srelm.io import load_dataset, read_pictures
+from srelm.io._pictures import read_greys
 
 GREY = np.kron([[0, 85, 170], [255, 170, 0]], np.ones((8, 8))).astype(np.uint8)
 
@@ -95,11 +98,64 @@ def test_every_orientation_beside_a_faulty_tag(tmp_path, orientation):
     np.testing.assert_array_equal(data.X.reshape(data.image_shape), upright)
 
 
-def test_further_pages_are_noted(folder, tmp_path, caplog):
-    pages = {"save_all": True, "append_images": [Image.fromarray(255 - GREY)]}
-    data = read_pictures(save(GREY, tmp_path / "a.tif", **pages), like=read_pictures(folder))
-    np.testing.assert_array_equal(data.X[0], GREY.ravel())
-    assert "a.tif: it has several pages" in caplog.text
+@pytest.mark.parametrize("suffix", ["tif", "gif", "png", "webp"])
+def test_every_page_has_its_row(folder, suffix):
+    pages = [GREY, 255 - GREY, GREY[::-1]]
+    rest = {"save_all": True, "append_images": list(map(Image.fromarray, pages[1:]))}
+    path = save(GREY, folder / "007" / f"pages.{suffix}", lossless=True, **rest)
+    train = read_pictures(folder)
+    assert train.y.tolist() == ["007"] * 4 + ["NA"]
+    data = read_pictures(path, like=train)
+    np.testing.assert_array_equal(data.X, np.reshape(pages, (3, -1)))
+    assert data.ids["file"].tolist() == [f"{path}#{number}" for number in (1, 2, 3)]
+    assert [name for name, _ in read_greys(path)] == data.ids["file"].tolist()
+
+
+def test_a_tiff_s_pages_may_differ_and_its_thumbnail_is_none(folder, tmp_path):
+    thumbnail, large = Image.new("L", (3, 2)), Image.new("RGB", (48, 32), (9, 9, 9))
+    with TiffImagePlugin.AppendingTiffWriter(path := tmp_path / "a.tif", True) as file:
+        for page, kind in (Image.fromarray(GREY), 0), (thumbnail, 1), (large, 2):
+            page.save(file, "TIFF", tiffinfo={254: kind})
+            file.newFrame()
+    train = read_pictures(folder)
+    assert read_pictures(path, like=train).X.tolist() == [GREY.ravel().tolist(), [9] * GREY.size]
+    sound = path.read_bytes()
+    for size in range(520, len(sound) - 20, 23):
+        path.write_bytes(sound[:size])
+        with pytest.raises(ValueError, match=r"a\.tif.*(damaged|unsupported)"):
+            read_pictures(path, like=train)
+
+
+@pytest.mark.parametrize("negative", [(255 - GREY) * np.uint16(257), np.float32(1 - GREY / 255)])
+def test_a_tiff_in_which_white_is_zero(folder, tmp_path, negative):
+    path = save(negative, tmp_path / "a.tif", tiffinfo={262: 0})
+    np.testing.assert_array_equal(
+        read_pictures(path, like=read_pictures(folder)).X[0], GREY.ravel()
+    )
+    np.testing.assert_array_equal(next(read_greys(path))[1], GREY)
+
+
+def test_memory_follows_a_picture_of_16_bits(folder, tmp_path):
+    deep = np.full((2000, 3000), 100 * 257, np.uint16)
+    path, train = save(deep, tmp_path / "a.png", compress_level=1), read_pictures(folder)
+    tracemalloc.start()
+    data, (_, grey) = read_pictures(path, like=train), next(read_greys(path))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (data.X.min(), data.X.max(), grey.shape) == (100, 100, deep.shape)
+    assert peak < 4 * deep.nbytes
+
+
+def test_no_picture_is_skipped(folder):
+    save(GREY, folder / "NA" / "no suffix", format="PNG")
+    (folder / "about.pdf").touch()
+    assert len(read_pictures(folder).X) == 3
+    loose = save(GREY, folder / "loose.png")
+    with pytest.raises(ValueError, match=r"in no class's subfolder: 'loose\.png'"):
+        read_pictures(folder)
+    loose.rename(folder / "NA" / "photo.HEIC").write_bytes(b"ftypheic")
+    with pytest.raises(ValueError, match=r"not BMP.*photo\.HEIC"):
+        read_pictures(folder)
 
 
 @pytest.mark.parametrize(("step", "white"), [(40, 256), (1365, 4095)])
@@ -120,10 +176,32 @@ def test_colour_and_size(folder):
     assert read_pictures(folder, image_shape=(4, 5)).X.shape == (3, 20)
 
 
-def test_pictures_take_the_range_of_the_training_images(tmp_path, caplog):
-    path = save(np.full((8, 8), 255, np.uint8), tmp_path / "a.png")
-    assert read_pictures(path, like=load_dataset("digits")).X.tolist() == [[16] * 64]
-    assert "the background is light" in caplog.text
+def test_pictures_take_the_range_of_the_training_images(tmp_path):
+    digits, square = load_dataset("digits"), np.pad(np.full((6, 6), 255, np.uint8), 1)
+    path = save(square, tmp_path / "a.png")
+    np.testing.assert_allclose(read_pictures(path, like=digits).X[0], square.ravel() / 255 * 16)
+    with pytest.raises(ValueError, match=r"background is light"):
+        read_pictures(save(255 - square, tmp_path / "b.png"), like=digits)
+
+
+def test_a_model_of_bare_arrays_shows_its_range(tmp_path):
+    X, path = np.random.default_rng(0).random((40, GREY.size)), save(GREY, tmp_path / "a.png")
+    model = SRELMClassifier(n_hidden=8, hidden="gaussian", image_shape=GREY.shape, random_state=0)
+    model.fit(X, np.arange(40) % 2)
+    np.testing.assert_allclose(read_pictures(path, like=model).X[0], GREY.ravel() / 255)
+    with pytest.raises(ValueError, match="unknown how they were scaled"):
+        read_pictures(path, like=model.fit(X - 0.5, np.arange(40) % 2))
+
+
+def test_arrays_in_other_units_are_refused(folder, tmp_path):
+    train, path = read_pictures(folder), tmp_path / "a.npy"
+    for scale in 1 / 255, 257:
+        np.save(path, [GREY * float(scale)])
+        with pytest.raises(ValueError, match="but the model's ran to 255"):
+            read_pictures(path, like=train)
+    for scale in 0, 0.2, 1.1:
+        np.save(path, [GREY * scale])
+        assert read_pictures(path, like=train).X.max() == 255 * scale
 
 
 def test_bad_pictures_are_named(folder):

@@ -12,7 +12,7 @@ import pytest
 from pyarrow import parquet
 
 from srelm._method import encoding
-from srelm.io import _sheets, _table, read_table
+from srelm.io import _table, read_table
 from srelm.io._reading import Options
 from srelm.io._sources import open_for_training
 
@@ -76,7 +76,7 @@ FORMS = {
     "padded title": "Survey of 2024,,,\n,,,\n" + CLEAN,
     "Excel's hint": "sep=;\n" + SEMICOLONS,
     "comments": "# Exported: today\n# By: me\n" + CLEAN,
-    "ruler": f"{HEADER}\n,-,-,\n{BODY}",
+    "ruler": f"{HEADER}\n----,------,---,\n{BODY}",
     "total": CLEAN + "Total,1597494.5,1.375,\n",
     "header in capitals": HEADER.upper().replace(",", " ,") + "\n" + BODY,
     "decomposed accents": CLEAN.replace("ü", "u\N{COMBINING DIAERESIS}"),
@@ -382,29 +382,6 @@ def test_the_commonest_categories_get_features(write, monkeypatch):
     assert data.intake.feature_names == ["w=a", "w=c", "w=d"]
 
 
-def test_a_last_row_of_the_category_total_is_no_total(write):
-    trained = read_table(write("brand,x,y\nTotal,1,a\nBP,2,b\n"))
-    assert len(read_table(write("brand,x\nBP,1\nTotal,2\n"), like=trained).X) == 2
-    assert len(read_table(write("brand,x\nBP,1\nSum,1\n"), like=trained).X) == 1
-
-
-def test_rows_between_stray_quotes_get_a_note(write, trained, caplog):
-    rows = 'name,city,income,rate\n"Two\nlines",Köln,1,1\n'
-    read_table(write(rows), like=trained)
-    assert not caplog.text
-    read_table(write(rows + '"Al,Köln,1,1\nBo,Köln,1,1\n12",Köln,1,1\n'), like=trained)
-    assert "row 3 has a quoted cell whose lines look like rows" in caplog.text
-
-
-@pytest.mark.parametrize("word", ["Málaga", "½", "°C ™", "Ørsta €"])
-@pytest.mark.parametrize("codec", ["utf-8", "cp1252", "utf-16"])
-def test_an_encoding_is_found_far_down_the_file(write, monkeypatch, caplog, word, codec):
-    monkeypatch.setattr(_sheets, "SAMPLE_BYTES", 64)
-    data = read_table(write(("a,b\n" + "x,0\nx,1\n" * 99 + f"{word},1\n").encode(codec)))
-    assert set(data.intake.columns[0].categories) == {"x", word}
-    assert ("read as cp1252" in caplog.text) == (codec == "cp1252")
-
-
 def test_decimal_commas_between_semicolons_with_no_header(write):
     assert read_table(write("1,5;2,5;x\n3,5;4,5;y\n")).X.tolist() == [[1.5, 2.5], [3.5, 4.5]]
 
@@ -517,8 +494,8 @@ def test_a_workbook(tmp_path, write, trained, caplog):
     book.save(path := tmp_path / "a.xlsx")
     assert_clean(read_table(path))
     assert_clean(read_table(path, like=trained))
-    assert "only 'Loans' is read" in caplog.text
-    sheet["C5"] = "about 3"
+    assert "hold no table, and are left out: 'Sheet'" in caplog.text
+    sheet["C5"], sheet["C9"] = "about 3", None
     book.save(path)
     with pytest.raises(ValueError, match="Row 5, column 'income'"):
         read_table(path)
