@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image, ImageSequence
+from PIL import ExifTags, Image, ImageOps, ImageSequence
 
 from srelm._threads import spans
 from srelm._typing import Array
@@ -20,17 +20,6 @@ FORMAT_NAMES = "BMP, GIF, JPEG, PNG, TIFF or WebP"
 MAX_PIXELS = 2**27
 DEEP_WHITE = 65_535
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-# What sets each EXIF orientation upright. ImageOps.exif_transpose also writes the other tags anew,
-# and fails on any that a camera got wrong.
-UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 TOO_LARGE = f"It has more than {MAX_PIXELS:,} pixels, which is the limit. Scale it down."
 THUMBNAIL_OR_MASK = 0b101  # of a TIFF page's NewSubfileType
 DAMAGE = OSError, EOFError, LookupError, SyntaxError, TypeError, UserWarning, struct.error
@@ -125,14 +114,21 @@ def orientation(picture: Image.Image) -> int:
 
 def as_shown(picture: Image.Image) -> Image.Image:
     """The picture upright, and with black as zero."""
-    turn = UPRIGHT.get(orientation(picture))
+    turn = orientation(picture)
     # Where a TIFF says that white is zero, Pillow inverts only pixels of up to 8 bits.
     if _tag(picture, ExifTags.Base.PhotometricInterpretation) == 0:
         if is_deep(picture):
             picture = Image.fromarray(DEEP_WHITE - np.asarray(picture))
         elif picture.mode == "F":
             picture = Image.fromarray(255 - _as_bytes(np.asarray(picture)))
-    return picture if turn is None else picture.transpose(turn)
+    if turn not in range(2, 9):
+        return picture
+    # Pillow gets this tag alone, since it writes them all anew and fails on any that is faulty.
+    picture, exif = picture.copy(), Image.Exif()
+    exif[ExifTags.Base.Orientation] = turn
+    picture.info["exif"] = exif.tobytes()
+    ImageOps.exif_transpose(picture, in_place=True)
+    return picture
 
 
 def is_deep(picture: Image.Image) -> bool:

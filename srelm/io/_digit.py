@@ -1,6 +1,5 @@
 """Redraw a scan or photo of one digit as MNIST's digits are drawn."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from PIL import Image
 from srelm._typing import Array
 from srelm.io._decoding import as_grey
 from srelm.io._ink import find_writing
+from srelm.io._morphology import dilate
 
 SIDE = 28
 BOX = 20  # The digit's longer side.
@@ -48,21 +48,12 @@ def draw(ink: Array) -> Array:
     """28 x 28 bytes: light on black, 20 pixels long, with the centre of mass in the middle."""
     ink = _thicken(ink)
     height, width = (max(1, round(BOX * side / max(ink.shape))) for side in ink.shape)
-    small = _lanczos(ink.shape[0], height) @ ink @ _lanczos(ink.shape[1], width).T
-    small = np.minimum(np.maximum(small / min(1.0, small.max()), 0), 1)
+    small = np.asarray(Image.fromarray(ink).resize((width, height), Image.Resampling.LANCZOS))
+    small = np.clip(small / min(1.0, small.max()), 0, 1)
     top, left = _centring(small.sum(axis=1)), _centring(small.sum(axis=0))
     digit = np.zeros((SIDE, SIDE), np.uint8)
     digit[top : top + height, left : left + width] = np.rint(255 * small)
     return digit
-
-
-@lru_cache(1024)
-def _lanczos(size: int, new_size: int) -> Array:
-    """The matrix by which Pillow's LANCZOS resizes a column, in a tenth of that call's time."""
-    scale = size / new_size
-    x = (np.arange(size) + 0.5 - scale * (np.arange(new_size)[:, None] + 0.5)) / max(1, scale)
-    weights = np.sinc(x) * np.sinc(x / 3) * (np.abs(x) < 3)
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 def _centring(masses: Array) -> int:
@@ -72,31 +63,9 @@ def _centring(masses: Array) -> int:
 
 
 def _thicken(ink: Array) -> Array:
-    padded = _pad(ink, 2)
+    padded = np.pad(ink, 2)
     down, across = padded[2:, 1:-1] - padded[:-2, 1:-1], padded[1:-1, 2:] - padded[1:-1, :-2]
     outline = np.sqrt(down * down + across * across).sum() / 2  # the sum of |gradient|
     stroke = 2 * ink.sum() / outline  # A stroke has two sides.
     radius = round(float(MIN_STROKE * max(ink.shape) / BOX - stroke) / 2)
     return ink if radius < 1 else dilate(ink, radius)
-
-
-def dilate(ink: Array, radius: int) -> Array:
-    """Each pixel's maximum over a disc, which is taken as a row of ever taller columns."""
-    column = _pad(ink, radius)
-    thick, reach = np.zeros_like(column), 0
-    width = column.shape[1]
-    for shift in range(radius, -1, -1):
-        while (reach + 1) ** 2 + shift**2 <= (radius + 0.25) ** 2:
-            column[1:] = np.maximum(column[1:], column[:-1])
-            column[:-1] = np.maximum(column[1:], column[:-1])
-            reach += 1
-        np.maximum(thick[:, shift:], column[:, : width - shift], out=thick[:, shift:])
-        np.maximum(thick[:, : width - shift], column[:, shift:], out=thick[:, : width - shift])
-    return thick
-
-
-def _pad(ink: Array, margin: int) -> Array:
-    """As np.pad, in a tenth of its time."""
-    padded = np.zeros((ink.shape[0] + 2 * margin, ink.shape[1] + 2 * margin), ink.dtype)
-    padded[margin:-margin, margin:-margin] = ink
-    return padded

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from srelm._core.ink import find_paper, label_blots, quantile
+from srelm._core.ink import find_paper, quantile
 from srelm._typing import Array
+from srelm.io._morphology import find_boxes, label
 from srelm.io._rules import erase_rules
 
 MIN_CONTRAST = 16  # of 255
@@ -100,7 +101,8 @@ def _find_blots(darkness: Array, rim: int) -> Blots | None:
     floor, full = levels
     shades = np.minimum(np.maximum(np.arange(256) - floor, 0) * (255 / (full - floor)) + 0.5, 255)
     ink = shades.astype(np.uint8).take(darkness)
-    labels, masses, boxes = label_blots(ink, int(255 * OUTLINE))
+    labels = label(is_ink := ink > int(255 * OUTLINE))
+    masses, boxes = np.bincount(labels[is_ink], ink[is_ink])[1:], find_boxes(labels)
     if boxes.min(initial=rim) < rim or (boxes[:, :, 1] > (height - rim, width - rim)).any():
         inner = np.bincount(labels[inside].ravel(), ink[inside].ravel(), len(masses) + 1)[1:]
         masses[inner < masses / 3] = 0  # What is left of a line that the edge cuts.

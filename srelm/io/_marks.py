@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srelm._core.ink import label_blots
 from srelm._typing import Array
-from srelm.io._digit import dilate
 from srelm.io._ink import Blots
+from srelm.io._morphology import dilate, label
 
 SKIP = 0.08  # The widest gap in a stroke, as a share of the largest blot's length.
 LARGE = 0.25  # Strokes with this share of the largest one's ink set the usual height of a digit.
@@ -87,7 +86,7 @@ def _find_strokes(blots: Blots) -> list[list[_Group]]:
     """The blots, in sets that nearly touch, as where a pen has skipped."""
     radius = max(1, round(SKIP / 2 * np.ptp(blots.boxes[blots.masses.argmax()], axis=1).max()))
     is_writing = np.append(False, blots.masses > 0)[blots.labels]
-    sets, _, _ = label_blots(dilate(is_writing.view(np.uint8), radius), 0)
+    sets = label(dilate(is_writing, radius))
     owners = np.zeros(len(blots.masses) + 1, int)
     owners[blots.labels[is_writing]] = sets[radius:-radius, radius:-radius][is_writing]
     strokes = defaultdict(list)

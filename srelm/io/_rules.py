@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srelm._core.ink import label_blots
 from srelm._typing import Array
 from srelm.io._lines import Line, erase, find_lines, join_pieces, widen
+from srelm.io._morphology import find_boxes, label
 from srelm.io._teeth import BORDER, MAX_LEAN, SLACK, find_double_walls, find_teeth
 
 # The least length of a box's side, and of any other rule, as shares of the picture's shorter side.
@@ -95,8 +95,8 @@ class _Reading:
     @cached_property
     def body(self) -> tuple[int, int]:
         """The top and bottom of the writing's largest piece, with any lines that it touches."""
-        labels, _, boxes = label_blots(self.mask, 0)
-        return tuple(boxes[np.bincount(labels[self.pixels]).argmax() - 1, 0].tolist())
+        labels = label(self.mask)
+        return tuple(find_boxes(labels)[np.bincount(labels[self.pixels]).argmax() - 1, 0].tolist())
 
     @property
     def is_cropped(self) -> bool:

@@ -1,4 +1,4 @@
-"""The loops over a scan's bytes, against their twins in NumPy and SciPy."""
+"""The loops over a scan's bytes, against their twins in NumPy."""
 
 import math
 from itertools import groupby
@@ -6,9 +6,8 @@ from itertools import groupby
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import ndimage
 
-from srelm._core.ink import find_paper, label_blots, quantile
+from srelm._core.ink import find_paper, quantile
 from srelm._core.lines import clear_band, erase_band, fit_line, longest_run, rises
 
 SHAPES = [(1, 1), (1, 9), (9, 1), (2, 3), (13, 17), (31, 8), (20, 45)]
@@ -65,18 +64,6 @@ def test_quantile(shape):
             kept = values[values > above]
             expected = np.quantile(kept, share, method="lower") if kept.size else 0
             assert quantile(values, share, above) == expected
-
-
-@each_shape
-def test_label_blots(shape):
-    for ink, _, rng in pictures(shape):
-        above = int(rng.integers(100))
-        expected, n_blots = ndimage.label(ink > above, np.ones((3, 3)))
-        labels, masses, boxes = label_blots(ink, above)
-        assert_array_equal(labels, expected)
-        assert_array_equal(masses, np.bincount(expected.ravel(), ink.ravel())[1:])
-        spans = ndimage.find_objects(expected) if n_blots else []
-        assert boxes.tolist() == [[[s.start, s.stop] for s in box] for box in spans]
 
 
 @each_shape
@@ -152,7 +139,7 @@ def test_erase_band(shape):
 @pytest.mark.parametrize("shape", [(0, 0), (0, 4), (4, 0)], ids=str)
 def test_pictures_without_pixels(shape):
     empty = np.zeros(shape, np.uint8)
-    assert find_paper(empty).shape == label_blots(empty, 0)[0].shape == shape
+    assert find_paper(empty).shape == shape
     assert quantile(empty, 0.5) == 0
 
 
