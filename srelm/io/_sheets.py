@@ -23,7 +23,7 @@ from srelm._model.frames import typed_column
 from srelm.io._grids import Block, Grid
 from srelm.io._header import Row, find_header, is_value
 from srelm.io._reading import Options, note
-from srelm.io._totals import is_total, resembles_total
+from srelm.io._totals import has_label, is_total, resembles_total
 
 HEAD_ROWS = 100
 MAX_LINE_LENGTH = 2**24
@@ -46,7 +46,7 @@ class Sheet(Grid):
 
     def find_table(self, names: Sequence[str], presume: bool, is_training: bool) -> None:
         """See `find_header` for `names` and `presume`."""
-        self._is_training = is_training
+        self._is_training = self._seeks_subtotals = is_training
         filled = (row for row in self._rows() if _is_filled(row[1]))
         head = [(n, list(map(as_text, row))) for n, row in islice(filled, HEAD_ROWS)]
         if not head:
@@ -93,14 +93,15 @@ class Sheet(Grid):
         after: list[int] = []
         n_marked = 0  # of those after it, up to the last that is more than an empty line
         has_gaps = False  # whether any lies between rows of data
-        for row in self._rows():
+        for row in self._without_subtotals() if self._seeks_subtotals else self._rows():
             if _is_filled(row[1]):
                 if before:
                     yield from ((number, gaps) for number in before)
                 if last:
                     yield last
-                last, before, after, n_marked = row, after, [], 0
-                has_gaps = has_gaps or bool(before)
+                last = row
+                if before or after:
+                    before, after, n_marked, has_gaps = after, [], 0, True
             elif len(row[1]) > 1 or self.width == 1:
                 after.append(row[0])
                 n_marked = len(after) if row[1] else n_marked
@@ -114,6 +115,20 @@ class Sheet(Grid):
             yield from ((number, gaps) for number in after[:n_marked])
         else:
             self._end_before(after[0], f"the last {len(after):,} rows are empty")
+
+    def _without_subtotals(self) -> Iterator[Row]:
+        """Leave out, for good, each labelled sum of the rows since the one before."""
+        rows, behind = self._rows(), self._rows()
+        for number, row in rows:
+            if not has_label(row[:2]):
+                yield number, row
+            elif any(is_total(row, [], _above(number, each)) for each in (behind, self._rows())):
+                note(f"{self._path}: row {number} is a total, and is left out.")
+                self._skipped.add(number)
+            else:  # The label is data, then, and a later row that had it could be a sum by chance.
+                yield number, row
+                yield from rows
+        self._seeks_subtotals = False
 
     def _end_before(self, number: int, reason: str) -> None:
         if not self._has_noted_end:
@@ -143,11 +158,8 @@ class Sheet(Grid):
         )
 
     def _is_total(self, number: int, row: list[Any]) -> bool:
-        def above() -> Iterator[list[Any]]:
-            return (cells for _, cells in takewhile(lambda other: other[0] < number, self._rows()))
-
         some = [cells for n, cells in self._head if n < number]
-        if is_total(row, some, above):
+        if is_total(row, some, _above(number, self._rows())):
             return True
         if self._is_training and resembles_total(row, some):
             raise ValueError(
@@ -155,6 +167,10 @@ class Sheet(Grid):
                 f"rows above. Leave it out with --skip-row {number}, or move it up if it is data."
             )
         return False
+
+
+def _above(number: int, rows: Iterator[Row]) -> Iterator[list[Any]]:
+    return (cells for _, cells in takewhile(lambda row: row[0] < number, rows))
 
 
 def _is_filled(row: list[Any]) -> bool:

@@ -1,8 +1,8 @@
-"""Tell a row of totals at the foot of a table from a last row of data, by its numbers."""
+"""Tell a row of totals from a row of data, by its numbers."""
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,38 +10,44 @@ import numpy as np
 from srelm._model.cells import as_amount, as_text
 from srelm._typing import Array
 
-LABEL = re.compile(r"\b(totals?|sum)\b", re.IGNORECASE)
+LABEL = re.compile(r"\b((sub)?totals?|sum)\b")
 MAX_COLUMNS = 16  # So many numbers settle it.
 ROUNDING = 0.005  # by which a labelled total may miss the sum of cells that were rounded for show
-MIN_TERMS = 5  # of a sum without the label. A row can be the sum of fewer by chance.
-
-Rows = Callable[[], Iterable[list[Any]]]
+MIN_TERMS = 5  # A row can be the sum of fewer by chance.
 
 
-def is_total(row: list[Any], some: list[list[Any]], above: Rows) -> bool:
+def is_total(row: list[Any], some: list[list[Any]], above: Iterable[list[Any]]) -> bool:
     """Whether a row's numbers are the sums of those `above`, of which `some` are at hand."""
-    has_label = _has_label(row)
-    if not has_label and not _stands_out(row, some):  # This spares most tables a second pass.
+    is_labelled = has_label(row)
+    if not is_labelled and not _stands_out(row, some):  # This spares most tables a second pass.
         return False
     places = _number_places(row)
     sums, n_terms = np.zeros((2, len(places), 2))
-    for other in above():
+    for other in above:
         terms = _numbers(other, places)
         sums, n_terms = sums + terms, n_terms + (terms != 0)
-    tolerance, min_terms = (ROUNDING, 2) if has_label else (1e-6, MIN_TERMS)
+    tolerance, min_terms = (ROUNDING, 2) if is_labelled else (1e-6, MIN_TERMS)
     is_sum = np.isclose(_numbers(row, places), sums, tolerance, 0) & (n_terms >= min_terms)
-    # The other numbers may be means or counts.
-    return bool(places) and 2 * is_sum.any(axis=1).sum() >= len(places)
+    # The other numbers may be means or counts. Half will do, if the sums are too long for chance.
+    lead = 2 * is_sum.any(axis=1).sum() - len(places)
+    return bool(lead > 0 or (lead == 0 and (n_terms[is_sum] >= MIN_TERMS).any()))
 
 
 def resembles_total(row: list[Any], some: list[list[Any]]) -> bool:
     """Whether a row has a total's label and size, as when rows were deleted after summing."""
-    is_category = any(cell in other for cell in row if _has_label([cell]) for other in some)
-    return _has_label(row) and not is_category and _stands_out(row, some)
+    is_category = any(cell in other for cell in row if has_label([cell]) for other in some)
+    return has_label(row) and not is_category and _stands_out(row, some)
 
 
-def _has_label(row: list[Any]) -> bool:
-    return any(LABEL.search(cell) for cell in row if isinstance(cell, str))
+def has_label(row: list[Any]) -> bool:
+    for cell in row:  # Most cells are spared the search, which takes several times as long.
+        if (
+            type(cell) is str
+            and ("total" in (text := cell.lower()) or "sum" in text)
+            and LABEL.search(text)
+        ):
+            return True
+    return False
 
 
 def _stands_out(row: list[Any], some: list[list[Any]]) -> bool:

@@ -99,7 +99,7 @@ class _Worksheet(Sheet):
             row[left : right + 1] = [value] * (right + 1 - left)
 
     def _all_rows(self) -> Iterator[Row]:
-        for index in range(self.stop - self.start):
+        for index in range(min(self._cells), self.stop - self.start):
             row = self._cells.get(index, [])
             yield self.start + index + 1, (row + [""] * (self._right - len(row)))[self._left :]
 

@@ -74,6 +74,7 @@ def test_gaps_in_one_column(write):
 def test_an_empty_row_in_a_workbook(save, trained):
     path = save(new=[["x", "z"], [1, 1], [], [2, 2], [], [" "]])
     assert read_table(path, like=trained).X[:, 0].tolist() == [1, 5, 2]
+    assert len(read_table(save(new=[[], [], [1, 1]]), like=trained, header=0).X) == 1
 
 
 def test_dashes_under_the_header_are_not_guessed_at(write, trained):
@@ -96,6 +97,19 @@ def test_a_total_is_known_by_its_sums(write, last):
     clean = read_table(write(as_csv([HEADER, *ROWS])), drop="id")
     data = read_table(write(as_csv([HEADER, *ROWS]) + last), drop="id")
     assert data.X.tolist() == clean.X.tolist()
+
+
+def test_subtotals_are_not_learnt_from_but_have_their_lines(write):
+    first, second = ["Subtotal", 9, 14, "a"], ["Subtotal", 45, 190, "a"]
+    path = write(as_csv([HEADER, *ROWS[:3], first, *ROWS[3:], second, ["Total", 54, 204, "a"]]))
+    data = read_table(path, drop="id")
+    assert data.X.tolist() == [row[1:3] for row in ROWS]
+    assert read_table(path, like=data).X[3].tolist() == [9, 14]
+
+
+def test_total_may_be_a_category(write):
+    rows = [["Total" if i % 3 == 2 else "BP", *row[1:]] for i, row in enumerate(ROWS * 3)]
+    assert len(read_table(write(as_csv([HEADER, *rows]))).X) == len(rows)
 
 
 def test_a_stale_total_is_not_learnt_from(write):
