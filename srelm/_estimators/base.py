@@ -18,6 +18,7 @@ from srelm._estimators.transformer import HiddenLayer
 from srelm._estimators.validation import (
     Targets,
     check_features,
+    check_names,
     check_unchanged,
     learn_encoder,
     naming_features,
@@ -132,7 +133,7 @@ class BaseELM(BaseEstimator):
             if distributed.is_lazy(X):
                 encoder, targets, source = distributed.read(self, X, y, sample_weight, groups)
             else:
-                encoder = learn_encoder(self, [X])
+                encoder = learn_encoder(self, [X], [y], is_quantity=is_regressor(self))
                 X = check_features(self, X, encoder, reset=True)
                 targets, y = Targets.of(y, is_regressor(self))
                 numbers = None if groups is None else number_groups(groups, len(y))
@@ -165,7 +166,10 @@ class BaseELM(BaseEstimator):
             with read_runtime(self).progress("Reading", "rows") as bar:
                 rest = _checked(batches)
                 first = _first_frames(rest)
-                encoder = learn_encoder(self, [batch[0] for batch in first], is_whole=False)
+                parts, y_parts = [batch[0] for batch in first], [batch[1] for batch in first]
+                encoder = learn_encoder(
+                    self, parts, y_parts, is_quantity=is_regressor(self), is_whole=False
+                )
                 for batch in chain(first, rest):
                     state = self._updated(state, encoder, *batch)
                     bar.update(np.shape(batch[0])[0])
@@ -277,7 +281,10 @@ class BaseELM(BaseEstimator):
             return method(predictor, X)
         if distributed.is_lazy(X):
             return distributed.serve(self, method, X)
-        if is_records(X) or (isinstance(state.encoder, TableEncoder) and is_frame(X)):
+        if isinstance(state.encoder, TableEncoder) and is_frame(X):
+            check_names(self, X, state.encoder)
+            return method(predictor, X)
+        if is_records(X):
             return method(predictor, X)
         return method(predictor, check_features(self, X, state.encoder))
 

@@ -9,11 +9,18 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 
-from srelm._estimators.validation import Targets, check_features, learn_encoder, number_groups
+from srelm._estimators.validation import (
+    Targets,
+    check_features,
+    check_names,
+    is_table,
+    learn_encoder,
+    number_groups,
+)
 from srelm._extras import require
 from srelm._method.encoding import sample_size
 from srelm._model.encoders import Encoder, TableEncoder, match_columns
-from srelm._model.frames import is_frame, is_plain
+from srelm._model.frames import is_frame
 from srelm._serving.predictor import Predictor
 from srelm._statistics.cluster import OnCluster
 from srelm._statistics.rows import SAMPLE_SIZE, Matrix, Rows
@@ -39,15 +46,18 @@ def read(
         found = np.concatenate(dask.compute(*map(dask.delayed(_distinct), group_parts)))
         labels = found[np.unique(number_groups(found, len(found)), return_index=True)[1]]
     form_of = partial(_form_of, regression=is_regressor(estimator))
-    forms, are_plain = dask.compute(
-        list(map(dask.delayed(form_of), y_parts)),
-        list(map(dask.delayed(is_plain), X_parts if is_frame(X) else [])),
+    targets = reduce(Targets.merge, dask.compute(*map(dask.delayed(form_of), y_parts)))
+    samples = []
+    if is_table(estimator, getattr(X, "_meta", None)):
+        draw = partial(_sample, min(1, sample_size(len(X.columns)) / sum(lengths)))
+        samples = dask.compute(*map(dask.delayed(draw), X_parts, y_parts))
+    encoder = learn_encoder(
+        estimator,
+        [part for part, _ in samples],
+        [y for _, y in samples],
+        is_quantity=is_regressor(estimator),
+        n_rows=sum(lengths),
     )
-    targets, samples = reduce(Targets.merge, forms), []
-    if not all(are_plain):
-        share = min(1, sample_size(len(X.columns)) / sum(lengths))
-        samples = dask.compute(*(dask.delayed(_sample)(part, share) for part in X_parts))
-    encoder = learn_encoder(estimator, list(samples))
     check_features(estimator, _blank_row(X, encoder), encoder, reset=True)
     checker = _checker(estimator, encoder)
     starts = np.cumsum([0, *lengths])
@@ -64,6 +74,8 @@ def serve(estimator: BaseEstimator, method: Callable[[Predictor, Any], Array], X
     dask, array = require("dask", "dask"), require("dask.array", "dask")
     predictor = Predictor(estimator._model)
     checker = _checker(estimator, encoder := estimator._model.encoder)
+    if isinstance(encoder, TableEncoder) and is_frame(X):
+        check_names(estimator, X._meta, encoder)
     example = method(predictor, checker(_blank_row(X, encoder)))[:0]
     shared, parts = dask.delayed(predictor), _blocks(X)
     apply = dask.delayed(partial(_apply, checker, method, example))
@@ -122,11 +134,11 @@ def _paired_blocks(
     return X_parts, y_parts, weight_parts, list(filter(None, lengths))
 
 
-def _sample(part: Any, share: float) -> Any:
+def _sample(share: float, part: Any, y: Any) -> tuple[Any, Any]:
     """Some of a partition's rows, and one with a gap in each column that has any."""
     is_drawn = np.random.default_rng(len(part)).random(len(part)) < share
     is_drawn[part.isna().to_numpy().argmax(axis=0)] = True
-    return part[is_drawn]
+    return part[is_drawn], y[is_drawn]
 
 
 def _blank_row(X: Any, encoder: Encoder | None) -> Any:

@@ -25,7 +25,7 @@ from srelm._method.outliers import Survey
 from srelm._method.plan import draw_pool
 from srelm._model.encoders import Encoder, encoder_from_record
 from srelm._model.network import Layer
-from srelm._model.upgrade import VERSION, upgrade_layer
+from srelm._model.upgrade import VERSION, upgrade_encoder, upgrade_layer
 from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.sources import InMemory
 from srelm._typing import Array
@@ -78,11 +78,12 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def fit(self, X: Any, y: Any = None) -> Self:
         """Draw the nodes. With y, trials choose scaling, activation and width; "pairs" needs it."""
         with transaction(self):
-            settings, encoder = read_settings(self), learn_encoder(self, [X])
+            settings, is_quantity = read_settings(self), y is not None and _are_quantities(y)
+            encoder = learn_encoder(self, [X], None if y is None else [y], is_quantity=is_quantity)
             X = check_features(self, X, encoder, reset=True)
             if y is None:
                 settings, y = replace(settings, supervised=False), np.zeros(X.shape[0])
-            targets, y = Targets.of(y, _are_quantities(np.asarray(y)))
+            targets, y = Targets.of(y, is_quantity)
             task, source = targets.task(None, complete=True), InMemory(targets.rows(X, y), False)
             runtime = read_runtime(self)
             survey = Survey.of(source, task, bool(settings.image_shape), runtime)
@@ -112,7 +113,8 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         if (saved := attributes.get("layer_")) is not None:
             saved = saved if isinstance(saved, dict) else {"version": 1, "layer": plain(saved)}
             layer = Layer.from_record(upgrade_layer(saved["layer"], saved["version"]))
-            encoder = (record := attributes.get("encoder_")) and encoder_from_record(record)
+            record = attributes.get("encoder_")
+            encoder = record and encoder_from_record(upgrade_encoder(record, saved["version"]))
             attributes = attributes | {"layer_": layer, "encoder_": encoder}
         super().__setstate__(attributes)
 
@@ -123,8 +125,9 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return tags
 
 
-def _are_quantities(y: Array) -> bool:
+def _are_quantities(y: Any) -> bool:
     """Whether y is best taken for a regression's. A wrong guess only makes the trials blunter."""
+    y = np.asarray(y)
     if y.dtype.kind not in "iuf":
         return y.ndim > 1
     return y.ndim > 1 or bool(np.any(y != y.round())) or len(np.unique(y)) > 100

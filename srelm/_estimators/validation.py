@@ -1,9 +1,9 @@
 """Check what the user hands over, and turn it into `Rows`."""
 
-import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -15,17 +15,20 @@ from sklearn.utils.validation import check_consistent_length, validate_data
 
 from srelm._method.encoding import learn_frame
 from srelm._method.outliers import naming_columns
+from srelm._method.relevance import Target
 from srelm._method.settings import Settings
 from srelm._method.updates import Learner
-from srelm._model.encoders import Encoder, TableEncoder
-from srelm._model.frames import is_frame, is_plain, is_records, typed_column
+from srelm._model.encoders import Encoder, TableEncoder, match_columns
+from srelm._model.frames import column_names, is_frame, is_records, label_array, typed_column
 from srelm._runtime import Runtime
-from srelm._statistics.rows import Matrix, Rows
+from srelm._statistics.expansion import features_of
+from srelm._statistics.rows import Matrix, Rows, TableFeatures, dense
 from srelm._statistics.task import Task
 from srelm._threads import count_threads
 from srelm._typing import Array
 
 _MIXED_LABELS = "y mixes labels of several types, or has missing labels."
+_MASKED = "X has masked values. Fill them first."
 _RAW_COLUMNS = "An array must hold finite numbers. Pass text, dates and gaps in a data frame."
 
 
@@ -72,14 +75,50 @@ def read_runtime(estimator: BaseEstimator) -> Runtime:
     return Runtime(count_threads(estimator.n_jobs), bool(getattr(estimator, "verbose", 0)))
 
 
+def is_table(estimator: BaseEstimator, X: Any) -> bool:
+    """Whether X is a frame whose encoding is to be learnt. Pixels and sparse frames have none."""
+    is_sparse = hasattr(type(X), "sparse") and hasattr(X, "sparse")
+    is_own = isinstance(estimator.hidden, str) and estimator.image_shape is None
+    return is_own and is_frame(X) and not is_sparse
+
+
 def learn_encoder(
-    estimator: BaseEstimator, parts: list[Any], is_whole: bool = True
+    estimator: BaseEstimator,
+    parts: list[Any],
+    y_parts: list[Any] | None = None,
+    *,
+    is_quantity: bool = False,
+    is_whole: bool = True,
+    n_rows: int | None = None,
 ) -> TableEncoder | None:
-    """That of a layer that was given, or a new one if X's parts are frames of more than numbers."""
-    if not isinstance(estimator.hidden, str):
+    """That of a layer that was given, or a new one if X's parts are tables.
+
+    `n_rows` is the size of the table, if the parts are only a sample of it.
+    """
+    if not parts or not all(is_table(estimator, part) for part in parts):
         return getattr(estimator.hidden, "encoder_", None)
-    is_table = estimator.image_shape is None and all(map(is_frame, parts))
-    return learn_frame(parts, is_whole) if is_table and not all(map(is_plain, parts)) else None
+    target = None
+    if y_parts and all(map(len, parts)):
+        found = [Targets.of(y, is_quantity) for y in y_parts]
+        reduce(Targets.merge, (targets for targets, _ in found))  # This refuses a change of form.
+        for part, (_, y) in zip(parts, found, strict=True):
+            check_consistent_length(part, y)
+        y = np.concatenate([y for _, y in found])
+        target = Target.of(y, is_quantity, n_rows or len(y))
+    return learn_frame(parts, target, is_whole)
+
+
+def check_names(estimator: BaseEstimator, X: Any, encoder: TableEncoder) -> None:
+    """Refuse, as scikit-learn asks, a frame of numbers that lacks columns or reorders them."""
+    names, layout = column_names(X), list(encoder.frame_columns)
+    if not encoder.is_numeric or names == layout or not layout:
+        return
+    with suppress(ValueError):
+        match_columns(encoder.names, names)
+        if set(names) != set(layout) or all(name.isdecimal() for name in layout):
+            return
+    if all(isinstance(name, str) for name in names):
+        validate_data(estimator, X, reset=False, skip_check_array=True)
 
 
 def name_columns(estimator: BaseEstimator, encoder: Encoder | None) -> None:
@@ -102,12 +141,16 @@ def check_features(
 ) -> Matrix:
     """X as a matrix, in its own dtype and uncopied if it can be. Images are flattened."""
     if isinstance(encoder, TableEncoder):
-        if is_encoded := is_frame(X) or is_records(X):
-            X = encoder.encode(X) if is_frame(X) else encoder.expand(encoder.read_records(X))
+        if is_frame(X):
+            if not reset:
+                check_names(estimator, X, encoder)
+            X, is_encoded = features_of(encoder, X), True
+        elif is_encoded := is_records(X):
+            X = encoder.expand(encoder.read_records(X))
         if encoder.frame_columns:
             if reset:
                 name_columns(estimator, encoder)
-            return X if is_encoded and len(X) else _check_encoded(X, encoder)
+            return X if is_encoded and X.shape[0] else _check_encoded(X, encoder)
     elif encoder and is_frame(X):
         X = np.asarray(X)  # Its rows are flattened pictures.
     shape = estimator.image_shape
@@ -118,7 +161,7 @@ def check_features(
             raise ValueError(f"X holds images of shape {X.shape[1:]}, but image_shape is {shape}.")
         X = X.reshape(len(X), -1)
     if np.ma.is_masked(X):
-        raise ValueError("X has masked values. Fill them first.")
+        raise ValueError(_MASKED)
     try:
         X = validate_data(estimator, X, reset=reset, accept_sparse="csr")
     except (TypeError, ValueError) as error:
@@ -142,20 +185,27 @@ def _check_encoded(X: Any, encoder: TableEncoder) -> Matrix:
         f"The model was fitted on a data frame of {len(encoder.layout)} columns, which it encodes "
         f"as {encoder.n_features} features. Pass a data frame."
     )
+    if np.ma.is_masked(X):
+        raise ValueError(_MASKED)
     try:
-        X = check_array(X, accept_sparse="csr", input_name="X")
+        X = check_array(encoder.from_layout(X), accept_sparse="csr", input_name="X")
     except (TypeError, ValueError) as error:
         error.add_note(advice)
         raise
     if X.shape[1] != encoder.n_features:
-        raise ValueError(f"X has {X.shape[1]} unnamed columns. {advice}")
+        raise ValueError(f"X has {X.shape[1]} features, in unnamed columns. {advice}")
     if X.shape[1] == len(encoder.layout) and encoder.feature_names != list(encoder.layout):
-        warnings.warn(f"X does not have valid feature names. {advice}", stacklevel=5)
+        # The frame's own columns would be as many, but would not have 0 and 1 in these places.
+        flags = dense(X[:, encoder.indicators])
+        if ((flags != 0) & (flags != 1)).any():
+            raise ValueError(f"X holds the frame's columns, and not their features. {advice}")
     return _canonical(X) if sparse.issparse(X) else X
 
 
 def _canonical(X: Matrix) -> Matrix:
     """SciPy sorts and sums a matrix in place whenever it sees fit, and this one is the caller's."""
+    if isinstance(X, TableFeatures):
+        return X
     X = sparse.csr_array(X, copy=not X.has_canonical_format)
     X.sum_duplicates()
     return X
@@ -169,9 +219,10 @@ def check_weights(weights: Any, name: str) -> Array:
 
 def number_groups(groups: Any, n_rows: int) -> Array:
     """Each row's group as a number from zero."""
-    if np.shape(groups) != (n_rows,):
-        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows.")
-    labels = np.asarray(groups)
+    is_text = isinstance(groups, list) and all(isinstance(group, str) for group in groups)
+    labels = label_array(groups) if is_text else np.asarray(groups)
+    if labels.shape != (n_rows,):
+        raise ValueError(f"groups has shape {labels.shape}, but X has {n_rows} rows.")
     try:
         is_whole = bool((labels == labels).all())
         distinct, numbers = np.unique(labels, return_inverse=True)
@@ -285,10 +336,12 @@ def _as_labels(y: Any) -> Array:
     values = y.tolist() if hasattr(y, "tolist") else y
     if len({isinstance(label, str) for label in values}) > 1:
         raise ValueError(_MIXED_LABELS)
+    if len(values) and isinstance(values[0], str):
+        return label_array(values) if values is y else np.array(values, object)
     labels = np.asarray(values)
     if labels.dtype == object and not all(type(label) is type(values[0]) for label in values):
         raise ValueError(_MIXED_LABELS)
-    return labels.astype(object) if labels.dtype.kind == "U" and values is not y else labels
+    return labels
 
 
 def _look_up(class_weight: Any, classes: list[Any], complete: bool) -> Array:

@@ -1,15 +1,18 @@
-"""Find how text spells its values: the decimal mark, and a column's unit or date format."""
+"""Find how text spells its values: the decimal mark, and a column's unit or calendar."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from datetime import date, datetime
 from itertools import islice, product
 
 import numpy as np
 
 from srelm._model.cells import CURRENCY, as_amount, as_days, as_text, is_date_format, is_missing
-from srelm._model.encoders import CellError
+from srelm._model.columns import SEVERAL_ZONES, CellError, Column, Notation
+from srelm._model.frames import as_objects, zone_of
 from srelm._typing import Array
 
 EXAMINED_CELLS = 200
@@ -111,18 +114,61 @@ def find_date_format(name: str, cells: Array, words: Sequence[str]) -> str | Non
     return best
 
 
+def learn_calendar(column: Column, cells: Array, notation: Notation) -> Column:
+    """The column of dates, with the zone of its times and the century of two-digit years."""
+    zones: set[str | None] = {zone_of(cells)}
+    if cells.dtype.kind == "M":
+        years = cells[~np.isnat(cells)].astype("M8[Y]").astype(np.int64) + 1970
+    else:
+        found = {cell: column.moment(notation, cell) for cell in set(as_objects(cells).tolist())}
+        moments = {cell: moment for cell, moment in found.items() if moment}
+        zones = {_zone_name(cell, moment) for cell, moment in moments.items()}
+        years = np.array([moment.year for moment in moments.values()], np.int64)
+        form = column.date_format or notation.date_format or ""
+        if "%y" in form and years.size and any(isinstance(cell, str) for cell in moments):
+            years = _full_years(column.name, years)
+    named = {"UTC" if zone in ("+00:00", "Etc/UTC") else zone for zone in zones if zone}
+    zone = SEVERAL_ZONES if len(named) > 1 else next(iter(named), None)
+    if not years.size:
+        return column
+    # Dates may spread over more than a century, as when the year 9999 stands for "never".
+    years = np.unique(years)
+    middle = (years[0] + years[-1] + 1) // 2 if np.ptp(years) < 100 else np.median(years)
+    return replace(column, zone=zone, first_year=int(np.clip(middle - 50, 1, 9900)))
+
+
+def _zone_name(cell: object, moment: datetime) -> str | None:
+    if name := getattr(zone := getattr(cell, "tzinfo", None), "key", getattr(zone, "zone", None)):
+        return str(name)  # as zoneinfo or pytz has it
+    return re.sub(r"(?<=^...)", ":", moment.strftime("%z")[:5]) or None
+
+
+def _full_years(name: str, years: Array) -> Array:
+    """The years that their last two digits mean. A century is cut where it has no dates."""
+    now = date.today().year
+    past = np.unique(now - (now - years) % 100)
+    gaps = np.diff(past, prepend=past[-1] - 100)  # The first is the one around the present.
+    if gaps.max() == 1:
+        complaint = "its years have two digits and take all 100 values, so their order is unknown."
+        raise CellError(name, 0, complaint, "Write the years in full.")
+    first = past[0 if 2 * gaps[0] > gaps.max() else gaps.argmax()]
+    years = first + (past - first) % 100
+    # Dates that would all be nearly a century old are in the near future.
+    return years + 100 * (years.max() < now - 75)
+
+
 def _formats_like(word: str) -> Iterator[str]:
     """Those that people write, and that read this word."""
-    date, clock = word, ""
+    day, clock = word, ""
     if match := _CLOCK.search(word):
         seconds, fraction, half, zone = match.groups("")
-        date, clock = word[: match.start()], "%I:%M" if half else "%H:%M"
+        day, clock = word[: match.start()], "%I:%M" if half else "%H:%M"
         clock += ":%S" * bool(seconds) + ".%f" * bool(fraction) + re.sub(r"\S+", "%p", half)
         clock += re.sub(r"\S+", "%Z" if "UTC" in zone else "%z", zone)
-    pieces = _DATE_PARTS.split(date)
+    pieces = _DATE_PARTS.split(day)
     parts, template = pieces[1::2], "{}".join(pieces[::2])
     n_numbers = sum(map(str.isdigit, parts))
-    is_version = re.fullmatch(r"\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d", date)
+    is_version = re.fullmatch(r"\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d", day)
     if len(parts) > n_numbers + 2 or is_version or not _SEPARATORS.fullmatch("".join(pieces[::2])):
         return
     orders = (_ORDERS if n_numbers == len(parts) else _ORDERS_BESIDE_A_NAME).get(n_numbers, "")

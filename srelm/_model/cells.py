@@ -5,7 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import lru_cache
 from numbers import Number
 from typing import Any
 
@@ -44,6 +45,8 @@ _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 def as_text(cell: object) -> str:
     """The cell without padding, and with each accent in one spelling."""
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="backslashreplace")
     return "" if cell is None else unicodedata.normalize("NFC", str(cell).strip())
 
 
@@ -94,14 +97,46 @@ def as_seconds(cell: object) -> float | None:
     return days * SECONDS_IN_A_DAY + 3600 * hours + 60 * minutes + seconds
 
 
-def as_days(cell: object, date_format: str | None = None) -> float | None:
-    """Days since 1970, if the cell is a date in this format or ISO 8601's. No zone means UTC."""
+def as_moment(
+    cell: object, date_format: str | None = None, first_year: int = 1969
+) -> datetime | None:
+    """The cell's date and time, if it is in this format or ISO 8601's.
+
+    A year of two digits is one of the hundred from `first_year` on.
+    """
     text = as_text(cell)
     if date_format and not isinstance(cell, date):
         with suppress(ValueError):
-            return _days(datetime.strptime(text, date_format))
+            moment = datetime.strptime(text, date_format)
+            if "%y" in date_format:
+                moment = moment.replace(year=first_year + (moment.year - first_year) % 100)
+            # strptime reads the name UTC, but does not keep it.
+            return moment.replace(tzinfo=moment.tzinfo or UTC) if "%Z" in date_format else moment
     with suppress(ValueError):
-        return _days(datetime.fromisoformat(text)) if _ISO_DATE.match(text) else None
+        return datetime.fromisoformat(text) if _ISO_DATE.match(text) else None
+    return None
+
+
+def as_days(cell: object, date_format: str | None = None) -> float | None:
+    """Days since 1970, if the cell is a date in this format or ISO 8601's."""
+    moment = as_moment(cell, date_format)
+    return None if moment is None else days_of(moment)
+
+
+def days_of(moment: datetime) -> float:
+    """Days since 1970. No zone means UTC."""
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_IN_A_DAY
+
+
+@lru_cache(maxsize=64)
+def find_zone(name: str) -> tzinfo | None:
+    """The zone of a name such as Asia/Tokyo or +09:00, if this system knows it."""
+    from zoneinfo import ZoneInfo
+
+    with suppress(ValueError):
+        return UTC if name == "UTC" else datetime.strptime(name, "%z").tzinfo
+    with suppress(KeyError, ValueError, OSError):
+        return ZoneInfo(name)
     return None
 
 
@@ -112,10 +147,6 @@ def is_date_format(text: object) -> bool:
             example = datetime(2001, 2, 3, tzinfo=UTC).strftime(text)
             return as_number(example) is None and datetime.strptime(example, text).year == 2001
     return False
-
-
-def _days(moment: datetime) -> float:
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_IN_A_DAY
 
 
 class Vocabulary:

@@ -6,196 +6,45 @@ encode through them, so a row means the same wherever it comes from.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from srelm._core import table as core
-from srelm._model import cells
-from srelm._model.cells import Vocabulary, as_text
-from srelm._model.frames import as_objects, column_names, typed_column
+from srelm._model.cells import Vocabulary
+from srelm._model.columns import (
+    EXTRAS,
+    KINDS,
+    UNSEEN,
+    CellError,
+    Column,
+    Notation,
+    are_words,
+    is_finite,
+    listing,
+    require,
+)
+from srelm._model.frames import as_matrix, column_names, typed_columns
 from srelm._typing import Array
 
-# Each kind of column, and the NumPy dtypes whose values are its own.
-KINDS = {"number": "biuf", "boolean": "b", "date": "M", "time": "m", "vector": "", "text": ""}
-# The features that may follow a column's value, in this order.
-EXTRAS = {"hour": core.HOUR, "weekday": core.WEEKDAY, "month": core.MONTH, "missing": core.IS_GAP}
-MAX_CATEGORIES = 2_000
-MAX_VECTOR_LENGTH = 2**16
+__all__ = [
+    "EXTRAS",
+    "KINDS",
+    "UNSEEN",
+    "CellError",
+    "Column",
+    "Encoder",
+    "Notation",
+    "PictureEncoder",
+    "TableEncoder",
+    "encoder_from_record",
+    "listing",
+    "match_columns",
+]
+
 MAX_PICTURE_VALUES = 2**20
-UNSEEN = -1.0  # the value of a category that has no feature
-
-
-class CellError(ValueError):
-    """A cell that does not suit its column. A reader of files adds the row's place and `advice`."""
-
-    def __init__(self, column: str, index: int, complaint: str, advice: str = "") -> None:
-        super().__init__(column, index, complaint, advice)
-        self.column, self.index, self.complaint, self.advice = self.args
-
-    def __str__(self) -> str:
-        return f"Column {self.column!r}, position {self.index}: {self.complaint}"
-
-
-@dataclass(frozen=True)
-class Notation:
-    """How a table spells its values."""
-
-    decimal: str | None = None  # None if no cell showed it
-    missing: tuple[str, ...] = ()  # beyond the usual spellings
-    date_format: str | None = None  # as for `strptime`, in columns that have none of their own
-    has_ticks: bool = False  # whether a duration may stand for a count of its type's unit
-
-    def __post_init__(self) -> None:
-        _require(self.decimal in (None, ".", ","), "The decimal mark must be '.' or ','.")
-        _require(_are_words(self.missing), "The spellings of a missing value must be text.")
-        _require(type(self.has_ticks) is bool, "Flags must be true or false.")
-        _require_date_format(self.date_format)
-
-    @property
-    def mark(self) -> str:
-        return self.decimal or "."
-
-    @property
-    def missing_numbers(self) -> list[float]:
-        numbers = (cells.as_number(text, self.mark) for text in self.missing)
-        return [number for number in numbers if number is not None]
-
-    def word(self, cell: object) -> str:
-        """The cell as text, which is empty if the value is missing."""
-        text = as_text(cell)
-        return "" if cells.is_missing(text) or text in self.missing else text
-
-
-@dataclass(frozen=True)
-class Column:
-    """How a cell becomes a value, and that value features. docs/model-format.md has the rules."""
-
-    name: str
-    kind: str
-    fill: float | None = None  # what a missing value becomes; with None it is refused
-    categories: tuple[str, ...] = ()  # "" stands for a missing value
-    extras: tuple[str, ...] = ()
-    unit: str = ""  # which a number's text may have
-    date_format: str | None = None  # which a date's text may have, beside ISO 8601
-    length: int = 0  # of a vector
-
-    def __post_init__(self) -> None:
-        _require(_are_words((self.name, self.unit)), "A column's name and unit must be text.")
-        _require(self.kind in KINDS, f"A column's kind must be one of {listing(KINDS)}.")
-        _require(self.fill is None or _is_finite(self.fill), "A column's fill must be a number.")
-        _require(
-            _are_words(self.categories)
-            and bool(self.categories) == (self.kind == "text")
-            and len(set(self.categories)) == len(self.categories) <= MAX_CATEGORIES,
-            f"Text columns, and no others, have 1 to {MAX_CATEGORIES:,} distinct categories.",
-        )
-        allowed = {"date": EXTRAS, "text": ()}.get(self.kind, ["missing"])
-        _require(
-            self.extras == tuple(extra for extra in allowed if extra in self.extras),
-            f"The extras of a {self.kind} column may be {listing(allowed) or 'none'}.",
-        )
-        _require(
-            type(self.length) is int
-            and 0 <= self.length <= MAX_VECTOR_LENGTH
-            and bool(self.length) == (self.kind == "vector"),
-            f"Vectors, and no other columns, have a length, of at most {MAX_VECTOR_LENGTH:,}.",
-        )
-        _require_date_format(self.date_format)
-
-    @property
-    def feature_names(self) -> list[str]:
-        name, missing = self.name, f"{self.name} is missing"
-        own = [f"{name}={word}" if word else missing for word in self.categories]
-        own += [f"{name}[{place}]" for place in range(self.length)]
-        extras = [missing if extra == "missing" else f"{extra} of {name}" for extra in self.extras]
-        return (own or [name]) + extras
-
-    def read(self, column: Array, notation: Notation, reader: core.Reader | None = None) -> Array:
-        """The values of a typed column, of shape (n_rows, 1) or (n_rows, length)."""
-        if column.dtype.kind == "m" and self.kind == "number" and notation.has_ticks:
-            column = np.where(np.isnat(column), np.nan, column.astype(np.int64))
-        if column.dtype.kind in KINDS[self.kind]:
-            if column.dtype.kind in "Mm":
-                ticks = column.astype(f"{column.dtype.kind}8[us]").astype(np.int64)
-                values = np.where(np.isnat(column), np.nan, ticks / 1e6)
-                values /= cells.SECONDS_IN_A_DAY if self.kind == "date" else 1
-            else:
-                values = column.astype(float)
-                for number in notation.missing_numbers:
-                    values[values == number] = np.nan
-            if not (~np.isfinite(values) if self.fill is None else np.isinf(values)).any():
-                return values[:, None]
-        values = np.empty((len(column), self.length or 1))
-        column = as_objects(column) if column.dtype.kind in "Mm" else column
-        (reader or self.reader(notation)).read(column.tolist(), values)
-        return values
-
-    def reader(self, notation: Notation) -> core.Reader:
-        parse, refusal = partial(self.parse, notation), partial(self._refusal, notation)
-        mark = notation.mark if self.kind == "number" else ""
-        return core.Reader(parse, refusal, mark, notation.missing_numbers, self.length)
-
-    def parse(self, notation: Notation, cell: Any) -> Any:
-        """One cell's value, or None if it has none. The compiled readers must agree with this."""
-        if isinstance(cell, np.datetime64 | np.timedelta64):
-            cell = as_objects(np.array([cell]))[0]
-        if self.kind == "vector" and isinstance(cell, list | tuple | np.ndarray):
-            with suppress(TypeError, ValueError, OverflowError):
-                vector = np.array(cell, float)
-                is_sound = np.isfinite(vector) | (np.isnan(vector) & (self.fill is not None))
-                return vector if vector.shape == (self.length,) and is_sound.all() else None
-        word = notation.word(cell)
-        if self.kind == "text":
-            if isinstance(cell, list | dict | np.ndarray):
-                return None
-            if isinstance(cell, str) and (text := as_text(cell)) not in notation.missing:
-                word = text if text in self.categories else word  # NA may be a category.
-            index = self._vocabulary.find(word)
-            return UNSEEN if index is None else float(index)
-        value = self._parse_value(notation, cell, word) if word else math.nan
-        if value is not None and math.isnan(value) and self.fill is not None:
-            return np.full(self.length, value) if self.length else value
-        return value if value is not None and math.isfinite(value) else None
-
-    def _parse_value(self, notation: Notation, cell: Any, word: str) -> float | None:
-        if self.kind == "date":
-            return cells.as_days(cell, self.date_format or notation.date_format)
-        if self.kind == "time":
-            return cells.as_seconds(cell)
-        if self.kind == "boolean":
-            return {0: 0.0, 1: 1.0}.get(cells.loosen(word))  # type: ignore[call-overload]
-        if self.kind == "vector":
-            return None
-        if isinstance(cell, str):
-            value, unit = cells.as_amount(word, notation.mark) or (None, "")
-        else:
-            value, unit = cells.as_number(bool(cell) if type(cell) is np.bool_ else cell), ""
-        if unit not in ("", self.unit):  # mW is not MW.
-            return None
-        return math.nan if value in notation.missing_numbers else value
-
-    def _refusal(self, notation: Notation, index: int, cell: object) -> CellError:
-        if self.fill is None and self.kind != "text" and not notation.word(cell):
-            complaint = "the value is missing, and the model has none to put in its place."
-            return CellError(self.name, index, complaint, "Fill it in.")
-        form = self.date_format or notation.date_format
-        wanted = {
-            "number": f"a number such as 1234{notation.mark}5 {self.unit}".strip(),
-            "boolean": "true or false",
-            "date": f"a date of the form {form}" if form else "a date such as 2024-01-31",
-            "time": "a time such as 13:45:00",
-            "vector": f"a list of {self.length:,} numbers",
-            "text": "one category",
-        }
-        return CellError(self.name, index, f"{as_text(cell)[:60]!r} is not {wanted[self.kind]}.")
-
-    @cached_property
-    def _vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.categories)
 
 
 @dataclass(frozen=True)
@@ -212,9 +61,9 @@ class TableEncoder:
 
     def __post_init__(self) -> None:
         names = [*self.names, self.target]
-        _require(1 < len(names) == len(set(names)), "A table needs columns with distinct names.")
-        _require(
-            _are_words(self.layout)
+        require(1 < len(names) == len(set(names)), "A table needs columns with distinct names.")
+        require(
+            are_words(self.layout)
             and isinstance(self.has_header, bool)
             and all(isinstance(text, str | None) for text in (self.target, self.delimiter)),
             "The target, the layout and the delimiter must be text.",
@@ -231,7 +80,12 @@ class TableEncoder:
 
     @cached_property
     def n_features(self) -> int:
-        return sum((len(c.categories) or c.length or 1) + len(c.extras) for c in self.columns)
+        return sum(column.n_features for column in self.columns)
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether every column holds numbers or Booleans, so that an array could hold them all."""
+        return all(column.kind in ("number", "boolean") for column in self.columns)
 
     @property
     def frame_columns(self) -> tuple[str, ...]:
@@ -247,6 +101,15 @@ class TableEncoder:
         """The name of the column that each feature comes from."""
         return [column.name for column in self.columns for _ in column.feature_names]
 
+    @property
+    def indicators(self) -> Array:
+        """Whether each feature marks a category or a gap, and so is 0 or 1."""
+        flags = []
+        for column in self.columns:
+            flags += [column.kind == "text"] * (column.n_features - len(column.extras))
+            flags += [extra == "missing" for extra in column.extras]
+        return np.array(flags)
+
     def importances(self, of_features: Array, names: Sequence[str]) -> Array:
         """Of these columns: the root of the sum of their features' squares, scaled to sum to 1."""
         squares = dict.fromkeys([*names, *self.names], 0.0)
@@ -261,7 +124,29 @@ class TableEncoder:
 
     def read(self, frame: Any) -> Array:
         names = match_columns(self.names, column_names(frame))
-        return self.read_columns(typed_column(frame[name]) for name in names)
+        return self.read_columns(typed_columns(frame, names))
+
+    def as_features(self, frame: Any) -> Array | None:
+        """The frame's own matrix, in its own dtype, if encoding would change no value."""
+        if self._booleans is None:
+            return None
+        X = as_matrix(frame, match_columns(self.names, column_names(frame)))
+        if X is None or (X.dtype.kind == "f" and not np.isfinite(X).all()):
+            return None
+        flags = X[:, self._booleans]
+        return X if ((flags == 0) | (flags == 1)).all() else None
+
+    @cached_property
+    def has_numeric_layout(self) -> bool:
+        """Whether an array may hold a frame's columns, which its width tells from features."""
+        return self.is_numeric and len(self.frame_columns) not in (0, self.n_features)
+
+    def from_layout(self, X: Any) -> Any:
+        """An array of the frame's columns as features. Anything else stays as it is."""
+        if not self.has_numeric_layout or np.shape(X)[1:] != (len(self.layout),):
+            return X
+        matrix = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
+        return self.encode(dict(zip(self.layout, matrix.T, strict=True)))
 
     def read_columns(self, typed: Iterable[Array]) -> Array:
         """A row of values for each row: one for each column, or for each place in a vector."""
@@ -285,7 +170,7 @@ class TableEncoder:
         return X
 
     def to_record(self) -> dict[str, Any]:
-        return {"table": _as_json(asdict(self))}
+        return {"table": _as_json(self)}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return encoder_from_record, (self.to_record(),)  # The compiled parts are made again.
@@ -302,6 +187,13 @@ class TableEncoder:
         for column in self.columns:
             flags += [0] * (column.length - 1) + [sum(EXTRAS[extra] for extra in column.extras)]
         return np.array(flags, np.int64)
+
+    @cached_property
+    def _booleans(self) -> Array | None:
+        """The places of the Boolean columns, or None unless each column is its own feature."""
+        if not self.is_numeric or self.n_features > len(self.columns) or self.notation.missing:
+            return None
+        return np.flatnonzero([column.kind == "boolean" for column in self.columns])
 
     @cached_property
     def _keys(self) -> tuple[str, ...]:
@@ -335,22 +227,22 @@ class PictureEncoder:
 
     def __post_init__(self) -> None:
         shape = self.image_shape
-        _require(
+        require(
             isinstance(shape, tuple)
             and len(shape) in (2, 3)
             and all(type(size) is int and size > 0 for size in shape)
             and math.prod(shape) <= MAX_PICTURE_VALUES,
             f"An image must have two or three sizes, and at most {MAX_PICTURE_VALUES:,} values.",
         )
-        _require(_is_finite(self.white) and self.white > 0, "White must be a positive number.")
-        _require(type(self.digit) is type(self.on_black) is bool, "Flags must be true or false.")
+        require(is_finite(self.white) and self.white > 0, "White must be a positive number.")
+        require(type(self.digit) is type(self.on_black) is bool, "Flags must be true or false.")
 
     @property
     def n_features(self) -> int:
         return math.prod(self.image_shape)
 
     def to_record(self) -> dict[str, Any]:
-        return {"pictures": _as_json(asdict(self))}
+        return {"pictures": _as_json(self)}
 
 
 Encoder = TableEncoder | PictureEncoder
@@ -359,14 +251,14 @@ Encoder = TableEncoder | PictureEncoder
 def encoder_from_record(record: Any) -> Encoder:
     """Undo `to_record`, raising ValueError for anything that it could not have written."""
     try:
-        ((kind, fields),) = record.items()
-        fields = _with_tuples(fields)
+        ((kind, given),) = record.items()
+        given = _with_tuples(given)
         if kind == "pictures":
-            return PictureEncoder(**fields)
-        _require(kind == "table", f"There is no encoder of the kind {kind!r}.")
-        fields["columns"] = tuple(Column(**_with_tuples(column)) for column in fields["columns"])
-        fields["notation"] = Notation(**_with_tuples(fields["notation"]))
-        return TableEncoder(**fields)
+            return PictureEncoder(**given)
+        require(kind == "table", f"There is no encoder of the kind {kind!r}.")
+        given["columns"] = tuple(Column(**_with_tuples(column)) for column in given["columns"])
+        given["notation"] = Notation(**_with_tuples(given["notation"]))
+        return TableEncoder(**given)
     except (AttributeError, KeyError, TypeError, OverflowError) as error:
         raise ValueError(f"The intake is malformed: {error!r}.") from error
 
@@ -394,39 +286,11 @@ def match_columns(
     return matched
 
 
-def listing(words: Iterable[object], most: int = 20) -> str:
-    """Quote some words for a message."""
-    quoted = [repr(str(word)[:60]) for word in words]
-    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest
-
-
 def _as_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _as_json(item) for key, item in value.items()}
+    if is_dataclass(value):
+        return {each.name: _as_json(getattr(value, each.name)) for each in fields(value)}
     return [_as_json(item) for item in value] if isinstance(value, tuple) else value
 
 
-def _with_tuples(fields: Any) -> dict[str, Any]:
-    return {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}
-
-
-def _are_words(words: object) -> bool:
-    return isinstance(words, tuple) and all(isinstance(word, str) for word in words)
-
-
-def _is_finite(value: object) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
-
-
-def _require_date_format(text: object) -> None:
-    _require(
-        text is None or cells.is_date_format(text),
-        f"A date format must be like '%d/%m/%Y' or '%b %d, %Y', not {text!r}. "
-        "It needs a year, and its dates must not look like numbers.",
-    )
-
-
-def _require(condition: bool, message: str) -> None:
-    if not condition:
-        raise ValueError(message)
+def _with_tuples(record: Any) -> dict[str, Any]:
+    return {key: tuple(item) if isinstance(item, list) else item for key, item in record.items()}

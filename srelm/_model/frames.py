@@ -1,14 +1,20 @@
-"""The typed columns of pandas, polars and Arrow frames, with none of those libraries imported.
+"""The typed columns of pandas, polars and Arrow frames. What NumPy cannot hold comes through Arrow.
 
 A typed column is a NumPy vector of numbers, Booleans, datetime64, timedelta64 or Python objects.
+Timestamps with a zone are in UTC, and name that zone in the metadata of their dtype.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
+from srelm._model.cells import find_zone
 from srelm._typing import Array
+
+MAX_FIXED_LENGTH = 64
 
 
 def is_frame(X: Any) -> bool:
@@ -27,26 +33,51 @@ def column_names(frame: Any) -> list[Any]:
     return list(frame.column_names if is_arrow else getattr(frame, "columns", frame))
 
 
+def as_matrix(frame: Any, names: list[Any]) -> Array | None:
+    """These columns in one array, if all have a dtype of NumPy's for numbers or Booleans."""
+    if hasattr(type(frame), "iloc"):  # pandas may hold the matrix already.
+        part = frame if names == frame.columns.tolist() else frame.loc[:, names]
+        dtypes = set(part.dtypes)
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return part.to_numpy(np.result_type(*dtypes))
+    columns = [typed_column(frame[name]) for name in names]
+    is_numeric = all(cells.dtype.kind in "biuf" and cells.ndim == 1 for cells in columns)
+    return np.array(columns).T if is_numeric else None
+
+
+def typed_columns(frame: Any, names: list[Any]) -> Iterator[Array]:
+    """These columns. pandas takes long to hand out thousands of them one by one."""
+    if hasattr(type(frame), "iloc") and len(names) > 64:
+        dtype, *others = set(frame.dtypes)
+        if not others and isinstance(dtype, np.dtype):
+            return iter(frame.loc[:, names].to_numpy().T)
+    return (typed_column(frame[name]) for name in names)
+
+
 def typed_column(column: Any) -> Array:
     if isinstance(column, list | tuple):
         return np.fromiter(column, object, len(column))
     if isinstance(getattr(column, "dtype", None), np.dtype):
         return np.asarray(column)
-    if hasattr(column, "factorize"):  # One of pandas' own dtypes.
-        if column.dtype.kind == "M":
-            return column.to_numpy("datetime64[us]")  # in UTC
-        if column.dtype.kind == "f":
-            return column.to_numpy(float, na_value=np.nan)
-        codes, distinct = column.factorize()
-        return _decoded(codes, distinct.tolist())
-    return _from_arrow(column.to_arrow() if hasattr(column, "to_arrow") else column)
+    array = _to_arrow(column)
+    return typed_column(list(column)) if array is None else _from_arrow(array)
+
+
+def label_array(words: Sequence[str]) -> Array:
+    """NumPy's own strings, unless one is long: each of those takes the room of the longest."""
+    return np.array(words, object if max(map(len, words), default=0) > MAX_FIXED_LENGTH else str)
+
+
+def zone_of(cells: Array) -> str | None:
+    return cells.dtype.metadata.get("zone") if cells.dtype.metadata else None
 
 
 def concatenate(pieces: Sequence[Array]) -> Array:
     """Of one column. A piece may have another type, as one that is all gaps often has."""
-    kinds = {piece.dtype.kind for piece in pieces}
-    is_alike = len(kinds) == 1 or kinds <= set("iuf")
-    return np.concatenate([piece if is_alike else as_objects(piece) for piece in pieces])
+    kinds, zones = {piece.dtype.kind for piece in pieces}, set(map(zone_of, pieces))
+    is_alike = (len(kinds) == 1 or kinds <= set("iuf")) and len(zones) == 1
+    whole = np.concatenate([piece if is_alike else as_objects(piece) for piece in pieces])
+    return _in_zone(whole, zones.pop()) if is_alike else whole
 
 
 def as_objects(cells: Array) -> Array:
@@ -54,46 +85,70 @@ def as_objects(cells: Array) -> Array:
     if cells.dtype.kind == "f":
         return np.where(np.isnan(cells), np.array(None), cells)
     is_fine = cells.dtype.kind in "Mm" and np.datetime_data(cells.dtype)[0] == "ns"
-    return (cells.astype(f"{cells.dtype.kind}8[us]") if is_fine else cells).astype(object)
+    objects = (cells.astype(f"{cells.dtype.kind}8[us]") if is_fine else cells).astype(object)
+    if name := zone_of(cells):
+        zone = find_zone(name) or UTC
+        for index, moment in enumerate(objects):
+            if isinstance(moment, datetime):
+                objects[index] = moment = moment.replace(tzinfo=UTC)
+                with suppress(OverflowError):  # The end of the year 9999 stays in UTC.
+                    objects[index] = moment.astimezone(zone)
+    return objects
 
 
 def declared_categories(column: Any) -> list[Any] | None:
     """Those that a categorical column's type lists, or None for any other column."""
-    if hasattr(getattr(column, "dtype", None), "ordered"):
-        return column.dtype.categories.tolist()
-    column = column.to_arrow() if hasattr(type(column), "to_arrow") else column
-    if hasattr(getattr(column, "type", None), "index_type"):
-        return _whole(column).dictionary.to_pylist()
-    return None
+    dtype: Any = getattr(column, "dtype", None)
+    if hasattr(dtype, "ordered"):
+        return dtype.categories.tolist()
+    array: Any = None if isinstance(dtype, np.dtype) else _to_arrow(column)
+    return array.dictionary.to_pylist() if hasattr(array, "dictionary") else None
 
 
-def is_plain(frame: Any) -> bool:
-    """Whether the frame is a matrix already: all numbers or Booleans, with no gap."""
-    if hasattr(frame, "isna"):
-        return all(dtype.kind in "biuf" for dtype in frame.dtypes) and not frame.isna().any(
-            axis=None
-        )
-    columns = (typed_column(frame[name]) for name in column_names(frame))
-    return all(cells.dtype.kind in "biuf" and not np.isnan(cells).any() for cells in columns)
+def _to_arrow(column: Any) -> Any:
+    """One Arrow array, or None for the likes of pandas' periods, which are best read as objects."""
+    import pyarrow as pa
+
+    if str(getattr(column, "dtype", "")) == "Object":  # polars would hand over their addresses.
+        return None
+    try:
+        array = column.to_arrow() if hasattr(type(column), "to_arrow") else column
+        array = array if isinstance(array, pa.Array | pa.ChunkedArray) else pa.array(array)
+    except (pa.ArrowException, TypeError, OverflowError):
+        return None
+    if "extension<pandas." in str(array.type):
+        return None
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
-def _from_arrow(column: Any) -> Array:
+def _from_arrow(array: Any) -> Array:
+    import pyarrow as pa
     from pyarrow import types
 
-    column = _whole(column)
-    if types.is_string(column.type) or types.is_large_string(column.type):
-        column = column.dictionary_encode()  # Each distinct word is then made only once.
-    if types.is_dictionary(column.type):
-        codes = column.indices.cast("int64").fill_null(-1).to_numpy()
-        return _decoded(codes, column.dictionary.to_pylist())
-    if types.is_integer(column.type) and column.null_count:
-        return typed_column(column.to_pylist())  # As floats, long ids would be rounded.
-    return column.to_numpy(zero_copy_only=False)
+    kind = array.type
+    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
+        with suppress(pa.ArrowInvalid):  # Some writers do not mark their text as UTF-8.
+            array = array.cast(kind := pa.large_string())
+    if kind in (pa.string(), pa.large_string()):  # Each distinct word is made only once.
+        array = array.dictionary_encode()
+        return _decoded(array, array.dictionary.to_pylist())
+    if types.is_dictionary(kind):
+        return _decoded(array, as_objects(_from_arrow(array.dictionary)).tolist())
+    if types.is_time(kind):
+        array = array.cast(pa.time64("us"), safe=False)
+    # With a gap, integers would become floats, in which long ids are rounded.
+    is_whole = (types.is_integer(kind) or types.is_boolean(kind)) and not array.null_count
+    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    is_time = types.is_temporal(kind) and not types.is_interval(kind)
+    if is_whole or is_list or is_time or types.is_floating(kind):
+        return _in_zone(array.to_numpy(zero_copy_only=False), getattr(kind, "tz", None))
+    return typed_column(array.to_pylist())
 
 
-def _whole(column: Any) -> Any:
-    return column.combine_chunks() if hasattr(column, "combine_chunks") else column
+def _decoded(array: Any, distinct: list[Any]) -> Array:
+    codes = array.indices.cast("int64").fill_null(-1).to_numpy()
+    return typed_column([*distinct, None]).take(codes)
 
 
-def _decoded(codes: Array, distinct: list[Any]) -> Array:
-    return typed_column([*distinct, None]).take(codes)  # A gap's code is -1.
+def _in_zone(cells: Array, zone: str | None) -> Array:
+    return cells.view(np.dtype(cells.dtype.str, metadata={"zone": zone})) if zone else cells

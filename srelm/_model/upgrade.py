@@ -28,6 +28,11 @@ def upgrade_layer(layer: Record, version: int) -> Record:
     return _layer_1_to_2(layer) if version == 1 else layer
 
 
+def upgrade_encoder(encoder: Record, version: int) -> Record:
+    """The record of that layer's encoder."""
+    return _encoder_2_to_3(encoder) if version < 3 else encoder
+
+
 def _require_known(version: int) -> None:
     if version > VERSION:
         raise UnknownFormatError(
@@ -36,8 +41,27 @@ def _require_known(version: int) -> None:
         )
 
 
+# ---- Format 2 read every time in UTC, two-digit years from 1969, and bytes as they print. ----
+
+
 def _model_2_to_3(model: Record) -> Record:
+    model = dict(model)
+    with suppress(LookupError):  # A damaged record is refused as it is read.
+        model["encoder"] = _encoder_2_to_3(model["encoder"])
+    with suppress(LookupError, TypeError):  # Only a layer that was given as `hidden` has one.
+        params = model["training"]["params"]
+        hidden = params["hidden"] | {"encoder": _encoder_2_to_3(params["hidden"]["encoder"])}
+        model["training"] = model["training"] | {"params": params | {"hidden": hidden}}
     return model
+
+
+def _encoder_2_to_3(encoder: Any) -> Any:
+    with suppress(LookupError, TypeError):  # Only a table's has changed.
+        table = encoder["table"]
+        columns = [column | {"zone": "UTC", "first_year": 1969} for column in table["columns"]]
+        notation = table["notation"] | {"has_raw_cells": True}
+        return encoder | {"table": table | {"columns": columns, "notation": notation}}
+    return encoder
 
 
 # ---- Format 1 had one block and one exit, and stored training's classes field for field. ----

@@ -72,6 +72,9 @@ class Predictor:
         self._decide, self._squeeze = _choose_decision(model), _choose_shape(model)
         self._probabilities = _choose_link(model)
         self._judges: dict[float | None, Judge] = {}
+        # An array is ready for the engine, unless it may hold columns that the encoder leaves out.
+        has_layout = isinstance(model.encoder, TableEncoder) and model.encoder.has_numeric_layout
+        self._ready_type = None if has_layout else np.ndarray
         self.classes_ = model.classes
         self.n_features_in_ = model.network.n_features
 
@@ -141,7 +144,9 @@ class Predictor:
             outputs = self._apply(np.asarray, X)
             verdicts, labels = judge(outputs), self._decide(outputs)
         else:
-            verdicts = self._engine.map(judge, X if type(X) is np.ndarray else self._encode(X))
+            verdicts = self._engine.map(
+                judge, X if type(X) is self._ready_type else self._encode(X)
+            )
             labels = self.classes_.take(verdicts["winner"])  # type: ignore[union-attr]
         # The named tuple's own constructor would add a tenth to a lone row's time.
         return tuple.__new__(Classification, (labels, verdicts["confidence"], verdicts["accepted"]))
@@ -199,14 +204,16 @@ class Predictor:
         return judge
 
     def _apply(self, finish: Callable[[Array], Array], X: Any) -> Array:
-        return self._engine.map(finish, X if type(X) is np.ndarray else self._encode(X))
+        return self._engine.map(finish, X if type(X) is self._ready_type else self._encode(X))
 
     def _encode(self, X: Any) -> Any:
         if is_records(X) or (type(X) is list and not X):
             values = self._table.read_records(X)
         elif not is_frame(X):
-            return X
+            return X if self._ready_type else self._table.from_layout(X)
         elif isinstance(self._model.encoder, TableEncoder):
+            if (own := self._table.as_features(X)) is not None:
+                return own
             values = self._table.read(X)
         else:
             return X if self._model.encoder else _select(X, self._model.feature_names)

@@ -133,12 +133,18 @@ def _multiples(counts: Array, fraction: int) -> Array:
     return counts.astype(np.uint64) * np.uint64(fraction) / 2.0**64
 
 
+class TableFeatures(sparse.csr_array):
+    """A table's features, stored sparsely. Unlike counts of words, they are fitted as if dense."""
+
+
 def ends_of(X: Matrix, axis: int = 0) -> Array:
     """The least value of each column, or row, and the greatest: (2, n) float64."""
     return np.array([dense(X.min(axis=axis)).ravel(), dense(X.max(axis=axis)).ravel()])
 
 
 def is_wide_and_sparse(X: Matrix) -> bool:
+    if isinstance(X, TableFeatures):
+        return False
     is_wide = sparse.issparse(X) and X.shape[1] >= MIN_WIDE_FEATURES
     return bool(is_wide and X.nnz < MAX_DENSITY * X.shape[0] * X.shape[1])
 

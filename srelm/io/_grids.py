@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -58,37 +59,52 @@ class Parquet(Grid):
     """Partitions, which are folders named key=value, and pandas' named index come first."""
 
     def __init__(self, path: Path, parts: list[Path]) -> None:
-        from pyarrow import parquet, types
+        import pyarrow as pa
 
         self._path, self._parts = path, parts
-        with _naming_damage(), parts[0].open("rb") as file:
-            schema = parquet.read_schema(file)
-            index = (schema.pandas_metadata or {}).get("index_columns", [])
+        with _naming_damage(), self._open(parts[0]) as file:
+            schema = file.schema_arrow
+            pandas = schema.pandas_metadata or {}
+            index = pandas.get("index_columns", [])
+            # Parquet gives a dictionary back only if it holds text. pandas notes the others.
+            noted = [c for c in pandas.get("columns", []) if c.get("pandas_type") == "categorical"]
         names = sorted(schema.names, key=lambda name: name not in index)
-        self._keys = [key for key in self._partition(parts[0]) if key not in names]
+        folders = parts[0].relative_to(path).parts[:-1]
+        keys = (folder.partition("=")[0] for folder in folders if "=" in folder)
+        self._keys = [key for key in map(unquote, keys) if key not in names]
         self._stored = [name for name in names if not name.startswith("__index_level_")]
         self.header = self._keys + self._stored
         self.width = self.used_width = len(self.header)
-        self.categorical = [field.name for field in schema if types.is_dictionary(field.type)]
+        encoded = {field.name for field in schema if pa.types.is_dictionary(field.type)}
+        self.categorical = encoded | {column.get("field_name") for column in noted}
 
     def blocks(self, n_rows: int) -> Iterator[Block]:
-        from pyarrow import parquet
-
         start, n_rows = 1, max(n_rows, MIN_TYPED_BLOCK_ROWS)
         for part in self._parts:
-            keys = self._partition(part)
-            with _naming_damage(part), parquet.ParquetFile(part, pre_buffer=False) as file:
+            with _naming_damage(part), self._open(part) as file:
+                keys = self._partition(part)
                 for batch in file.iter_batches(n_rows, use_threads=False):
                     batch.validate(full=True)
                     columns = [np.full(len(batch), keys[key], object) for key in self._keys]
                     columns += [typed_column(batch[name]) for name in self._stored]
                     yield Block(columns, np.arange(start, start := start + len(batch)))
 
-    def _partition(self, part: Path) -> dict[str, str]:
-        pairs = (unquote(name).partition("=") for name in part.relative_to(self._path).parts[:-1])
-        return {
-            k: v.replace("__HIVE_DEFAULT_PARTITION__", "") for k, is_pair, v in pairs if is_pair
-        }
+    @staticmethod
+    def _open(part: Path) -> Any:
+        from pyarrow import parquet
+
+        # In nanoseconds, Spark's dates before 1677 or after 2262 would wrap around.
+        return parquet.ParquetFile(part, pre_buffer=False, coerce_int96_timestamp_unit="us")
+
+    def _partition(self, part: Path) -> dict[str, str | None]:
+        """The values that the part's folders give. They are text, so that 007 keeps its zeros."""
+        if not self._keys:
+            return {}
+        import pyarrow as pa
+        from pyarrow import dataset
+
+        hive = dataset.HivePartitioning(pa.schema([(key, pa.string()) for key in self._keys]))
+        return dataset.get_partition_keys(hive.parse(part.relative_to(self._path).as_posix()))
 
 
 @contextmanager
@@ -125,5 +141,8 @@ class Arrays(Grid):
     def blocks(self, n_rows: int) -> Iterator[Block]:
         for span in spans(self._n_rows, max(n_rows, MIN_TYPED_BLOCK_ROWS)):
             parts = (np.asarray(cells[span]) for cells in self._columns)
-            columns = [part.astype(str) if part.dtype.kind == "S" else part for part in parts]
+            columns = [
+                np.char.decode(part, errors="backslashreplace") if part.dtype.kind == "S" else part
+                for part in parts
+            ]
             yield Block(columns, np.arange(span.start, span.stop) + 1)

@@ -9,7 +9,7 @@ import numpy as np
 
 from srelm._method.encoding import adapt_column, learn_quantity
 from srelm._method.notation import find_decimal_mark
-from srelm._model.cells import Vocabulary, as_text
+from srelm._model.cells import Vocabulary, as_text, is_missing
 from srelm._model.encoders import (
     UNSEEN,
     CellError,
@@ -20,8 +20,9 @@ from srelm._model.encoders import (
     match_columns,
 )
 from srelm._model.frames import as_objects
+from srelm._statistics.expansion import expand
 from srelm._typing import Array
-from srelm.io._dataset import Dataset
+from srelm.io._dataset import Dataset, join
 from srelm.io._grids import Block, Grid
 from srelm.io._labels import label_texts, match_classes
 from srelm.io._reading import Expectation, Options, note, progress
@@ -29,6 +30,7 @@ from srelm.io._sheets import Sheet
 
 BLOCK_CELLS = 2**15  # Their strings stay in the cache: 2**14 and 2**16 were both slower on `adult`.
 MIN_BLOCK_ROWS = 256
+MIN_EMPTY_ROWS = 20  # in which gaps throughout a column are no longer chance
 
 
 class Table:
@@ -82,8 +84,13 @@ class Table:
         if block is None:
             raise ValueError("It has no rows of data.")
 
-    def labelled(self, block: Block, target: str, is_quantity: bool) -> tuple[Block, Array]:
-        """The rows that have a target, and their targets as numbers or as text."""
+    def labelled(
+        self, block: Block, target: str, is_quantity: bool, classes: Array | None = None
+    ) -> tuple[Block, Array]:
+        """The rows that have a target, and their targets as numbers or as text.
+
+        Once the `classes` are known, a word such as NA that is none of them is a gap.
+        """
         cells = self.column(block, target)
         if is_quantity:
             with self.locating(block):
@@ -93,7 +100,11 @@ class Table:
             kept = ~np.isnan(y)
         else:
             y = label_texts(cells)
-            kept = ~np.isin(y, ["", *self.notation.missing])
+            gaps = {"", *self.notation.missing}
+            if classes is not None and (doubtful := set(filter(is_missing, set(y))) - gaps):
+                known = Vocabulary(classes.tolist())
+                gaps |= {word for word in doubtful if known.find(word) is None}
+            kept = np.array([word not in gaps for word in y], bool)
         return (block, y) if kept.all() else (block.take(kept), y[kept])
 
     def note_unlabelled(self, target: str | None, n_rows: int) -> None:
@@ -164,8 +175,20 @@ class Table:
 def encode_for_model(
     table: Table, expected: Expectation, needs_labels: bool | None
 ) -> Iterator[Dataset]:
-    """The table's rows as the model needs them. With None, labels come if there are any."""
+    """The table's rows as the model needs them.
+
+    With None, as `read_table` asks, they come in one batch, with labels if there are any.
+    """
     encoder = _encoder_for(table, expected, needs_labels)
+    parts = _read_values(table, encoder, expected, needs_labels)
+    for part in [join(parts)] if needs_labels is None else parts:
+        yield replace(part, X=expand(encoder, part.X))
+
+
+def _read_values(
+    table: Table, encoder: TableEncoder, expected: Expectation, needs_labels: bool | None
+) -> Iterator[Dataset]:
+    """Each block, with its values in place of its features."""
     names = match_columns(encoder.names, table.names)  # as this table spells them
     target = _find_target(table, encoder, names, needs_labels)
     is_quantity = expected.classes is None
@@ -175,6 +198,7 @@ def encode_for_model(
     numeric = [column.name for column in columns if column.kind == "number"]
     numeric += [target] if target and is_quantity else []
     n_unlabelled, n_unseen, n_filled = 0, *np.zeros((2, len(encoder.value_columns)), int)
+    n_rows = 0
     is_text = np.array([column.kind == "text" for column in encoder.value_columns])
     for index, block in enumerate(table.blocks(numeric, encoder.n_features)):
         if not index:
@@ -188,19 +212,26 @@ def encode_for_model(
         y = None
         if target:
             n_unlabelled += len(block.rows)
-            block, y = table.labelled(block, target, is_quantity)
+            block, y = table.labelled(block, target, is_quantity, expected.classes)
             n_unlabelled -= len(block.rows)
             y = y if expected.classes is None else match_classes(y, expected.classes)
         values = table.read(block, encoder)
+        n_rows += len(values)
         n_unseen += is_text * (values == UNSEEN).sum(axis=0)
         n_filled += (~np.isnan(values)).sum(axis=0)
-        X = encoder.expand(values)
-        yield Dataset(X, y, expected.image_shape, expected.encoder, table.ids(block))
+        yield Dataset(values, y, expected.image_shape, expected.encoder, table.ids(block))
     names = [column.name for column in encoder.value_columns]
     for name, count in zip(names, n_unseen, strict=True):
         if count:
             note(f"{table.path}: rows whose {name!r} was rare or absent in training: {count:,}.")
-    if empty := {name: None for name, count in zip(names, n_filled, strict=True) if not count}:
+    empty = {c.name: c for c, n in zip(encoder.value_columns, n_filled, strict=True) if not n}
+    lost = [name for name, column in empty.items() if "missing" not in column.extras]
+    if lost and n_rows >= MIN_EMPTY_ROWS:
+        raise ValueError(
+            f"These columns are empty in all {n_rows:,} rows, though they were filled in "
+            f"training: {listing(lost)}. Fill them in, or train a model without them."
+        )
+    if empty and n_rows:
         note(f"{table.path}: these columns are empty, and get their medians: {listing(empty)}.")
     table.note_unlabelled(target, n_unlabelled)
 

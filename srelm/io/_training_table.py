@@ -9,19 +9,19 @@ from itertools import chain, islice
 import numpy as np
 
 from srelm._method.encoding import learn_columns, require_distinct, sample_size
-from srelm._model.cells import as_amount
+from srelm._method.relevance import Target
 from srelm._model.encoders import Column, TableEncoder, listing
 from srelm._model.frames import concatenate
+from srelm._statistics.expansion import expand, is_too_wide
 from srelm._threads import spans
 from srelm._typing import Array
-from srelm.io._dataset import Dataset
+from srelm.io._dataset import Dataset, join
 from srelm.io._grids import Block
-from srelm.io._labels import as_classes, check_class_count, match_classes, note_doubtful_classes
-from srelm.io._reading import naming, note
+from srelm.io._labels import as_classes, check_class_count, match_classes, settle_classes
+from srelm.io._reading import naming
 from srelm.io._table import Table
 
 BATCH_ROWS = 1024
-PANDAS_INDEX = ("", "Unnamed: 0")
 
 
 class TrainingTable:
@@ -35,10 +35,21 @@ class TrainingTable:
         self._aside = table.find([*options.drop, *options.ids])
         self._target = self._choose_target()
         self._features = table.other_than([*self._aside, self._target])
-        self._sample, self.n_samples, counts = self._draw_sample()
-        self._classes = None if self._is_quantity else self._learn_classes(counts)
+        sample, n_read, self.n_samples, counts = self._draw_sample()
+        self._classes = None
+        if not self._is_quantity:
+            if self._target not in {*self._as_text, *table.grid.categorical}:
+                try:
+                    counts = settle_classes(self._target, counts)
+                except ValueError:
+                    # A row of units also makes a doubtful label, and its cells say more.
+                    self._learn_columns(sample, None)
+                    raise
+            self._classes, self.n_samples = self._learn_classes(counts, sample), counts.total()
+        table.note_unlabelled(self._target, n_read - self.n_samples)
+        self._sample, y = self._labelled(sample)
         self.intake = TableEncoder(  # named as a Dataset's is
-            self._learn_columns(),
+            self._learn_columns(self._sample, Target.of(y, self._is_quantity, self.n_samples)),
             self._target,
             table.notation,
             layout=tuple(table.names),
@@ -53,9 +64,15 @@ class TrainingTable:
             )
 
     def batches(self, sample_first: bool = False) -> Iterator[Dataset]:
-        """Every row once: in the file's order, or led by the sample, as files are often sorted."""
+        """Every row once: in the file's order, or led by the sample, as files are often sorted.
+
+        In the file's order, rows of very many categories come as one sparse batch.
+        """
         with naming(self._table.path):
-            yield from (self._encode(*each) for each in self._labelled_blocks(sample_first))
+            parts = (self._read(*each) for each in self._labelled_blocks(sample_first))
+            is_whole = is_too_wide(self.intake, self.n_samples) and not sample_first
+            for part in [join(parts)] if is_whole else parts:
+                yield replace(part, X=expand(self.intake, part.X, self.n_samples))
 
     def row_in_file(self, position: int, sample_first: bool) -> int:
         """The number of the row that `batches` gives at this position."""
@@ -64,9 +81,13 @@ class TrainingTable:
 
     def _labelled_blocks(self, sample_first: bool) -> Iterator[tuple[Block, Array]]:
         for block in self._blocks(sample_first):
-            labelled, y = self._table.labelled(block, self._target, self._is_quantity)
+            labelled, y = self._labelled(block)
             if len(y):
                 yield labelled, y
+
+    def _labelled(self, block: Block) -> tuple[Block, Array]:
+        block, y = self._table.labelled(block, self._target, self._is_quantity, self._classes)
+        return block, y if self._classes is None else match_classes(y, self._classes)
 
     def _blocks(self, sample_first: bool) -> Iterator[Block]:
         sample, n_sampled = self._sample, len(self._sample.rows)
@@ -78,10 +99,10 @@ class TrainingTable:
             for block in self._table.blocks((), self.intake.n_features):
                 yield block.take(~np.isin(block.rows, sample.rows)) if sample_first else block
 
-    def _encode(self, block: Block, y: Array) -> Dataset:
-        y = y if self._classes is None else match_classes(y, self._classes)
-        X = self.intake.expand(self._table.read(block, self.intake))
-        return Dataset(X, y, self.image_shape, self.intake, self._table.ids(block))
+    def _read(self, block: Block, y: Array) -> Dataset:
+        """With the block's values in place of its features."""
+        values = self._table.read(block, self.intake)
+        return Dataset(values, y, self.image_shape, self.intake, self._table.ids(block))
 
     def _choose_target(self) -> str:
         table = self._table
@@ -95,8 +116,11 @@ class TrainingTable:
             )
         return names[-1]
 
-    def _draw_sample(self) -> tuple[Block, int, Counter[str]]:
-        """Give each row a random key, and keep those with the lowest."""
+    def _draw_sample(self) -> tuple[Block, int, int, Counter[str]]:
+        """Give each row a random key, and keep those with the lowest.
+
+        The sample comes with the number of rows, of those that have a target, and of each label.
+        """
         table, rng = self._table, np.random.default_rng(0)
         size = sample_size(table.grid.width)
         numeric = [name for name in self._features if name not in self._as_text]
@@ -118,49 +142,26 @@ class TrainingTable:
                 blocks, keys = [_stack(blocks).take(pooled < bar)], [pooled[pooled < bar]]
         if not n_labelled:
             raise ValueError(f"The target, {self._target!r}, is empty. Name another with --target.")
-        table.note_unlabelled(self._target, n_read - n_labelled)
-        return _stack(blocks), n_labelled, counts
+        return _stack(blocks), n_read, n_labelled, counts
 
-    def _learn_classes(self, counts: Counter[str]) -> Array:
+    def _learn_classes(self, counts: Counter[str], sample: Block) -> Array:
         target = self._target
         if len(counts) < 2:
             raise ValueError(
                 f"The target, {target!r}, is always {listing(counts)}, and a classifier needs two "
                 "classes or more. Another column can be named with --target."
             )
-        numbers = [(as_amount(word) or as_amount(word, ",") or [0.0])[0] for word in counts]
-        is_numeric = 2 * np.count_nonzero(numbers) > len(counts)
-        is_sparse = counts.total() < 3 * len(counts)
-        has_fractions = not all(number.is_integer() for number in numbers)
-        is_quantity = is_numeric and (is_sparse or has_fractions)
-        is_identifier = len(counts) == counts.total()
-        if len(counts) > 20 and (is_quantity or is_identifier) and target not in self._as_text:
-            raise ValueError(
-                f"The target, {target!r}, has {len(counts):,} different values in "
-                f"{counts.total():,} rows. Add --regression if it is a quantity, or "
-                f"--text {target!r} if these are classes, or name another column with --target."
-            )
-        if len(counts) > 20 and is_numeric and target not in self._as_text:
-            note(f"{self._table.path}: if {target!r} is a quantity, not a class, add --regression.")
-        note_doubtful_classes(self._table.path, counts)
-        is_boolean = type(self._table.column(self._sample, target)[:1].item()) is bool
+        is_boolean = type(self._table.column(sample, target)[:1].item()) is bool
         is_boolean &= counts.keys() == {"False", "True"}
         return np.array([False, True]) if is_boolean else as_classes(counts)
 
-    def _learn_columns(self) -> tuple[Column, ...]:
-        table, sample, header = self._table, self._sample, self._table.grid.header
+    def _learn_columns(self, sample: Block, target: Target | None) -> tuple[Column, ...]:
+        table, header = self._table, self._table.grid.header
         cells = {name: table.column(sample, name) for name in self._features}
-        if header and header[0].strip() in PANDAS_INDEX and table.names[0] in cells:
-            note(f"{table.path}: the first column has no name, and is left out as row labels.")
-            del cells[table.names[0]]
+        nameless = table.names[0] if header and not header[0].strip() else None
         declared = dict.fromkeys([*self._as_text, *table.grid.categorical], ())
         with table.locating(sample, is_learning=True):
-            columns = learn_columns(table.path, cells, table.notation, declared)
-        some = np.linspace(0, len(sample.rows) - 1, 20, dtype=int)
-        for column in columns if len(sample.rows) > 20 else ():
-            steps = np.diff(column.read(cells[name := column.name][some], table.notation)[:, 0])
-            if column.kind == "number" and np.array_equal(steps, np.diff(sample.rows[some])):
-                note(f"{table.path}: {name!r} counts the rows. If it is an id, --drop {name!r}.")
+            columns = learn_columns(table.path, cells, table.notation, declared, target, nameless)
         if table.options.image_shape:  # An image has no room for a feature that marks gaps.
             return tuple(replace(column, extras=()) for column in columns)
         return columns

@@ -120,8 +120,12 @@ def test_calls(model, call, cause):
 
 def test_a_shared_layer_knows_its_columns():
     frame = pd.DataFrame(X, columns=list("abcd"))
+    model = RELMRegressor(hidden=HiddenLayer(5).fit(frame), random_state=0)
+    expected = model.fit(frame, Y).predict(frame)
+    assert np.allclose(model.fit(frame[list("dcba")], Y).predict(frame), expected)
+    pixels = HiddenLayer(5, hidden="gaussian", image_shape=(2, 2)).fit(frame)
     with pytest.raises(ValueError, match="in its order"):
-        RELMRegressor(hidden=HiddenLayer(5).fit(frame)).fit(frame[list("dcba")], Y)
+        RELMRegressor(hidden=pixels).fit(frame[list("dcba")], Y)
 
 
 @pytest.mark.parametrize(("x", "y"), [(1e10, 1), (1, 1e20)])

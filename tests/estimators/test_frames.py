@@ -17,6 +17,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from srelm import HiddenLayer, Predictor, RELMClassifier, RELMRegressor, load
 from srelm._model.network import Layer
 from srelm._serving import engine, predictor
+from srelm._statistics import expansion, rows
 from srelm.io import read_table
 
 N = 300
@@ -197,22 +198,71 @@ def test_a_bad_record_is_named(fitted, change, message):
         fitted.predict([record, change(record)])
 
 
-def test_a_frame_of_numbers_needs_no_encoder_and_takes_records():
-    frame = pd.DataFrame(RNG.normal(size=(30, 2)), columns=["a", "b"])
-    model = make(RELMRegressor).fit(frame, frame.a)
-    assert model._model.encoder is None
-    assert_array_equal(model.predict(frame.to_dict("records")), model.predict(frame))
-    with pytest.raises(ValueError, match="'b', position 0: the value is missing"):
-        model.predict({"a": 1, "b": None})
+@pytest.mark.parametrize("names", [["a", "b", "c"], [2, 0, 1]])
+def test_a_frame_of_numbers_is_read_as_it_is_beside_text(names, tmp_path):
+    a, b, c = names
+    frame = pd.DataFrame({a: RNG.normal(size=30), b: np.arange(30) % 7, c: RNG.random(30) < 0.5})
+    model, y = make(RELMRegressor).fit(frame, frame[a]), frame[a]
+    beside = make(RELMRegressor).fit(frame.assign(word="same"), y)
+    assert model._model.encoder.columns == beside._model.encoder.columns
+    expected = model.predict(frame)
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    own_file = read_table(tmp_path / "a.csv", like=model).X
+    for X in frame.to_dict("records"), frame.to_numpy(), own_file, frame.assign(y=y).iloc[:, ::-1]:
+        assert_allclose(model.predict(X), expected)
+    assert_array_equal(Predictor(model._model).predict(frame.iloc[:, ::-1]), expected)
+    gappy = frame.mask(np.eye(30, 3, dtype=bool))
+    assert_allclose(model.predict(gappy), beside.predict(gappy))
     with pytest.raises(ValueError, match="knows no column names"):
-        model.fit(frame.to_numpy(), frame.a).predict({"a": 1, "b": 2})
+        model.fit(frame.to_numpy(float), y).predict({a: 1, b: 2, c: True})
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+def test_a_frame_of_one_dtype_keeps_it(dtype, convert):
+    X = RNG.integers(256, size=(40, 70)).astype(dtype)
+    frame, y = convert(pd.DataFrame(X).add_prefix("p")), X[:, 0] > 99
+    model = make().fit(frame, y)
+    assert model._model.encoder.as_features(frame).dtype == dtype
+    assert_allclose(model.decision_function(frame), make().fit(X, y).decision_function(X))
+
+
+def test_an_array_may_hold_a_column_that_was_left_out():
+    frame = pd.DataFrame({"id": np.arange(N), "x": RNG.normal(size=N)})
+    model = make().fit(frame, frame.x > 0)
+    assert model._model.encoder.names == ["x"]
+    for served in model, Predictor(model._model):
+        assert_array_equal(served.predict(frame.to_numpy()), model.predict(frame))
+
+
+def test_a_sparse_frame_stays_a_matrix():
+    frame = pd.DataFrame(np.eye(20), columns=[*"abcdefghijklmnopqrst"])
+    assert make().fit(frame.astype(pd.SparseDtype(float, 0)), Y[:20])._model.encoder is None
+
+
+def test_very_many_categories_are_never_all_expanded(monkeypatch, tmp_path):
+    codes = RNG.integers(60, size=900)
+    frame, y = pd.DataFrame({"shop": [f"s{code}x" for code in codes]}), codes % 2
+    expected = make().fit(frame, y).decision_function(frame)
+    monkeypatch.setattr(expansion, "MAX_DENSE_FEATURES", 0)
+    monkeypatch.setattr(rows, "MIN_WIDE_FEATURES", 50)
+    monkeypatch.setattr(expansion, "PIECE_FEATURES", 6_000)
+    assert_allclose(make().fit(frame, y).decision_function(frame), expected, atol=1e-5)
+    frame.assign(y=y).to_csv(tmp_path / "a.csv", index=False)
+    data = read_table(tmp_path / "a.csv")
+    assert data.X.nnz == 900
+    for X in data.X, read_table(tmp_path / "a.csv", like=data).X:
+        assert_array_equal(X.toarray(), data.intake.encode(frame))
+    assert not rows.is_wide_and_sparse(data.X)
+    monkeypatch.setattr(expansion, "bytes_available", lambda: 0)
+    assert rows.is_wide_and_sparse(read_table(tmp_path / "a.csv").X)
 
 
 def test_an_array_is_not_taken_for_the_frame(fitted):
     with pytest.raises((TypeError, ValueError), match="Pass a data frame"):
         fitted.predict(FRAME.to_numpy())
     frame = FRAME[["customer_id", "age"]].astype(float)  # One feature is lost, and one gained.
-    with pytest.warns(UserWarning, match="Pass a data frame"):
+    with pytest.raises(ValueError, match="not their features"):
         make().fit(frame, Y).predict(frame.dropna().to_numpy()[:1])
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from srelm._method import encoding
+from srelm._method import categories, encoding
 from srelm.io import _table, read_table
 from srelm.io._reading import Options
 from srelm.io._sources import open_for_training
@@ -296,6 +296,8 @@ def test_a_date_format_is_found_and_remembered(write, form):
     data, iso = read_table(write(dated(form))), read_table(write(dated("%Y-%m-%d")))
     assert data.intake.feature_names == ["when", "weekday of when", "month of when"]
     assert data.X.tolist() == iso.X.tolist() == DATE_FEATURES
+    if "UTC" in form:
+        iso = read_table(write(dated("%Y-%m-%dT%H:%MZ")))
     assert read_table(write(dated(form)), like=iso).X.tolist() == DATE_FEATURES
     assert read_table(write(dated(form, DATES[1:2])), like=data).X.tolist() == DATE_FEATURES[1:2]
     assert data.intake.encode(pd.DataFrame({"when": DATES})).tolist() == DATE_FEATURES
@@ -376,7 +378,7 @@ def test_declared_categories_stand_as_they_are_spelt(write):
 
 
 def test_the_commonest_categories_get_features(write, monkeypatch):
-    monkeypatch.setattr(encoding, "MAX_CATEGORIES", 3)
+    monkeypatch.setattr(categories, "MAX_CATEGORIES", 3)
     words = [*"aaaaabbbccccddddddeee" * 20, *(f"once{i}x" for i in range(2377))]
     data = read_table(write("w,y\n" + "".join(f"{w},{i % 2}\n" for i, w in enumerate(words))))
     assert data.intake.feature_names == ["w=a", "w=c", "w=d"]
@@ -401,18 +403,15 @@ def test_choosing_columns(write):
 def test_labels(write, caplog):
     assert read_table(write("a,b\n1,10\n2,-2\n3,\n")).y.tolist() == [10, -2]
     assert "having no 'b': 1" in caplog.text
-    assert read_table(write("a,b\n1,07\n2,7\n3,?\n")).y.tolist() == ["07", "7", "?"]
-    assert "'07', '7' are separate classes" in caplog.text
-    assert "give --missing='?'" in caplog.text
+    assert read_table(write("a,b\n1,07\n2,7\n3,?\n"), text="b").y.tolist() == ["07", "7", "?"]
     assert read_table(write("a,b\n1,x\n2,y\n3,?\n"), missing="?").y.tolist() == ["x", "y"]
 
 
 def test_columns_with_nothing_to_teach(write, caplog):
     rows = "".join(f"{i},name {i},,ok,2024-01-{i + 1:02},{i % 2}\n" for i in range(30))
     data = read_table(write("line,name,blank,same,day,kind\n" + rows))
-    assert data.X[1].tolist() == [1, 19_724, 1]
-    assert "'line' counts the rows" in caplog.text
-    for name in "name", "blank", "same":
+    assert data.X[1].tolist() == [19_724, 1]
+    for name in "line", "name", "blank", "same":
         assert f"'{name}' is left out" in caplog.text
 
 

@@ -154,7 +154,9 @@ def test_damaged_records_are_refused_or_still_work(encoder):
             except ValueError:
                 n_refused += 1
                 continue
-            if isinstance(read, TableEncoder):
-                frame = {c.name: ["2024-01-31" if c.kind == "date" else "1"] for c in read.columns}
+            if isinstance(read, TableEncoder) and read.columns[2].zone is not None:
+                frame = {
+                    c.name: ["2024-01-31T00:00Z" if c.kind == "date" else "1"] for c in read.columns
+                }
                 assert np.isfinite(read.encode(frame)).sum() == read.n_features
     assert n_refused > 50
