@@ -17,6 +17,8 @@ from srelm._model.encoders import Encoder, encoder_from_record
 from srelm._model.model import Model
 from srelm._model.network import Network
 from srelm._model.upgrade import VERSION, upgrade
+from srelm._runtime import Runtime
+from srelm._threads import count_threads
 from srelm._typing import Record
 
 
@@ -51,10 +53,14 @@ def restore(cls: type[BaseEstimator], model: Model) -> BaseEstimator:
     return estimator
 
 
-def to_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
+def to_pickle(attributes: dict[str, Any], keeps_rows: bool = False) -> dict[str, Any]:
     """An estimator's attributes, with its state as a record. Pickle itself keeps the parameters."""
     if (state := attributes.get("_state")) is None:
         return attributes
+    if state.learner and not (keeps_rows or attributes["keep_statistics"] is True):
+        runtime = Runtime(count_threads(attributes["n_jobs"]))
+        learner, fit = state.learner.without_rows(state.solved, runtime)
+        state = replace(state, learner=learner, solved=fit)
     training = _write_training(state.solved, state.learner)
     if state.solved:
         record = replace(state.model, training=training).to_record()

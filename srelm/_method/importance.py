@@ -16,7 +16,7 @@ from srelm._typing import Array
 
 # As many rows as this many multiply-adds allow: a tenth of a second in NumPy, or about that.
 MAX_PRODUCTS, MIN_ROWS, MAX_ROWS = 2e8, 64, 2_000
-CHUNK_VALUES = 2**16
+CHUNK_VALUES, MAX_CHUNK_VALUES = 2**16, 2**18
 
 
 def importances_of(network: Network, task: Task, X: Matrix) -> OnDemand[Array | None]:
@@ -48,7 +48,8 @@ def _importances(network: Network, task: Task, X: Matrix) -> Array:
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (X.shape[0], len(coef)))
     squares, moments = np.zeros(X.shape[1]), np.zeros((2, X.shape[1]))
     origin = _scaled(layer, X[:1])
-    for rows in spans(X.shape[0], max(16, CHUNK_VALUES // X.shape[1])):
+    n_at_once = min(max(16, CHUNK_VALUES // X.shape[1]), -(-MAX_CHUNK_VALUES // X.shape[1]))
+    for rows in spans(X.shape[0], n_at_once):
         squares += np.square(gradients(layer, X[rows], signs[rows] @ coef)).sum(axis=0)
         Z = _scaled(layer, X[rows]) - origin
         moments += np.array([Z.sum(axis=0), np.square(Z).sum(axis=0)]) / X.shape[0]

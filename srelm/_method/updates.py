@@ -89,6 +89,12 @@ class Learner(ABC):
         return replace(self, pending=(Rows.join(self.pending),)) if self.pending else self
 
     @abstractmethod
+    def without_rows(
+        self, fit: Fit | None, runtime: Runtime
+    ) -> "tuple[Learner | None, Fit | None]":
+        """What can go on without any training row, and the fit, solved if nothing else could."""
+
+    @abstractmethod
     def remove(self, rows: Rows, runtime: Runtime) -> Self:
         """Take out rows that were added earlier."""
 
@@ -119,6 +125,9 @@ class Buffering(Learner):
     @property
     def is_empty(self) -> bool:
         return not any(map(len, self.pending))
+
+    def without_rows(self, fit: Fit | None, runtime: Runtime) -> tuple[None, Fit]:
+        return None, fit or self.solve(False, runtime).fit
 
     def remove(self, rows: Rows, runtime: Runtime) -> Self:
         had, rows = Rows.join(self.pending), rows.without_zero_weights()
@@ -252,6 +261,10 @@ class Streaming(_Summing):
     held_out: Rows
     duplicates: Duplicates | None
 
+    def without_rows(self, fit: Fit | None, runtime: Runtime) -> tuple[Learner | None, Fit]:
+        outcome = self.solve(True, runtime)
+        return ReadoutOnly.after(self.settings, outcome), outcome.fit
+
     def remove(self, rows: Rows, runtime: Runtime) -> Self:
         learner = super().remove(rows, runtime)
         return replace(learner, held_out=learner.held_out.without(rows.without_zero_weights()))
@@ -292,6 +305,10 @@ class ReadoutOnly(_Summing):
             return None
         nodes, is_exact = (layer, sums, fit.ranges), fit.network.precision == "float64"
         return cls(settings, task, 0, (), *nodes, fit.report, calibration, margin, is_exact)
+
+    def without_rows(self, fit: Fit | None, runtime: Runtime) -> tuple[Self, Fit | None]:
+        with serial_blas():
+            return self._absorb(runtime), fit
 
     def add(self, rows: Rows, runtime: Runtime) -> Learner:
         return _Summing.add(self._without_early_exits(), rows, runtime)

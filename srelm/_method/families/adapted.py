@@ -16,18 +16,22 @@ N_PROBE_ROWS = 512  # on which a node's spread is measured, to within 1 / sqrt(2
 # A node that hardly varies in the sample is scaled as if it had this share of the median spread,
 # or the first new row to stir it would swamp the rest.
 MIN_SPREAD = 1 / 4
+JITTER = 1 / 3  # standard deviations, by which a centre moves if its row has one already
 
 
 class AdaptedFamily(Family):
-    """A subclass says where its nodes lie, as `directions` and as `centres`."""
+    """A subclass says where its nodes lie, as `directions`."""
 
     @abstractmethod
     def directions(self, draw: Draw) -> tuple[Array, Array]:
         """A weight vector for each node, and a point on its boundary."""
 
-    @abstractmethod
     def centres(self, draw: Draw, mean: Array, deviation: Array) -> Array:
         """A centre for each radial node, given those statistics of the inputs."""
+        centres = draw.blends()
+        repeats = centres[len(draw.sample) :]
+        repeats += draw.rng.standard_normal(repeats.shape, np.float32) * deviation * JITTER
+        return centres
 
     def choose(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         if not context.settings.image_shape:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from srelm._method.families.blends import N_BLENDED, blend
 from srelm._method.settings import Settings
 from srelm._model.network import MAX_INTEGER_WEIGHT, ColumnNodes, Layer, Stage
 from srelm._statistics.hidden import hidden_outputs
@@ -85,6 +86,13 @@ class Draw:
 
     def inputs(self, rows: Array) -> Array:
         return self.recipe.inputs(self.sample.X[rows], self.n_threads)
+
+    def blends(self) -> Array:
+        """A point for each node: the inputs of a row, blended with those of its neighbours."""
+        rows = self.rows()
+        others = self.rng.permutation(len(self.sample))[: N_BLENDED * len(rows)]
+        neighbours = self.inputs(np.union1d(rows, others))
+        return blend(self.inputs(rows), neighbours, self.rng, self.n_threads)
 
     def rows(self) -> Array:
         """A row for each node; none comes twice before all have come once."""

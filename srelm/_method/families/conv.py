@@ -120,9 +120,6 @@ class Conv(Pairs):
             directions[np.ix_(nodes, inputs)] = solve(scatter, part.T, assume_a="pos").T
         return directions, (first + second) / 2
 
-    def centres(self, draw: Draw, mean: Array, deviation: Array) -> Array:
-        return draw.inputs(draw.rows())
-
 
 def _count_filters(n_nodes: int) -> int:
     return FILTERS_IN_A_PANEL * max(1, n_nodes // NODES_PER_PANEL)

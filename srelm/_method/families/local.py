@@ -41,8 +41,7 @@ class Local(AdaptedFamily):
         return directions, anchors
 
     def centres(self, draw: Draw, mean: Array, deviation: Array) -> Array:
-        centres = draw.inputs(draw.rows())
-        return np.where(_windows(draw) > 0, centres, mean)
+        return np.where(_windows(draw) > 0, draw.blends(), mean)
 
 
 def _image_shape(draw: Draw) -> tuple[int, int, int]:

@@ -17,9 +17,6 @@ class Pairs(AdaptedFamily):
         first, second = map(draw.inputs, unlike_rows(draw))
         return (second - first) * draw.emphasis**2, (first + second) / 2
 
-    def centres(self, draw: Draw, mean: Array, deviation: Array) -> Array:
-        return self.directions(draw)[1]
-
 
 def unlike_rows(draw: Draw) -> tuple[Array, Array]:
     """Two rows for each node, whose targets differ if a few tries can find such."""
