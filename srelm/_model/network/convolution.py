@@ -113,28 +113,32 @@ class Convolution(Stage):
 
     def backward(self, inputs: Array, upstream: Array) -> Array:
         """The gradient of sum(upstream * outputs) by each row's pixels, as if none were rounded."""
-        size, window, stride, border = self.size, self.window, self.stride, (self.padding,) * 2
+        size, border = self.size, (self.padding,) * 2
         images = np.pad(inputs.reshape(-1, *self.image_shape), ((0, 0), border, border, (0, 0)))
-        patches = sliding_window_view(images, (size, size), (1, 2))
-        maps = np.tensordot(patches, self.filters, ((4, 5, 3), (1, 2, 3))) + self.bias
-        rows, columns, _ = self.output_shape
-        places = [
-            np.s_[:, i : i + rows * stride : stride, j : j + columns * stride : stride]
-            for i, j in np.ndindex(window, window)
-        ]
+        strips, n_down = sliding_window_view(images, size, axis=2), images.shape[1] - size + 1
+        # One row of the filters at a time, since whole patches are size^2 times the images.
+        filter_rows = list(enumerate(self.filters.transpose(1, 3, 2, 0).astype(float)))
+        maps = sum(np.tensordot(strips[:, i : i + n_down], w) for i, w in filter_rows) + self.bias
+        down, across = (self._pooling(axis, maps.shape[1 + axis]) for axis in (0, 1))
+        sums = np.einsum("ry,cx,nyxf->nrcf", down, across, np.maximum(maps, 0), optimize=True)
         # d sqrt(c s) / ds = c / (2 sqrt(c s)), which is held to what it is a level above zero.
-        factor = window**-2.0 if self.byte_scale is None else self.byte_scale
-        features = np.sqrt(factor * sum(np.maximum(maps[place], 0) for place in places))
+        factor = self.window**-2.0 if self.byte_scale is None else self.byte_scale
+        features = np.sqrt(factor * sums)
         level = features.max() / 255 or 1
         by_sum = upstream.reshape(features.shape) * factor / (2 * np.maximum(features, level))
-        by_map, result = np.zeros_like(maps), np.zeros_like(images)
-        for place in places:
-            by_map[place] += by_sum
-        by_patch = np.tensordot(by_map * (maps > 0), self.filters, 1)
-        for i, j in np.ndindex(size, size):
-            result[:, i : i + maps.shape[1], j : j + maps.shape[2]] += by_patch[:, :, :, i, j]
+        by_map = np.einsum("ry,cx,nrcf->nyxf", down, across, by_sum, optimize=True) * (maps > 0)
+        result = np.zeros_like(images)
+        for i, weights in filter_rows:
+            by_strip = np.tensordot(by_map, weights, (3, 2))
+            for j in range(size):
+                result[:, i : i + n_down, j : j + maps.shape[2]] += by_strip[..., j]
         height, width, _ = self.image_shape
         return result[:, self.padding :, self.padding :][:, :height, :width].reshape(inputs.shape)
+
+    def _pooling(self, axis: int, n_positions: int) -> Array:
+        """Along one axis, a row for each window, with 1 at the filter positions that it holds."""
+        offsets = np.arange(n_positions) - self.stride * np.arange(self.output_shape[axis])[:, None]
+        return ((offsets >= 0) & (offsets < self.window)).astype(float)
 
     def to_record(self) -> Record:
         return {
