@@ -10,7 +10,8 @@ from typing import Any
 import click
 import numpy as np
 
-from srelm._model.encoders import PictureEncoder, listing
+from srelm._model.columns import listing
+from srelm._model.encoders import PictureEncoder
 from srelm._model.model import Model
 from srelm.io._dataset import Dataset
 from srelm.io._reading import Expectation, Options, note
@@ -136,9 +137,3 @@ def _noting_far_rows(batches: Iterable[Dataset], model: Model, data: str) -> Ite
         names = encoder.feature_columns if encoder else model.feature_names
         listed = listing({names[i] if names else i + 1: None for i in np.flatnonzero(columns)}, 6)
         note(f"{data}: rows with a value far outside training's, in {listed}: {n_rows:,}.")
-
-
-def check_distinct(output: Path, inputs: Iterable[str | Path]) -> None:
-    for path in inputs:
-        if output.is_file() and Path(path).exists() and output.samefile(path):
-            raise ValueError(f"Writing {output} would destroy an input. Name another file with -o.")

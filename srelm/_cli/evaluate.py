@@ -14,7 +14,7 @@ from srelm._cli.data import model_argument, read_data, reading_options, threads_
 from srelm._cli.messages import echo_fields, echo_table
 from srelm._cli.pieces import in_pieces, with_compact_labels
 from srelm._model.acceptance import Acceptance
-from srelm._model.encoders import listing
+from srelm._model.columns import listing
 from srelm._model.file import read_model
 from srelm._serving.predictor import Predictor
 from srelm._typing import Array

@@ -12,7 +12,8 @@ from srelm._cli.data import model_argument
 from srelm._cli.messages import echo_fields, echo_table
 from srelm._cli.rules import strongest_rules
 from srelm._kernel import current_kernel
-from srelm._model.encoders import KINDS, Column, PictureEncoder, TableEncoder, listing
+from srelm._model.columns import KINDS, Column, listing
+from srelm._model.encoders import PictureEncoder, TableEncoder
 from srelm._model.file import read_model
 from srelm._model.model import Model
 from srelm._model.network import Block, Convolution, Layer

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from srelm._model.encoders import Column, TableEncoder
+from srelm._model.columns import Column
+from srelm._model.encoders import TableEncoder
 from srelm._model.model import Model
 from srelm._model.network import Block, BoxNodes, Scaling
 from srelm._typing import Array

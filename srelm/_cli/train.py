@@ -20,6 +20,7 @@ from srelm._method import families
 from srelm._method.outliers import GrossValueWarning
 from srelm._method.settings import LOSSES, NONLINEARITIES
 from srelm._model.file import MODEL
+from srelm._model.frames import label_array
 from srelm._model.outputs import check_output
 from srelm._statistics.distortions import DISTORTIONS
 from srelm._typing import Array
@@ -136,7 +137,7 @@ def _make_estimator(is_regression: bool, settings: dict[str, Any]) -> Any:
 
 def _read_groups(data: Dataset) -> Array:
     ((name, cells),) = data.ids.items()
-    groups = np.array([label_text(cell) for cell in cells.tolist()])
+    groups = label_array([label_text(cell) for cell in cells.tolist()])
     if n_empty := np.count_nonzero(groups == ""):
         raise ValueError(f"--group {name!r} is empty in {n_empty:,} rows. Give each row a group.")
     return groups
@@ -169,7 +170,12 @@ def _locating_gross_values(
 
 
 def _fits_in_memory(table: TrainingTable) -> bool:
-    n_bytes = table.n_samples * table.intake.n_features * np.dtype(float).itemsize
+    from srelm._statistics.expansion import is_too_wide
+
+    width = table.intake.n_features
+    if is_too_wide(table.intake, table.n_samples):  # It is stored sparsely, with its indices.
+        width = 4 * len(table.intake.value_columns)
+    n_bytes = table.n_samples * width * np.dtype(float).itemsize
     return n_bytes < MEMORY_SHARE * bytes_available()
 
 

@@ -219,7 +219,8 @@ class BaseELM(BaseEstimator):
         Parameters
         ----------
         path : path-like
-            An earlier file there is replaced only once the new one is whole.
+            An earlier model there is replaced, once the new one is whole. Any other file is kept,
+            and FileExistsError is raised.
         statistics : bool, default=False
             Also save what `partial_fit` and `forget` need. Of a stream, that includes some rows.
         intake : optional
@@ -340,6 +341,19 @@ class BaseELM(BaseEstimator):
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         super().__setstate__(persistence.from_pickle(attributes))
+
+    # A pickle leaves the training rows out. A copy stays in this process, and keeps them.
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = vars(self).copy()
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = object.__new__(type(self))
+        attributes = deepcopy(persistence.to_pickle(vars(self) | {"keep_statistics": True}), memo)
+        twin.__setstate__(attributes | {"keep_statistics": self.keep_statistics})
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in vars(self)

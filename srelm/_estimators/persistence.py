@@ -12,7 +12,7 @@ from srelm._estimators.transformer import HiddenLayer
 from srelm._estimators.validation import Targets, name_columns
 from srelm._format_1_pickles import estimator_record
 from srelm._method.report import Fit
-from srelm._method.updates import Learner
+from srelm._method.updates import Learner, ReadoutOnly
 from srelm._model.encoders import Encoder, encoder_from_record
 from srelm._model.model import Model
 from srelm._model.network import Network
@@ -36,7 +36,7 @@ def model_to_save(
         "params": {name: _write_parameter(value) for name, value in params.items()},
         **_write_training(state.fit, learner),
     }
-    return replace(state.model, encoder=encoder or state.encoder, training=training)
+    return _to_share(replace(state.model, encoder=encoder or state.encoder), training, learner)
 
 
 def restore(cls: type[BaseEstimator], model: Model) -> BaseEstimator:
@@ -53,17 +53,17 @@ def restore(cls: type[BaseEstimator], model: Model) -> BaseEstimator:
     return estimator
 
 
-def to_pickle(attributes: dict[str, Any], keeps_rows: bool = False) -> dict[str, Any]:
+def to_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
     """An estimator's attributes, with its state as a record. Pickle itself keeps the parameters."""
     if (state := attributes.get("_state")) is None:
         return attributes
-    if state.learner and not (keeps_rows or attributes["keep_statistics"] is True):
+    if state.learner and attributes["keep_statistics"] is not True:
         runtime = Runtime(count_threads(attributes["n_jobs"]))
         learner, fit = state.learner.without_rows(state.solved, runtime)
         state = replace(state, learner=learner, solved=fit)
     training = _write_training(state.solved, state.learner)
     if state.solved:
-        record = replace(state.model, training=training).to_record()
+        record = _to_share(state.model, training, state.learner).to_record()
     else:  # An update is not solved just to be pickled.
         record = {
             "network": None,
@@ -89,6 +89,14 @@ def from_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
     network = record["network"] and Network.from_record(record["network"])
     encoder = record["encoder"] and encoder_from_record(record["encoder"])
     return attributes | {"_state": _read_state(record, network, encoder)}
+
+
+def _to_share(model: Model, training: Record, learner: Learner | None) -> Model:
+    """The model without the categories that no node reads, unless updates may choose others."""
+    encoder = model.encoder
+    if encoder and (learner is None or isinstance(learner, ReadoutOnly)):
+        encoder = encoder.withholding(model.network.layer.reads)
+    return replace(model, encoder=encoder, training=training)
 
 
 def _write_training(fit: Fit | None, learner: Learner | None) -> Record:
@@ -125,7 +133,7 @@ def _read_state(model: Record, network: Network | None, encoder: Encoder | None)
 def _write_parameter(value: Any) -> Any:
     """The value as JSON and numeric arrays. Anything else is a dict that says what it "is"."""
     if hasattr(value, "layer_"):
-        encoder = value.encoder_ and value.encoder_.to_record()
+        encoder = value.encoder_ and value.encoder_.withholding(value.layer_.reads).to_record()
         return {"is": "hidden layer", "layer": LAYER.write(value.layer_), "encoder": encoder}
     if isinstance(value, dict):
         return {"is": "dict", "items": [_write_parameter(list(item)) for item in value.items()]}

@@ -106,7 +106,8 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         attributes = dict(super().__getstate__())
         if "layer_" in attributes:
             attributes["layer_"] = {"version": VERSION, "layer": self.layer_.to_record()}
-            attributes["encoder_"] = self.encoder_ and self.encoder_.to_record()
+            encoder = self.encoder_ and self.encoder_.withholding(self.layer_.reads)
+            attributes["encoder_"] = encoder and encoder.to_record()
         return attributes
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:

@@ -20,11 +20,10 @@ from srelm._runtime import Runtime
 from srelm._statistics.byte_products import byte_gram_available
 from srelm._statistics.copies import count_copies, with_copies
 from srelm._statistics.hidden import hidden_outputs
-from srelm._statistics.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows
+from srelm._statistics.rows import MAX_MIXED_COLUMNS, MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows
 from srelm._statistics.sources import Source
 from srelm._statistics.task import Augmentation, Task
 
-MAX_MIXED_COLUMNS = 4_000  # With more, no one column is likely to matter enough for a box.
 MIN_CONV_SIDE = 8  # pixels: less leaves no grid of pooled windows
 RELATIVE_TOL = 0.005  # of the best model's error, which is well within its standard error
 RELATIVE_TOL_WITH_BOXES = 0.0005  # They cost little, and on noisy tables most error is noise.

@@ -89,10 +89,8 @@ class Learner(ABC):
         return replace(self, pending=(Rows.join(self.pending),)) if self.pending else self
 
     @abstractmethod
-    def without_rows(
-        self, fit: Fit | None, runtime: Runtime
-    ) -> "tuple[Learner | None, Fit | None]":
-        """What can go on without any training row, and the fit, solved if nothing else could."""
+    def without_rows(self, fit: Fit | None, runtime: Runtime) -> tuple["Learner | None", Fit]:
+        """A learner that holds no training row, if one can go on; and the fit, solved if None."""
 
     @abstractmethod
     def remove(self, rows: Rows, runtime: Runtime) -> Self:
@@ -306,9 +304,10 @@ class ReadoutOnly(_Summing):
         nodes, is_exact = (layer, sums, fit.ranges), fit.network.precision == "float64"
         return cls(settings, task, 0, (), *nodes, fit.report, calibration, margin, is_exact)
 
-    def without_rows(self, fit: Fit | None, runtime: Runtime) -> tuple[Self, Fit | None]:
+    def without_rows(self, fit: Fit | None, runtime: Runtime) -> tuple[Self, Fit]:
         with serial_blas():
-            return self._absorb(runtime), fit
+            learner = self._absorb(runtime)
+        return learner, fit or learner.solve(False, runtime).fit
 
     def add(self, rows: Rows, runtime: Runtime) -> Learner:
         return _Summing.add(self._without_early_exits(), rows, runtime)

@@ -159,7 +159,7 @@ class Vocabulary:
     def __init__(self, words: Iterable[object]) -> None:
         self._exact: dict[str, int | None] = {}
         self._loose: dict[object, int | None] = {}
-        for index, word in enumerate(map(as_text, words)):
+        for index, word in ((i, as_text(w)) for i, w in enumerate(words) if w is not None):
             key = loosen(word)
             self._exact[word] = None if word in self._exact else index
             self._loose[key] = None if key in self._loose else index

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, partial
 from typing import Any
@@ -82,7 +82,8 @@ class Column:
     name: str
     kind: str
     fill: float | None = None  # what a missing value becomes; with None it is refused
-    categories: tuple[str, ...] = ()  # "" stands for a missing value
+    # "" stands for a missing value, and None for a name that is withheld since no node reads it.
+    categories: tuple[str | None, ...] = ()
     extras: tuple[str, ...] = ()
     unit: str = ""  # which a number's text may have
     date_format: str | None = None  # which a date's text may have, beside ISO 8601
@@ -95,9 +96,10 @@ class Column:
         require(self.kind in KINDS, f"A column's kind must be one of {list(KINDS)}.")
         require(self.fill is None or is_finite(self.fill), "A column's fill must be a number.")
         require(
-            are_words(self.categories)
+            type(self.categories) is tuple
+            and are_words(named := tuple(word for word in self.categories if word is not None))
             and bool(self.categories) == (self.kind == "text")
-            and len(set(self.categories)) == len(self.categories) <= MAX_CATEGORIES,
+            and len(set(named)) == len(named) <= len(self.categories) <= MAX_CATEGORIES,
             f"Text columns, and no others, have 1 to {MAX_CATEGORIES:,} distinct categories.",
         )
         allowed = {"date": EXTRAS, "text": ()}.get(self.kind, ["missing"])
@@ -125,10 +127,23 @@ class Column:
     @property
     def feature_names(self) -> list[str]:
         name, missing = self.name, f"{self.name} is missing"
-        own = [f"{name}={word}" if word else missing for word in self.categories]
+        own = [
+            f"{name}[{place}]" if word is None else f"{name}={word}" if word else missing
+            for place, word in enumerate(self.categories)
+        ]
         own += [f"{name}[{place}]" for place in range(self.length)]
         extras = [missing if extra == "missing" else f"{extra} of {name}" for extra in self.extras]
         return (own or [name]) + extras
+
+    def withholding(self, is_read: Array, notation: Notation) -> "Column":
+        """Without the names of the categories whose features are not read, if that is harmless."""
+        if not self.categories or is_read.all():
+            return self
+        pairs = list(zip(self.categories, is_read, strict=True))
+        bare = replace(self, categories=tuple(w if read or not w else None for w, read in pairs))
+        # A name stays if it would otherwise be taken for another spelling of one that is read.
+        kept = (None if w and bare.parse(notation, w) == UNSEEN else w for w in self.categories)
+        return replace(self, categories=tuple(kept))
 
     def read(self, column: Array, notation: Notation, reader: core.Reader | None = None) -> Array:
         """The values of a typed column, of shape (n_rows, 1) or (n_rows, length)."""

@@ -6,7 +6,7 @@ encode through them, so a row means the same wherever it comes from.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,9 +16,6 @@ from srelm._core import table as core
 from srelm._model.cells import Vocabulary
 from srelm._model.columns import (
     EXTRAS,
-    KINDS,
-    UNSEEN,
-    CellError,
     Column,
     Notation,
     are_words,
@@ -28,21 +25,6 @@ from srelm._model.columns import (
 )
 from srelm._model.frames import as_matrix, column_names, typed_columns
 from srelm._typing import Array
-
-__all__ = [
-    "EXTRAS",
-    "KINDS",
-    "UNSEEN",
-    "CellError",
-    "Column",
-    "Encoder",
-    "Notation",
-    "PictureEncoder",
-    "TableEncoder",
-    "encoder_from_record",
-    "listing",
-    "match_columns",
-]
 
 MAX_PICTURE_VALUES = 2**20
 
@@ -117,6 +99,12 @@ class TableEncoder:
             squares[name] += share**2
         roots = np.sqrt([squares[name] for name in names])
         return roots / (roots.sum() or 1)
+
+    def withholding(self, is_read: Array) -> Self:
+        """Without the names of categories whose features are outside this mask."""
+        masks = np.split(is_read, np.cumsum([column.n_features for column in self.columns])[:-1])
+        pairs = zip(self.columns, masks, strict=True)
+        return replace(self, columns=tuple(c.withholding(mask, self.notation) for c, mask in pairs))
 
     def encode(self, frame: Any) -> Array:
         """The float64 features of a data frame, or of a mapping from names to columns."""
@@ -240,6 +228,9 @@ class PictureEncoder:
     @property
     def n_features(self) -> int:
         return math.prod(self.image_shape)
+
+    def withholding(self, is_read: Array) -> Self:
+        return self  # Pixels have no names.
 
     def to_record(self) -> dict[str, Any]:
         return {"pictures": _as_json(self)}

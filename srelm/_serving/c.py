@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from srelm._model.encoders import EXTRAS, TableEncoder
+from srelm._model.columns import EXTRAS
+from srelm._model.encoders import TableEncoder
 from srelm._model.labels import portable_labels
 from srelm._model.model import Model
 from srelm._model.network import Network

@@ -32,12 +32,16 @@ PLAIN_RANGES = (
     (0xAC00, 0xD7A3),  # Hangul
 )
 _JAMO = range(0x1100, 0x1200)  # letters that join into Hangul's syllables
+_UNMATCHED = "\t"  # for a withheld name: a text is trimmed before it is compared
 _IN_NUMBERS = "\N{MINUS SIGN}\N{RIGHT SINGLE QUOTATION MARK}"
 
 
-def add_category_finder(source: CSource, categories: Sequence[str], gaps: Sequence[str]) -> str:
+def add_category_finder(
+    source: CSource, categories: Sequence[str | None], gaps: Sequence[str]
+) -> str:
     """Define the function, for all columns' categories in turn and the model's own gaps."""
-    names, keys = list(map(as_text, categories)), list(map(_key, categories))
+    names = [_UNMATCHED if word is None else as_text(word) for word in categories]
+    keys = [_UNMATCHED if word is None else _key(word) for word in categories]
     own = {ord(c) for c in set("".join(names + keys)) if is_plain(c)}
     own = {code for code in own if not any(a <= code <= b for a, b in PLAIN_RANGES)}
     ranges = np.array([*PLAIN_RANGES, *((code, code) for code in sorted(own))], np.uint16)

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from srelm._limits import bytes_available
 from srelm._model.encoders import TableEncoder
-from srelm._statistics.rows import Matrix, TableFeatures
+from srelm._statistics.rows import MAX_MIXED_COLUMNS, Matrix, TableFeatures
 from srelm._threads import spans
 from srelm._typing import Array
 
@@ -40,6 +39,4 @@ def expand(encoder: TableEncoder, values: Array, n_rows: int = 0) -> Matrix:
         filled = np.flatnonzero(X != 0)
         blocks.append(sparse.csr_array((X.flat[filled], np.divmod(filled, X.shape[1])), X.shape))
     whole = sparse.vstack(blocks, "csr")
-    # Hidden nodes read every feature. Without room for those, the sparse linear solver takes over.
-    has_room = 8 * len(values) * encoder.n_features < bytes_available()
-    return TableFeatures(whole) if has_room else whole
+    return TableFeatures(whole) if encoder.n_features <= MAX_MIXED_COLUMNS else whole

@@ -20,6 +20,7 @@ MAX_ROWS_FOR_FOLDS = 5_000  # Above this, one holdout scores well enough.
 HELD_OUT_SHARE = 0.125
 MAX_HELD_OUT = 5_000
 MIN_HELD_OUT_GROUPS = 10  # if the share allows, however many rows they have
+MAX_MIXED_COLUMNS = 4_000  # With more, no one column is likely to matter enough for a box.
 MAX_DENSITY = 0.05  # of rows that count as sparse: dense kernels do 20 values in the time of one
 GOLDEN_RATIO, ROOT_TWO = 0x9E3779B97F4A7C15, 0x6A09E667F3BCC909  # their fractions, times 2^64
 

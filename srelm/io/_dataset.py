@@ -16,6 +16,7 @@ class Dataset:
     Attributes
     ----------
     X : ndarray of shape (n_samples, n_features)
+        A very large table of many categories comes as a CSR matrix.
         Images are flattened in (row, column, channel) order.
     y : ndarray of shape (n_samples,) or None
         The labels or target values, if there are any.

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from srelm._model.encoders import PictureEncoder, listing
+from srelm._model.columns import listing
+from srelm._model.encoders import PictureEncoder
 from srelm._model.model import Model
 from srelm._typing import Array
 from srelm.io._cuts import cut_in_two

@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 from srelm._model.cells import as_amount, as_days, as_number, as_seconds, is_missing
-from srelm._model.encoders import listing, match_columns
+from srelm._model.columns import listing
+from srelm._model.encoders import match_columns
 
 Row = tuple[int, list[Any]]  # its number, and its cells
 

@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image
 
 from srelm._model.cells import as_text
-from srelm._model.encoders import PictureEncoder, listing
+from srelm._model.columns import listing
+from srelm._model.encoders import PictureEncoder
 from srelm._typing import Array
 from srelm.io._dataset import Dataset, are_on_white, is_on_black, join, usual_white
 from srelm.io._decoding import (

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from srelm._model.cells import as_amount, as_text, is_missing
-from srelm._model.encoders import listing
+from srelm._model.columns import listing
 from srelm._model.frames import typed_column
 from srelm.io._grids import Block, Grid
 from srelm.io._header import Row, find_header, is_value

@@ -10,15 +10,8 @@ import numpy as np
 from srelm._method.encoding import adapt_column, learn_quantity
 from srelm._method.notation import find_decimal_mark
 from srelm._model.cells import Vocabulary, as_text, is_missing
-from srelm._model.encoders import (
-    UNSEEN,
-    CellError,
-    Column,
-    Notation,
-    TableEncoder,
-    listing,
-    match_columns,
-)
+from srelm._model.columns import UNSEEN, CellError, Column, Notation, listing
+from srelm._model.encoders import TableEncoder, match_columns
 from srelm._model.frames import as_objects
 from srelm._statistics.expansion import expand
 from srelm._typing import Array
@@ -199,7 +192,10 @@ def _read_values(
     numeric += [target] if target and is_quantity else []
     n_unlabelled, n_unseen, n_filled = 0, *np.zeros((2, len(encoder.value_columns)), int)
     n_rows = 0
-    is_text = np.array([column.kind == "text" for column in encoder.value_columns])
+    # Where names are withheld, an unknown word may well be one of them.
+    is_text = np.array(
+        [c.kind == "text" and None not in c.categories for c in encoder.value_columns]
+    )
     for index, block in enumerate(table.blocks(numeric, encoder.n_features)):
         if not index:
             with table.locating(block):

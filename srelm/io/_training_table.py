@@ -10,7 +10,8 @@ import numpy as np
 
 from srelm._method.encoding import learn_columns, require_distinct, sample_size
 from srelm._method.relevance import Target
-from srelm._model.encoders import Column, TableEncoder, listing
+from srelm._model.columns import Column, listing
+from srelm._model.encoders import TableEncoder
 from srelm._model.frames import concatenate
 from srelm._statistics.expansion import expand, is_too_wide
 from srelm._threads import spans

@@ -10,7 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from srelm._model.cells import loosen
-from srelm._model.encoders import listing, match_columns
+from srelm._model.columns import listing
+from srelm._model.encoders import match_columns
 from srelm.io import _calamine
 from srelm.io._calamine import MAX_CELLS, Merge, Rows, Sheets
 from srelm.io._grids import Block

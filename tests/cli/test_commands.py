@@ -178,9 +178,7 @@ def test_models_fitted_in_python_take_tables(srelm, tmp_path):
     assert list(parse(srelm("predict", path, data).stdout)[0]) == ["prediction_1", "prediction_2"]
     assert "several targets" in srelm("evaluate", path, data, status=1).stderr
     data.write_text("a,b\n1,\n")
-    assert (
-        "Row 2, column 'b': the value is missing" in srelm("predict", path, data, status=1).stderr
-    )
+    assert len(parse(srelm("predict", path, data).stdout)) == 1
 
 
 def test_pictures(srelm, tmp_path):
@@ -193,7 +191,8 @@ def test_pictures(srelm, tmp_path):
     assert "100.00% on 40 rows" in srelm("evaluate", tmp_path / "m", tmp_path / "set").stdout
     expected = [{"file": str(path), "prediction": path.parent.name}]
     assert parse(srelm("predict", tmp_path / "m", path).stdout) == expected
-    assert "separate runs" in srelm("predict", tmp_path / "m", path, "digits", status=1).stderr
+    np.save(arrays := tmp_path / "a.npy", 15 * digits.X[:9].reshape(-1, 8, 8))
+    assert "separate runs" in srelm("predict", tmp_path / "m", path, arrays, status=1).stderr
 
     in_python = RELMClassifier(30, hidden="pairs", image_shape=(8, 8), random_state=0)
     data = read_pictures(tmp_path / "set")

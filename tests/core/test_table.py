@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from srelm._core import table as core
-from srelm._model.encoders import CellError, Column, Notation, TableEncoder
+from srelm._model.columns import CellError, Column, Notation
+from srelm._model.encoders import TableEncoder
 from srelm._model.frames import typed_column
 
 COLUMNS = (

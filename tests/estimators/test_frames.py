@@ -254,7 +254,7 @@ def test_very_many_categories_are_never_all_expanded(monkeypatch, tmp_path):
     for X in data.X, read_table(tmp_path / "a.csv", like=data).X:
         assert_array_equal(X.toarray(), data.intake.encode(frame))
     assert not rows.is_wide_and_sparse(data.X)
-    monkeypatch.setattr(expansion, "bytes_available", lambda: 0)
+    monkeypatch.setattr(expansion, "MAX_MIXED_COLUMNS", 50)
     assert rows.is_wide_and_sparse(read_table(tmp_path / "a.csv").X)
 
 

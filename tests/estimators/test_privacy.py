@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from srelm import HiddenLayer, RELMClassifier, SRELMClassifier, load
+from srelm import HiddenLayer, Predictor, RELMClassifier, SRELMClassifier, load
 from srelm._model.network import ColumnNodes, Layer, RadialNodes
 from srelm._statistics.hidden import hidden_outputs
 
@@ -93,3 +93,19 @@ def test_a_copy_in_memory_keeps_its_rows(duplicate):
     twin = duplicate(model).partial_fit(X[200:300], Y[200:300])
     model.partial_fit(X[200:300], Y[200:300])
     assert_array_equal(twin.decision_function(X), model.decision_function(X))
+
+
+def test_a_category_that_no_node_reads_is_stored_nowhere(tmp_path):
+    pd = pytest.importorskip("pandas")
+    words = np.array(["alpha", "Alpha", "bravo", "charlie", "delta"])[RNG.integers(5, size=400)]
+    frame, y = pd.DataFrame({"word": pd.Categorical(words), "x": X[:400, 0]}), words == "alpha"
+    model = SRELMClassifier(hidden="identity", n_keep=1).fit(frame, y)
+    model.save(tmp_path / "m.srelm")
+    predictor = Predictor.load(tmp_path / "m.srelm")
+    predictor.export_c(tmp_path / "m.c")
+    pickles = [pickle.dumps(each) for each in (model, model.hidden_layer_, predictor)]
+    for data in *pickles, (tmp_path / "m.srelm").read_bytes(), (tmp_path / "m.c").read_bytes():
+        assert b"alpha" in data
+        assert not any(word in data for word in (b"bravo", b"charlie", b"delta"))
+    assert_array_equal(predictor.predict(frame), y)
+    assert pickle.loads(pickles[0]).partial_fit(frame, y).score(frame, y) == 1

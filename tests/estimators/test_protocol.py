@@ -87,7 +87,7 @@ def test_hidden_layer_is_the_one_under_the_readout():
 
 def test_a_pickled_stream_goes_on():
     X, y = load_iris(return_X_y=True)
-    model = RELMClassifier(30, random_state=0).partial_fit(X[::2], y[::2])
+    model = RELMClassifier(30, keep_statistics=True, random_state=0).partial_fit(X[::2], y[::2])
     model.predict(X)
     copy = pickle.loads(pickle.dumps(model))
     for each in (model, copy):

@@ -4,7 +4,8 @@ from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
 
-from srelm._model.encoders import Column, PictureEncoder, TableEncoder
+from srelm._model.columns import Column
+from srelm._model.encoders import PictureEncoder, TableEncoder
 from srelm._model.model import Model
 from srelm._model.network import (
     AffineNodes,

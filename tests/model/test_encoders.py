@@ -8,14 +8,8 @@ import pandas as pd
 import pytest
 
 from srelm._model.cells import as_amount, as_number, as_seconds
-from srelm._model.encoders import (
-    Column,
-    Notation,
-    PictureEncoder,
-    TableEncoder,
-    encoder_from_record,
-    match_columns,
-)
+from srelm._model.columns import Column, Notation
+from srelm._model.encoders import PictureEncoder, TableEncoder, encoder_from_record, match_columns
 
 ENCODER = TableEncoder(
     (

@@ -12,7 +12,8 @@ import pytest
 
 from benchmarks import twin
 from srelm import Predictor
-from srelm._model.encoders import Column, Notation, TableEncoder
+from srelm._model.columns import Column, Notation
+from srelm._model.encoders import TableEncoder
 from srelm._model.file import read_model
 from srelm._model.model import Model
 from srelm._model.network import PRECISIONS, AffineNodes, ColumnNodes, Layer, Network

@@ -7,7 +7,8 @@ import pytest
 from scipy.special import expit, softmax
 
 from benchmarks import twin
-from srelm._model.encoders import Column, TableEncoder
+from srelm._model.columns import Column
+from srelm._model.encoders import TableEncoder
 from srelm._model.model import Model
 from srelm._model.network import (
     PRECISIONS,

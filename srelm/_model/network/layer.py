@@ -126,6 +126,14 @@ class Layer:
         return any(isinstance(each, Scaling) and each.bounds is not None for each in self.stages)
 
     @property
+    def reads(self) -> Array:
+        """The mask of the features that some node may depend on."""
+        mask = np.zeros(self.n_features, bool)
+        for block in self.pruned().blocks:
+            mask |= block.parts[0].reads
+        return mask
+
+    @property
     def node_costs(self) -> Array:
         """The multiply-adds of each hidden output, for one row, without those of the stages."""
         return np.concatenate([block.nodes.multiply_adds for block in self.blocks])[self.places]

@@ -25,6 +25,11 @@ class Part(ABC):
     def n_inputs(self) -> int: ...
 
     @property
+    def reads(self) -> Array:
+        """The mask of the inputs that some output may depend on."""
+        return np.ones(self.n_inputs, bool)
+
+    @property
     def takes_bytes(self) -> bool:
         """Whether its products with an input of bytes are exact in integers."""
         return False
@@ -88,11 +93,6 @@ class Nodes(Part):
     @abstractmethod
     def multiply_adds(self) -> Array:
         """Of each node, for one row."""
-
-    @property
-    @abstractmethod
-    def reads(self) -> Array:
-        """The mask of the inputs that some node depends on."""
 
     @abstractmethod
     def take(self, nodes: Array) -> Self:

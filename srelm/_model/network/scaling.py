@@ -54,6 +54,10 @@ class Scaling(Stage):
         return len(self.offset)
 
     @property
+    def reads(self) -> Array:
+        return np.bincount(self.columns, minlength=self.n_features) > 0
+
+    @property
     def factors(self) -> list[Array]:
         return []
 

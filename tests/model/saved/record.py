@@ -15,7 +15,8 @@ from sklearn.datasets import load_diabetes, load_digits, load_wine
 
 from benchmarks import twin
 from srelm import RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor
-from srelm._model.encoders import Column, PictureEncoder, TableEncoder
+from srelm._model.columns import Column
+from srelm._model.encoders import PictureEncoder, TableEncoder
 from srelm._model.file import read_model
 
 
