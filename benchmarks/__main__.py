@@ -18,8 +18,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.harness import DOCS
-from srelm._kernel import current_kernel
-from srelm._threads import count_threads
+from srelm._compute.threads import count_threads
+from srelm._core.kernel import current_kernel
 
 SUITES = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "suites")])]
 # These pin OpenBLAS to an older kernel, which would slow the peers.

@@ -13,8 +13,8 @@ import numpy as np
 import onnxruntime
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from srelm._model.network import Network
-from srelm._threads import spans
+from srelm._compute.threads import spans
+from srelm._network import Network
 from srelm._typing import Array
 
 Runner = Callable[[Array], Array]

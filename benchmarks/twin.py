@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from srelm._model.network import (
+from srelm._network import (
     AffineNodes,
     Block,
     BoxNodes,

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from srelm import _format_1_pickles
+from srelm._format.old_pickles import stand_in_for_lost_modules
 
 if TYPE_CHECKING:
     from srelm._estimators.classifiers import RELMClassifier, SRELMClassifier
@@ -33,7 +33,7 @@ _HOMES = {
     "load": "_estimators.loading",
 }
 
-_format_1_pickles.stand_in_for_lost_modules()
+stand_in_for_lost_modules()
 
 
 def __getattr__(name: str) -> Any:

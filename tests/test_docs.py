@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.serving.exported import build
+from tests.export.exported import build
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

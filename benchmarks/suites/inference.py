@@ -16,10 +16,10 @@ from benchmarks import runtimes
 from benchmarks.harness import table, timed
 from benchmarks.runtimes import Dense, Runner, fastest_way, time_calls
 from srelm import Predictor, RELMClassifier
-from srelm._kernel import current_kernel
+from srelm._core.kernel import current_kernel
+from srelm._export.onnx import to_onnx
 from srelm._model.model import Model
-from srelm._model.network import Convolution
-from srelm._serving.onnx import to_onnx
+from srelm._network import Convolution
 from srelm._typing import Array
 from srelm.io import load_dataset
 

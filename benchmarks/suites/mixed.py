@@ -66,8 +66,8 @@ def score(model: Any, X: pd.DataFrame, y: Array) -> float:
 def servers(fitted: list[Any], raw: pd.DataFrame, typed: pd.DataFrame) -> list[Callable[[], Any]]:
     """Each library's quickest call for raw outputs, on rows that it has already encoded."""
     ours, lgbm, cat = fitted
-    encoder, categories = ours._model.encoder, list(typed.select_dtypes("category"))
-    features = encoder.encode(raw) if encoder else np.ascontiguousarray(raw, float)
+    intake, categories = ours._model.intake, list(typed.select_dtypes("category"))
+    features = intake.encode(raw) if intake else np.ascontiguousarray(raw, float)
     codes = typed.assign(**{name: typed[name].cat.codes for name in categories})
     codes, pool = np.ascontiguousarray(codes, "f4"), catboost.Pool(typed, cat_features=categories)
     types = [("X", FloatTensorType([None, codes.shape[1]]))]

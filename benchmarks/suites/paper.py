@@ -13,13 +13,13 @@ from benchmarks.baseline import Array, Problem
 from benchmarks.harness import IMAGES, Result, data_folder, table, timed
 from benchmarks.memory import in_new_process
 from srelm import RELMClassifier, SRELMClassifier
-from srelm._model.network import AffineNodes
+from srelm._compute.runtime import Runtime
+from srelm._compute.threads import count_threads
+from srelm._network import AffineNodes
 from srelm._paper import experiment, figures, report
 from srelm._paper.grids import draw_pool
 from srelm._paper.protocol import FULL, PUBLISHED, Protocol, Sample
-from srelm._runtime import Runtime
 from srelm._statistics.byte_products import byte_gram_available
-from srelm._threads import count_threads
 from srelm.io import Dataset, load_dataset
 
 PEERS = ("scikit-learn",)

@@ -9,13 +9,13 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 
 from benchmarks.harness import IMAGES, table, timed
 from srelm import HiddenLayer, RELMClassifier
-from srelm._blas_threads import serial_blas
+from srelm._compute.blas_threads import serial_blas
+from srelm._compute.threads import count_threads
 from srelm._core.scores import Measure
-from srelm._method.folds import Fold
-from srelm._method.ranking import Ranking, rank
-from srelm._method.ridge import RowRidge
-from srelm._statistics.task import Task
-from srelm._threads import count_threads
+from srelm._data.task import Task
+from srelm._fit.tuning.folds import Fold
+from srelm._solvers.ranking import Ranking, rank
+from srelm._solvers.ridge import RowRidge
 from srelm.io import load_dataset
 
 PEERS = ("hpelm",)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from srelm._model.cells import as_number
-from srelm._model.labels import portable_labels
-from srelm._model.outputs import Kind
+from srelm._encoding.cells import as_number
+from srelm._format.labels import portable_labels
+from srelm._format.outputs import Kind
 from srelm._typing import Array
 
 # Spreadsheets skip blank and invisible characters before a formula, and take full-width signs.

@@ -10,8 +10,8 @@ from typing import Any
 import click
 import numpy as np
 
-from srelm._model.columns import listing
-from srelm._model.encoders import PictureEncoder
+from srelm._encoding.columns import listing
+from srelm._encoding.intake import PictureIntake
 from srelm._model.model import Model
 from srelm.io._dataset import Dataset
 from srelm.io._reading import Expectation, Options, note
@@ -124,8 +124,8 @@ def read_data(
 
 
 def _noting_far_rows(batches: Iterable[Dataset], model: Model, data: str) -> Iterator[Dataset]:
-    ranges, encoder = model.ranges, model.encoder
-    if ranges is None or isinstance(encoder, PictureEncoder):
+    ranges, intake = model.ranges, model.intake
+    if ranges is None or isinstance(intake, PictureIntake):
         yield from batches
         return
     n_rows, columns = 0, np.zeros(model.network.n_features, bool)
@@ -134,6 +134,6 @@ def _noting_far_rows(batches: Iterable[Dataset], model: Model, data: str) -> Ite
             n_rows, columns = n_rows + int(is_far.any(axis=1).sum()), columns | is_far.any(axis=0)
         yield batch
     if n_rows:
-        names = encoder.feature_columns if encoder else model.feature_names
+        names = intake.feature_columns if intake else model.feature_names
         listed = listing({names[i] if names else i + 1: None for i in np.flatnonzero(columns)}, 6)
         note(f"{data}: rows with a value far outside training's, in {listed}: {n_rows:,}.")

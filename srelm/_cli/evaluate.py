@@ -13,14 +13,15 @@ import numpy as np
 from srelm._cli.data import model_argument, read_data, reading_options, threads_option
 from srelm._cli.messages import echo_fields, echo_table
 from srelm._cli.pieces import in_pieces, with_compact_labels
+from srelm._encoding.columns import listing
+from srelm._format.file import read_model
 from srelm._model.acceptance import Acceptance
-from srelm._model.columns import listing
-from srelm._model.file import read_model
+from srelm._notices import naming
 from srelm._serving.predictor import Predictor
 from srelm._typing import Array
 from srelm.io._dataset import Dataset
 from srelm.io._labels import check_class_count
-from srelm.io._reading import Options, naming, note
+from srelm.io._reading import Options, note
 
 Outcomes = Iterable[tuple[Array, Array]]  # Batches of true and predicted values.
 

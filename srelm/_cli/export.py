@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from srelm._cli.data import FILE, model_argument
-from srelm._model.file import read_model
+from srelm._format.file import read_model
 
 
 @click.command()
@@ -16,8 +16,8 @@ def export(model_path: Path, output: Path) -> None:
 
     A name that ends in .c gives C99 source, with its header beside it. Any other gives ONNX.
     """
-    from srelm._serving.c import export_c
-    from srelm._serving.onnx import export_onnx
+    from srelm._export.c import export_c
+    from srelm._export.onnx import export_onnx
 
     write = export_c if output.suffix == ".c" else export_onnx
     write(read_model(model_path), output)  # which replaces no model file, and so not the input

@@ -11,12 +11,12 @@ import numpy as np
 from srelm._cli.data import model_argument
 from srelm._cli.messages import echo_fields, echo_table
 from srelm._cli.rules import strongest_rules
-from srelm._kernel import current_kernel
-from srelm._model.columns import KINDS, Column, listing
-from srelm._model.encoders import PictureEncoder, TableEncoder
-from srelm._model.file import read_model
+from srelm._core.kernel import current_kernel
+from srelm._encoding.columns import KINDS, Column, listing
+from srelm._encoding.intake import PictureIntake, TableIntake
+from srelm._format.file import read_model
 from srelm._model.model import Model
-from srelm._model.network import Block, Convolution, Layer
+from srelm._network import Block, Convolution, Layer
 from srelm._typing import Record
 
 Field = tuple[str, object]
@@ -63,11 +63,11 @@ def info(model_path: Path) -> None:
 
 
 def describe(model: Model) -> Iterator[Field]:
-    encoder, training, report = model.encoder, model.training, _report(model)
+    intake, training, report = model.intake, model.training, _report(model)
     rows = f", fitted on {n:,} rows" if isinstance(n := report.get("n_samples"), int) else ""
     yield "Model", f"{training.get('estimator', 'network')}{rows}"
-    if isinstance(encoder, TableEncoder) and encoder.target:
-        yield "Target", repr(encoder.target)
+    if isinstance(intake, TableIntake) and intake.target:
+        yield "Target", repr(intake.target)
     if model.classes is None or model.task != "classification":
         yield "Task", f"{model.task}, outputs: {model.network.n_outputs}"
     else:
@@ -102,13 +102,13 @@ def _tabulate_exits(model: Model) -> list[list[object]]:
 
 
 def _importances(model: Model) -> Counter[str]:
-    shares, encoder = _report(model).get("importances"), model.encoder
+    shares, intake = _report(model).get("importances"), model.intake
     is_known = isinstance(shares, np.ndarray) and shares.shape == (model.network.n_features,)
     if shares is None or not is_known or model.image_shape:
         return Counter()
     names = model.feature_names or [f"column {place}" for place in range(1, len(shares) + 1)]
-    if isinstance(encoder, TableEncoder):
-        names, shares = encoder.names, encoder.importances(shares, encoder.names)
+    if isinstance(intake, TableIntake):
+        names, shares = intake.names, intake.importances(shares, intake.names)
     return +Counter(dict(zip(names, shares, strict=True)))
 
 
@@ -135,15 +135,15 @@ def _describe_block(block: Block, are_images: bool) -> str:
 
 
 def _describe_input(model: Model) -> Iterator[Field]:
-    encoder, n_features = model.encoder, model.network.n_features
+    intake, n_features = model.intake, model.network.n_features
     if shape := model.image_shape:
-        is_redrawn = isinstance(encoder, PictureEncoder) and encoder.digit
+        is_redrawn = isinstance(intake, PictureIntake) and intake.digit
         sizes = " x ".join(map(str, shape[:2] if shape[2] == 1 else shape))
         yield "Input", f"images of {sizes}{', redrawn from scans of digits' * is_redrawn}"
-    elif isinstance(encoder, TableEncoder):
-        yield "Input", f"{len(encoder.columns):,} columns, as {n_features:,} features"
+    elif isinstance(intake, TableIntake):
+        yield "Input", f"{len(intake.columns):,} columns, as {n_features:,} features"
         for kind in KINDS:
-            if columns := [column for column in encoder.columns if column.kind == kind]:
+            if columns := [column for column in intake.columns if column.kind == kind]:
                 rest = f" and {len(columns) - 8:,} more" * (len(columns) > 8)
                 yield f"  {kind} columns", ", ".join(map(_describe_column, columns[:8])) + rest
     else:

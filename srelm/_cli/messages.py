@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from srelm._cli.streams import dependable_streams
-from srelm._model.labels import printable
+from srelm._format.labels import printable
 
 INTERRUPTED = 130  # What a shell reports for SIGINT.
 MAX_WIDTH = 60  # to which a column is padded. A longer text pushes its own line aside.

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from srelm._model.labels import compact_labels
+from srelm._compute.threads import spans
+from srelm._format.labels import compact_labels
 from srelm._model.model import Model
-from srelm._threads import spans
 from srelm.io._dataset import Dataset
 
 MAX_VALUES = 2**20  # in the results of one piece: as Python's floats and text, about 60 MB
@@ -19,4 +19,8 @@ def in_pieces(batches: Iterable[Dataset], values_per_row: int) -> Iterator[Datas
 
 
 def with_compact_labels(model: Model) -> Model:
-    return model if model.classes is None else replace(model, classes=compact_labels(model.classes))
+    return (
+        model
+        if model.classes is None
+        else replace(model, head=replace(model.head, classes=compact_labels(model.classes)))
+    )

@@ -11,9 +11,10 @@ from srelm._cli.data import model_argument, read_data, reading_options
 from srelm._cli.messages import echo_fields
 from srelm._cli.pieces import in_pieces, with_compact_labels
 from srelm._extras import require
-from srelm._model.labels import printable
-from srelm._model.outputs import PathLike, check_output
-from srelm.io._reading import Options, naming, note
+from srelm._format.labels import printable
+from srelm._format.outputs import PathLike, check_output
+from srelm._notices import naming
+from srelm.io._reading import Options, note
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 

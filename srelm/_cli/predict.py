@@ -13,17 +13,18 @@ import numpy as np
 from srelm._cli.csv_output import as_cells, as_lines, as_shares, predictions_kind, text_cell
 from srelm._cli.data import FILE, model_argument, read_data, reading_options, threads_option
 from srelm._cli.pieces import in_pieces, with_compact_labels
-from srelm._model.encoders import PictureEncoder, TableEncoder
-from srelm._model.file import read_model
-from srelm._model.labels import portable_labels
+from srelm._encoding.intake import PictureIntake, TableIntake
+from srelm._format.file import read_model
+from srelm._format.labels import portable_labels
+from srelm._format.outputs import check_output, open_output
+from srelm._forms.field import read_digits
 from srelm._model.model import Model
-from srelm._model.outputs import check_output, open_output
+from srelm._notices import naming
 from srelm._serving.predictor import Predictor
 from srelm._typing import Array
 from srelm.io._dataset import Dataset
-from srelm.io._field import read_digits
 from srelm.io._pictures import SUFFIXES, read_greys
-from srelm.io._reading import Options, naming
+from srelm.io._reading import Options
 
 VERDICTS = ["confidence", "accepted"]
 
@@ -68,7 +69,7 @@ def predict(
             raise click.UsageError(f"--{flag} needs a classifier, and the model is a regression.")
     if proba and digits:
         raise click.UsageError("--proba does not go with --digits, which gives a confidence.")
-    features = model.encoder.names if isinstance(model.encoder, TableEncoder) else None
+    features = model.intake.names if isinstance(model.intake, TableIntake) else None
     kind = predictions_kind(features or model.feature_names or (), options.ids)
     if output:
         check_output(output, kind, [model_path, *data])
@@ -154,7 +155,7 @@ class _Rows:
         if not judged:
             return columns
 
-        is_redrawn = isinstance(batch.intake, PictureEncoder) and batch.intake.digit
+        is_redrawn = isinstance(batch.intake, PictureIntake) and batch.intake.digit
         is_blank = ~X.any(axis=1) if is_redrawn else np.zeros(len(X), bool)
         for row in np.flatnonzero(is_blank):
             for column in columns:

@@ -8,9 +8,9 @@ import click
 from srelm._cli.data import threads_option
 from srelm._cli.messages import echo_table
 from srelm._cli.plot import FOLDER, prepare_folder
+from srelm._compute.runtime import Runtime
+from srelm._compute.threads import count_threads
 from srelm._extras import require
-from srelm._runtime import Runtime
-from srelm._threads import count_threads
 from srelm.io import load_dataset
 from srelm.io._reading import note
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from srelm._model.columns import Column
-from srelm._model.encoders import TableEncoder
+from srelm._encoding.columns import Column
+from srelm._encoding.intake import TableIntake
 from srelm._model.model import Model
-from srelm._model.network import Block, BoxNodes, Scaling
+from srelm._network import Block, BoxNodes, Scaling
 from srelm._typing import Array
 
 MINUTES_IN_A_DAY = 1_440
@@ -38,14 +38,14 @@ def _describe_effect(model: Model, effects: Array) -> str:
 
 
 def _conditions(model: Model, block: Block) -> Iterator[str]:
-    boxes, encoder = block.nodes, model.encoder
+    boxes, intake = block.nodes, model.intake
     assert isinstance(boxes, BoxNodes)
-    names = encoder.feature_names if isinstance(encoder, TableEncoder) else model.feature_names
+    names = intake.feature_names if isinstance(intake, TableIntake) else model.feature_names
     found = zip(boxes.columns[0].tolist(), boxes.cuts[0].tolist(), boxes.above[0], strict=True)
     for column, cut, is_above in dict.fromkeys(found):
         feature, value = _unscaled(block, column, cut)
         name = names[feature] if names else f"column {feature + 1}"
-        source = _source_of(encoder, feature) if isinstance(encoder, TableEncoder) else None
+        source = _source_of(intake, feature) if isinstance(intake, TableIntake) else None
         if source and (source.categories or name == f"{source.name} is missing"):
             yield name if is_above else f"not {name}"
         elif source and source.kind == "date" and name == source.name:
@@ -55,8 +55,8 @@ def _conditions(model: Model, block: Block) -> Iterator[str]:
             yield f"{name} {'>' if is_above else '<='} {value:.6g}"
 
 
-def _source_of(encoder: TableEncoder, feature: int) -> Column:
-    return [column for column in encoder.columns for _ in column.feature_names][feature]
+def _source_of(intake: TableIntake, feature: int) -> Column:
+    return [column for column in intake.columns for _ in column.feature_names][feature]
 
 
 def _unscaled(block: Block, column: int, cut: float) -> tuple[int, float]:

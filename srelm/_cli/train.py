@@ -15,24 +15,25 @@ import numpy as np
 from srelm._cli.data import FILE, reading_options, threads_option
 from srelm._cli.info import describe
 from srelm._cli.messages import echo_fields
-from srelm._limits import bytes_available
-from srelm._method import families
-from srelm._method.outliers import GrossValueWarning
-from srelm._method.settings import LOSSES, NONLINEARITIES
-from srelm._model.file import MODEL
-from srelm._model.frames import label_array
-from srelm._model.outputs import check_output
-from srelm._statistics.distortions import DISTORTIONS
+from srelm._compute.limits import bytes_available
+from srelm._data.distortions import DISTORTIONS
+from srelm._data.outliers import OutlierWarning
+from srelm._encoding.frames import label_array
+from srelm._fit.settings import LOSSES, NONLINEARITIES
+from srelm._format.file import MODEL
+from srelm._format.outputs import check_output
+from srelm._nodes import families
+from srelm._notices import naming
 from srelm._typing import Array
 from srelm.io._dataset import Dataset, join
 from srelm.io._labels import label_text
-from srelm.io._reading import Options, naming, note
+from srelm.io._reading import Options, note
 from srelm.io._sources import open_for_training
-from srelm.io._training_table import TrainingTable
+from srelm.io._tables.training import TrainingTable
 
 # Reading a table whole takes twice its size for a moment, and the fit needs room as well.
 MEMORY_SHARE = 1 / 8
-MAX_GROSS_NOTES = 4  # A stream may have one for each batch.
+MAX_OUTLIER_NOTES = 4  # A stream may have one for each batch.
 
 
 @click.command()
@@ -114,7 +115,7 @@ def train(
         verbose=int(sys.stderr.isatty()),
     )
     start = time.perf_counter()
-    with naming(data), _locating_gross_values(data, source, stream):
+    with naming(data), _locating_outliers(data, source, stream):
         if isinstance(source, TrainingTable) and stream:
             estimator.fit_batches(_stream(source))
         else:
@@ -144,15 +145,15 @@ def _read_groups(data: Dataset) -> Array:
 
 
 @contextmanager
-def _locating_gross_values(
+def _locating_outliers(
     data: str, source: Dataset | TrainingTable, is_streamed: bool
 ) -> Iterator[None]:
     """Name their rows and columns as the file does, once the fit has stopped reading it."""
-    found: list[GrossValueWarning] = []
+    found: list[OutlierWarning] = []
     show = warnings.showwarning
 
     def keep(message: Any, *details: Any) -> None:
-        if isinstance(message, GrossValueWarning):
+        if isinstance(message, OutlierWarning):
             found.append(message)
         else:
             show(message, *details)
@@ -160,7 +161,7 @@ def _locating_gross_values(
     with warnings.catch_warnings():
         warnings.showwarning = keep  # type: ignore[assignment]
         yield
-    for each in found[:MAX_GROSS_NOTES]:
+    for each in found[:MAX_OUTLIER_NOTES]:
         if isinstance(source, TrainingTable):
             table, row = source.intake, source.row_in_file(each.position, is_streamed)
             name = table.target if each.column is None else table.feature_columns[each.column]
@@ -170,7 +171,7 @@ def _locating_gross_values(
 
 
 def _fits_in_memory(table: TrainingTable) -> bool:
-    from srelm._statistics.expansion import is_too_wide
+    from srelm._data.expansion import is_too_wide
 
     width = table.intake.n_features
     if is_too_wide(table.intake, table.n_samples):  # It is stored sparsely, with its indices.

@@ -41,7 +41,7 @@ modules = {
   'warp': [],
 }
 
-py.install_sources('__init__.py', subdir: 'srelm/_core')
+py.install_sources('__init__.py', 'kernel.py', subdir: 'srelm/_core')
 foreach name, libraries : modules
   py.extension_module(
     name,

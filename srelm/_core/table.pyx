@@ -1,4 +1,4 @@
-"""The loops of a table's encoder: from each cell to a value, and from values to features.
+"""The loops of a table's intake: from each cell to a value, and from values to features.
 
 A value is a number, days since 1970, seconds or a category's index, and NaN for a gap.
 """

@@ -12,33 +12,33 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from srelm._data.rows import Rows
+from srelm._data.sources import InMemory
+from srelm._encoding.frames import is_frame, is_records
+from srelm._encoding.intake import Intake, TableIntake
+from srelm._encoding.learning import MIN_SAMPLE_ROWS, warn_of_new_categories
 from srelm._estimators import distributed, persistence
-from srelm._estimators.state import State
-from srelm._estimators.transformer import HiddenLayer
-from srelm._estimators.validation import (
+from srelm._estimators.features import (
     Targets,
     check_features,
     check_names,
     check_unchanged,
-    learn_encoder,
+    learn_intake,
     naming_features,
     number_groups,
     read_runtime,
     read_settings,
     transaction,
 )
-from srelm._method.encoding import MIN_SAMPLE_ROWS, warn_of_new_categories
-from srelm._method.fit import fit_source
-from srelm._method.plan import choose_family
-from srelm._method.report import Fit
-from srelm._method.updates import Buffering, Learner, ReadoutOnly
-from srelm._model.encoders import Encoder, TableEncoder
-from srelm._model.file import write_model
-from srelm._model.frames import is_frame, is_records
+from srelm._estimators.state import State
+from srelm._estimators.transformer import HiddenLayer
+from srelm._fit.pipeline import fit_source
+from srelm._fit.plan import choose_family
+from srelm._fit.report import Fit
+from srelm._fit.updates.learner import Buffering, Learner, ReadoutOnly
+from srelm._format.file import write_model
 from srelm._model.model import Model
 from srelm._serving.predictor import Predictor
-from srelm._statistics.rows import Rows
-from srelm._statistics.sources import InMemory
 from srelm._typing import Array
 
 
@@ -86,14 +86,14 @@ class BaseELM(BaseEstimator):
     def feature_importances_(self) -> Array:
         if (importances := self._solved_state().fit.report.importances.get()) is None:
             raise AttributeError("This model was saved without feature_importances_. Fit it again.")
-        encoder = self._state.frame_encoder
-        return encoder.importances(importances, encoder.layout) if encoder else importances
+        intake = self._state.frame_intake
+        return intake.importances(importances, intake.layout) if intake else importances
 
     @_Solved
     def hidden_layer_(self) -> HiddenLayer:
         network = self._model.network.without_early_exits()
         layer = HiddenLayer._holding(
-            network.layer, self._model.feature_names, self._state.frame_encoder
+            network.layer, self._model.feature_names, self._state.frame_intake
         )
         return layer.set_params(image_shape=self.image_shape, n_jobs=self.n_jobs)
 
@@ -131,25 +131,25 @@ class BaseELM(BaseEstimator):
         with transaction(self):
             settings, runtime, keep = read_settings(self), read_runtime(self), self._keep()
             if distributed.is_lazy(X):
-                encoder, targets, source = distributed.read(self, X, y, sample_weight, groups)
+                intake, targets, source = distributed.read(self, X, y, sample_weight, groups)
             else:
-                encoder = learn_encoder(self, [X], [y], is_quantity=is_regressor(self))
-                X = check_features(self, X, encoder, reset=True)
+                intake = learn_intake(self, [X], [y], is_quantity=is_regressor(self))
+                X = check_features(self, X, intake, reset=True)
                 targets, y = Targets.of(y, is_regressor(self))
                 numbers = None if groups is None else number_groups(groups, len(y))
                 source = InMemory(replace(targets.rows(X, y, sample_weight), groups=numbers))
             _require_classes(targets)
-            choose_family(settings, self._width(encoder), targets.kind)
+            choose_family(settings, self._width(intake), targets.kind)
             task = targets.task(self._class_weight(), complete=True)
             _require_weight(source.n_rows != 0)
             validation = None
             if X_val is not None:
-                X_val = check_features(self, X_val, encoder)
+                X_val = check_features(self, X_val, intake)
                 validation = self._known_rows(targets, "y_val", X_val, y_val)
-            with naming_features(self, encoder):
+            with naming_features(self, intake):
                 outcome = fit_source(settings, task, source, validation, keep, runtime)
-            learner, names = ReadoutOnly.after(settings, outcome), self._feature_names(encoder)
-            self._state = State(targets, names, settings.image_shape, learner, outcome.fit, encoder)
+            learner, names = ReadoutOnly.after(settings, outcome), self._feature_names(intake)
+            self._state = State(targets, names, settings.image_shape, learner, outcome.fit, intake)
         return self
 
     def fit_batches(self, batches: Iterable[tuple[Any, ...]]) -> Self:
@@ -167,18 +167,18 @@ class BaseELM(BaseEstimator):
                 rest = _checked(batches)
                 first = _first_frames(rest)
                 parts, y_parts = [batch[0] for batch in first], [batch[1] for batch in first]
-                encoder = learn_encoder(
+                intake = learn_intake(
                     self, parts, y_parts, is_quantity=is_regressor(self), is_whole=False
                 )
                 for batch in chain(first, rest):
-                    state = self._updated(state, encoder, *batch)
+                    state = self._updated(state, intake, *batch)
                     bar.update(np.shape(batch[0])[0])
             if state is None or state.learner is None:
                 raise ValueError("The batches hold no rows.")
             _require_classes(state.targets)
             state.targets.task(self._class_weight(), complete=True)  # Now its keys can be checked.
             _require_weight(not state.learner.is_empty)
-            with naming_features(self, encoder):
+            with naming_features(self, intake):
                 outcome = state.learner.solve(keep, read_runtime(self))
             learner = ReadoutOnly.after(state.learner.settings, outcome)
             self._state = replace(state, learner=learner, solved=outcome.fit)
@@ -187,8 +187,8 @@ class BaseELM(BaseEstimator):
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         with transaction(self):
             state = vars(self).get("_state")
-            encoder = state.encoder if state else learn_encoder(self, [X], is_whole=False)
-            state = self._updated(state, encoder, X, y, sample_weight, classes)
+            intake = state.intake if state else learn_intake(self, [X], is_whole=False)
+            state = self._updated(state, intake, X, y, sample_weight, classes)
             _require_weight(state.learner is not None and not state.learner.is_empty)
             self._state = state
         return self
@@ -201,7 +201,7 @@ class BaseELM(BaseEstimator):
         """
         state = self._checked_state()
         check_unchanged(self, _updatable(state), state.targets)
-        X = check_features(self, X, state.encoder)
+        X = check_features(self, X, state.intake)
         rows = self._known_rows(state.targets, "y", X, y, sample_weight)
         learner = _updatable(state).remove(rows, read_runtime(self))
         self._state = replace(state, learner=learner, solved=None)
@@ -240,7 +240,7 @@ class BaseELM(BaseEstimator):
     def _updated(
         self,
         state: State | None,
-        encoder: Encoder | None,
+        intake: Intake | None,
         X: Any,
         y: Any,
         sample_weight: Any = None,
@@ -248,9 +248,9 @@ class BaseELM(BaseEstimator):
     ) -> State:
         """The state after one more batch."""
         runtime, regression = read_runtime(self), is_regressor(self)
-        raw, X = X, check_features(self, X, encoder, reset=state is None)
-        if state and isinstance(encoder, TableEncoder) and is_frame(raw):
-            warn_of_new_categories(encoder, raw)
+        raw, X = X, check_features(self, X, intake, reset=state is None)
+        if state and isinstance(intake, TableIntake) and is_frame(raw):
+            warn_of_new_categories(intake, raw)
         targets, y = Targets.of(y, regression)
         if classes is not None and targets.kind == "classification":
             declared = Targets.of(np.asarray(classes), regression)[0]
@@ -261,15 +261,15 @@ class BaseELM(BaseEstimator):
             learner: Learner = Buffering(
                 settings, targets.task(self._class_weight(), complete=False)
             )
-            names = self._feature_names(encoder)
-            state = State(targets, names, settings.image_shape, learner, None, encoder)
+            names = self._feature_names(intake)
+            state = State(targets, names, settings.image_shape, learner, None, intake)
         learner, targets = _updatable(state), state.targets.merge(targets)
         check_unchanged(self, learner, state.targets)
         if targets is not state.targets:
             places = np.searchsorted(np.asarray(targets.classes), np.asarray(state.targets.classes))
             task = targets.task(self._class_weight(), complete=False)
             learner = learner.with_classes(places, task)
-        with naming_features(self, encoder):
+        with naming_features(self, intake):
             learner = learner.add(targets.rows(X, y, sample_weight), runtime)
         return replace(state, targets=targets, learner=learner, solved=None)
 
@@ -278,16 +278,16 @@ class BaseELM(BaseEstimator):
         predictor = state.predictor(self.n_jobs)
         # scikit-learn's checks take longer than a small batch, and the engine makes its own.
         plain = type(X) is np.ndarray and X.dtype.kind in "fiu" and not state.feature_names
-        if plain and X.size and X.shape[1:] in state.row_shapes and not state.frame_encoder:
+        if plain and X.size and X.shape[1:] in state.row_shapes and not state.frame_intake:
             return method(predictor, X)
         if distributed.is_lazy(X):
             return distributed.serve(self, method, X)
-        if isinstance(state.encoder, TableEncoder) and is_frame(X):
-            check_names(self, X, state.encoder)
+        if isinstance(state.intake, TableIntake) and is_frame(X):
+            check_names(self, X, state.intake)
             return method(predictor, X)
         if is_records(X):
             return method(predictor, X)
-        return method(predictor, check_features(self, X, state.encoder))
+        return method(predictor, check_features(self, X, state.intake))
 
     def _known_rows(
         self, targets: Targets, name: str, X: Any, y: Any, sample_weight: Any = None
@@ -299,12 +299,12 @@ class BaseELM(BaseEstimator):
     def _class_weight(self) -> Any:
         return getattr(self, "class_weight", None)
 
-    def _width(self, encoder: Encoder | None) -> int:
-        return encoder.n_features if encoder else self.n_features_in_
+    def _width(self, intake: Intake | None) -> int:
+        return intake.n_features if intake else self.n_features_in_
 
-    def _feature_names(self, encoder: Encoder | None) -> tuple[str, ...] | None:
-        """Those that the model must keep, since no encoder does."""
-        is_named = encoder is None and hasattr(self, "feature_names_in_")
+    def _feature_names(self, intake: Intake | None) -> tuple[str, ...] | None:
+        """Those that the model must keep, since no intake does."""
+        is_named = intake is None and hasattr(self, "feature_names_in_")
         return tuple(self.feature_names_in_) if is_named else None
 
     def _keep(self) -> bool | None:
@@ -323,7 +323,7 @@ class BaseELM(BaseEstimator):
         state = self._checked_state()
         if state.solved is None:
             runtime = read_runtime(self)
-            with naming_features(self, state.encoder):
+            with naming_features(self, state.intake):
                 # The learner is kept, so that no row is summed twice.
                 state.learner = _updatable(state).up_to_date(runtime)
                 state.solved = state.learner.solve(False, runtime).fit
@@ -385,7 +385,7 @@ def _checked(batches: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
 
 
 def _first_frames(batches: Iterator[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    """As many as an encoder is learnt from. They are copied, since a caller may reuse its own."""
+    """As many as an intake is learnt from. They are copied, since a caller may reuse its own."""
     first: list[tuple[Any, ...]] = []
     n_rows = 0
     for batch in batches:

@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 
-from srelm._estimators.validation import (
+from srelm._data.cluster import OnCluster
+from srelm._data.rows import SAMPLE_SIZE, Matrix, Rows
+from srelm._data.sources import InMemory, Source
+from srelm._encoding.frames import is_frame
+from srelm._encoding.intake import Intake, TableIntake, match_columns
+from srelm._encoding.learning import sample_size
+from srelm._estimators.features import (
     Targets,
     check_features,
     check_names,
     is_table,
-    learn_encoder,
+    learn_intake,
     number_groups,
 )
 from srelm._extras import require
-from srelm._method.encoding import sample_size
-from srelm._model.encoders import Encoder, TableEncoder, match_columns
-from srelm._model.frames import is_frame
 from srelm._serving.predictor import Predictor
-from srelm._statistics.cluster import OnCluster
-from srelm._statistics.rows import SAMPLE_SIZE, Matrix, Rows
-from srelm._statistics.sources import InMemory, Source
 from srelm._typing import Array
 
 Checker = Callable[[Any], Matrix]
@@ -36,7 +36,7 @@ def is_lazy(data: Any) -> bool:
 
 def read(
     estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, groups: Any
-) -> tuple[Encoder | None, Targets, Source]:
+) -> tuple[Intake | None, Targets, Source]:
     """Find the form of X and of y. Data no larger than a sample is simply fetched."""
     dask = require("dask", "dask")
     X_parts, y_parts, weight_parts, lengths = _paired_blocks(X, y, sample_weight)
@@ -51,32 +51,32 @@ def read(
     if is_table(estimator, getattr(X, "_meta", None)):
         draw = partial(_sample, min(1, sample_size(len(X.columns)) / sum(lengths)))
         samples = dask.compute(*map(dask.delayed(draw), X_parts, y_parts))
-    encoder = learn_encoder(
+    intake = learn_intake(
         estimator,
         [part for part, _ in samples],
         [y for _, y in samples],
         is_quantity=is_regressor(estimator),
         n_rows=sum(lengths),
     )
-    check_features(estimator, _blank_row(X, encoder), encoder, reset=True)
-    checker = _checker(estimator, encoder)
+    check_features(estimator, _blank_row(X, intake), intake, reset=True)
+    checker = _checker(estimator, intake)
     starts = np.cumsum([0, *lengths])
     to_rows = dask.delayed(partial(_to_rows, checker, targets, labels))
     parts = list(map(to_rows, X_parts, y_parts, weight_parts, group_parts, starts))
     blocks = OnCluster(parts, lengths, None if labels is None else len(labels))
     if starts[-1] <= SAMPLE_SIZE:
-        return encoder, targets, InMemory(blocks.gather())
-    return encoder, targets, blocks.with_duplicates_grouped() if labels is None else blocks
+        return intake, targets, InMemory(blocks.gather())
+    return intake, targets, blocks.with_duplicates_grouped() if labels is None else blocks
 
 
 def serve(estimator: BaseEstimator, method: Callable[[Predictor, Any], Array], X: Any) -> Any:
     """A lazy Dask array of what `method` gives for each block."""
     dask, array = require("dask", "dask"), require("dask.array", "dask")
     predictor = Predictor(estimator._model)
-    checker = _checker(estimator, encoder := estimator._model.encoder)
-    if isinstance(encoder, TableEncoder) and is_frame(X):
-        check_names(estimator, X._meta, encoder)
-    example = method(predictor, checker(_blank_row(X, encoder)))[:0]
+    checker = _checker(estimator, intake := estimator._model.intake)
+    if isinstance(intake, TableIntake) and is_frame(X):
+        check_names(estimator, X._meta, intake)
+    example = method(predictor, checker(_blank_row(X, intake)))[:0]
     shared, parts = dask.delayed(predictor), _blocks(X)
     apply = dask.delayed(partial(_apply, checker, method, example))
     lengths = X.chunks[0] if _is_array(X) else [np.nan] * len(parts)
@@ -94,7 +94,7 @@ def predict_beside(
     """y, the predictions and the weights, computed together so that their rows stay paired."""
     dask = require("dask", "dask")
     shared = dask.delayed(Predictor(estimator._model))
-    work = dask.delayed(partial(_predict_beside, _checker(estimator, estimator._model.encoder)))
+    work = dask.delayed(partial(_predict_beside, _checker(estimator, estimator._model.intake)))
     *parts, _ = _paired_blocks(X, y, sample_weight)
     results = dask.compute(*(work(shared, *blocks) for blocks in zip(*parts, strict=True)))
     truth, predicted, weights = map(np.concatenate, zip(*results, strict=True))
@@ -141,22 +141,22 @@ def _sample(share: float, part: Any, y: Any) -> tuple[Any, Any]:
     return part[is_drawn], y[is_drawn]
 
 
-def _blank_row(X: Any, encoder: Encoder | None) -> Any:
+def _blank_row(X: Any, intake: Intake | None) -> Any:
     """A row with X's columns, on which their names and number can be checked here."""
     if not is_frame(X):
         return np.zeros((1, *X.shape[1:]))
-    if isinstance(encoder, TableEncoder):
-        match_columns(encoder.names, list(X.columns))
-        return {c.name: 0 if c.kind == "number" else None for c in encoder.columns}
+    if isinstance(intake, TableIntake):
+        match_columns(intake.names, list(X.columns))
+        return {c.name: 0 if c.kind == "number" else None for c in intake.columns}
     return type(X._meta)(np.zeros((1, len(X.columns))), columns=X.columns)
 
 
-def _checker(estimator: BaseEstimator, encoder: Encoder | None) -> Checker:
+def _checker(estimator: BaseEstimator, intake: Intake | None) -> Checker:
     """`check_features`, by an estimator that knows only the columns, and so is light to send."""
     light = type(estimator)(image_shape=estimator.image_shape)
     for name in {"n_features_in_", "feature_names_in_"} & vars(estimator).keys():
         setattr(light, name, getattr(estimator, name))
-    return partial(check_features, light, encoder=encoder)
+    return partial(check_features, light, intake=intake)
 
 
 def _blocks(data: Any) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 from srelm._estimators.classifiers import RELMClassifier, SRELMClassifier
 from srelm._estimators.persistence import restore
 from srelm._estimators.regressors import RELMRegressor, SRELMRegressor
-from srelm._model.file import read_model
+from srelm._format.file import read_model
 
 ESTIMATORS = {
     cls.__name__: cls for cls in (RELMClassifier, SRELMClassifier, RELMRegressor, SRELMRegressor)

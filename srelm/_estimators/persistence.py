@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from srelm._compute.runtime import Runtime
+from srelm._compute.threads import count_threads
+from srelm._encoding.intake import Intake, intake_from_record
+from srelm._estimators.features import Targets, name_columns
 from srelm._estimators.schema import CALIBRATION, LAYER, LEARNER, RANGES, REPORT, TUPLE
 from srelm._estimators.state import State
 from srelm._estimators.transformer import HiddenLayer
-from srelm._estimators.validation import Targets, name_columns
-from srelm._format_1_pickles import estimator_record
-from srelm._method.report import Fit
-from srelm._method.updates import Learner, ReadoutOnly
-from srelm._model.encoders import Encoder, encoder_from_record
+from srelm._fit.report import Fit
+from srelm._fit.updates.learner import Learner, ReadoutOnly
+from srelm._format.old_pickles import estimator_record
+from srelm._format.upgrade import VERSION, upgrade
 from srelm._model.model import Model
-from srelm._model.network import Network
-from srelm._model.upgrade import VERSION, upgrade
-from srelm._runtime import Runtime
-from srelm._threads import count_threads
+from srelm._network import Network
 from srelm._typing import Record
 
 
 def model_to_save(
-    estimator: BaseEstimator, state: State, learner: Learner | None, encoder: Encoder | None
+    estimator: BaseEstimator, state: State, learner: Learner | None, intake: Intake | None
 ) -> Model:
     params = estimator.get_params(deep=False)
     if isinstance(params["random_state"], np.random.RandomState):
@@ -36,7 +36,7 @@ def model_to_save(
         "params": {name: _write_parameter(value) for name, value in params.items()},
         **_write_training(state.fit, learner),
     }
-    return _to_share(replace(state.model, encoder=encoder or state.encoder), training, learner)
+    return _to_share(replace(state.model, intake=intake or state.intake), training, learner)
 
 
 def restore(cls: type[BaseEstimator], model: Model) -> BaseEstimator:
@@ -46,9 +46,11 @@ def restore(cls: type[BaseEstimator], model: Model) -> BaseEstimator:
     estimator.n_features_in_ = model.network.n_features
     if model.feature_names:
         estimator.feature_names_in_ = np.array(model.feature_names, dtype=object)
-    name_columns(estimator, model.encoder)
+    name_columns(estimator, model.intake)
     estimator._state = _read_state(
-        vars(model) | {"ranges": RANGES.write(model.ranges)}, model.network, model.encoder
+        vars(model) | model.head.to_record() | {"ranges": RANGES.write(model.ranges)},
+        model.network,
+        model.intake,
     )
     return estimator
 
@@ -72,7 +74,7 @@ def to_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
             "sharpness": None,
             "flat": state.targets.flat,
             "feature_names": TUPLE.write(state.feature_names),
-            "encoder": state.encoder and state.encoder.to_record(),
+            "intake": state.intake and state.intake.to_record(),
             "training": training,
             "image_shape": TUPLE.write(state.image_shape),
             "ranges": None,
@@ -87,16 +89,16 @@ def from_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
     saved = saved if isinstance(saved, dict) else {"version": 1, "model": estimator_record(saved)}
     record = upgrade(saved["model"], saved["version"])
     network = record["network"] and Network.from_record(record["network"])
-    encoder = record["encoder"] and encoder_from_record(record["encoder"])
-    return attributes | {"_state": _read_state(record, network, encoder)}
+    intake = record["intake"] and intake_from_record(record["intake"])
+    return attributes | {"_state": _read_state(record, network, intake)}
 
 
 def _to_share(model: Model, training: Record, learner: Learner | None) -> Model:
     """The model without the categories that no node reads, unless updates may choose others."""
-    encoder = model.encoder
-    if encoder and (learner is None or isinstance(learner, ReadoutOnly)):
-        encoder = encoder.withholding(model.network.layer.reads)
-    return replace(model, encoder=encoder, training=training)
+    intake = model.intake
+    if intake and (learner is None or isinstance(learner, ReadoutOnly)):
+        intake = intake.withholding(model.network.layer.reads)
+    return replace(model, intake=intake, training=training)
 
 
 def _write_training(fit: Fit | None, learner: Learner | None) -> Record:
@@ -107,7 +109,7 @@ def _write_training(fit: Fit | None, learner: Learner | None) -> Record:
     }
 
 
-def _read_state(model: Record, network: Network | None, encoder: Encoder | None) -> State:
+def _read_state(model: Record, network: Network | None, intake: Intake | None) -> State:
     training, task, fit = model["training"], model["task"], None
     learner = LEARNER.read(training["updates"])
     if network:
@@ -126,15 +128,15 @@ def _read_state(model: Record, network: Network | None, encoder: Encoder | None)
         n_columns = len(classes)
     names, shape = TUPLE.read(model["feature_names"]), TUPLE.read(model["image_shape"])
     return State(
-        Targets(task, n_columns, classes, model["flat"]), names, shape, learner, fit, encoder
+        Targets(task, n_columns, classes, model["flat"]), names, shape, learner, fit, intake
     )
 
 
 def _write_parameter(value: Any) -> Any:
     """The value as JSON and numeric arrays. Anything else is a dict that says what it "is"."""
     if hasattr(value, "layer_"):
-        encoder = value.encoder_ and value.encoder_.withholding(value.layer_.reads).to_record()
-        return {"is": "hidden layer", "layer": LAYER.write(value.layer_), "encoder": encoder}
+        intake = value.intake_ and value.intake_.withholding(value.layer_.reads).to_record()
+        return {"is": "hidden layer", "layer": LAYER.write(value.layer_), "intake": intake}
     if isinstance(value, dict):
         return {"is": "dict", "items": [_write_parameter(list(item)) for item in value.items()]}
     if isinstance(value, tuple | range):
@@ -148,6 +150,6 @@ def _read_parameter(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if value["is"] == "hidden layer":
-        encoder = (record := value.get("encoder")) and encoder_from_record(record)
-        return HiddenLayer._holding(LAYER.read(value["layer"]), None, encoder)
+        intake = (record := value.get("intake")) and intake_from_record(record)
+        return HiddenLayer._holding(LAYER.read(value["layer"]), None, intake)
     return {"dict": dict, "tuple": tuple}[value["is"]](_read_parameter(value["items"]))

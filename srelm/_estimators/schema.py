@@ -8,22 +8,22 @@ from typing import Any, NamedTuple
 
 from scipy import sparse
 
-from srelm._method.calibration import Calibration
-from srelm._method.margin_update import MarginReadout
-from srelm._method.on_demand import OnDemand
-from srelm._method.plan import Plan
-from srelm._method.report import Report
-from srelm._method.search import Scores
-from srelm._method.settings import Settings
-from srelm._method.updates import Buffering, Learner, ReadoutOnly, Retaining, Streaming
+from srelm._data.duplicates import Duplicates
+from srelm._data.rows import Matrix, Rows
+from srelm._data.task import Augmentation, Task
+from srelm._fit.calibration import Calibration
+from srelm._fit.on_demand import OnDemand
+from srelm._fit.plan import Plan
+from srelm._fit.report import Report
+from srelm._fit.settings import Settings
+from srelm._fit.tuning.search import Scores
+from srelm._fit.updates.learner import Buffering, Learner, ReadoutOnly, Retaining, Streaming
+from srelm._fit.updates.margin import MarginReadout
 from srelm._model.acceptance import Acceptance
-from srelm._model.network import Layer
-from srelm._model.network.parts import read_fields
 from srelm._model.ranges import Ranges
-from srelm._statistics.duplicates import Duplicates
-from srelm._statistics.rows import Matrix, Rows
+from srelm._network import Layer
+from srelm._network.parts import read_fields
 from srelm._statistics.sums import Statistics, Units
-from srelm._statistics.task import Augmentation, Task
 from srelm._typing import Record
 
 

@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from srelm._estimators.validation import Targets
-from srelm._method.report import Fit
-from srelm._method.updates import Learner
-from srelm._model.encoders import Encoder, TableEncoder
+from srelm._encoding.intake import Intake, TableIntake
+from srelm._estimators.features import Targets
+from srelm._fit.report import Fit
+from srelm._fit.updates.learner import Learner
+from srelm._model.heads import head_from_record
 from srelm._model.model import Model
 from srelm._serving.predictor import Predictor
 from srelm._serving.rows import row_shapes
@@ -22,7 +23,7 @@ class State:
     image_shape: tuple[int, ...] | None
     learner: Learner | None  # None if there are no statistics to update
     solved: Fit | None = None  # None until a prediction needs it
-    encoder: Encoder | None = None
+    intake: Intake | None = None
     _predictors: dict[int | None, Predictor] = field(default_factory=dict, init=False)
 
     @property
@@ -42,22 +43,28 @@ class State:
         fit, targets = self.fit, self.targets
         return Model(
             fit.network,
-            targets.kind,
-            self.classes,
-            fit.calibration.sharpness if fit.calibration else None,
-            targets.flat,
+            head_from_record(
+                {
+                    "task": targets.kind,
+                    "classes": self.classes,
+                    "flat": targets.flat,
+                    "sharpness": fit.calibration and fit.calibration.sharpness,
+                    "acceptance": fit.calibration
+                    and fit.calibration.acceptance
+                    and fit.calibration.acceptance.to_record(),
+                }
+            ),
             self.feature_names,
-            self.encoder,
+            self.intake,
             image_shape=self.image_shape,
             ranges=fit.ranges,
-            acceptance=fit.calibration.acceptance if fit.calibration else None,
         )
 
     @cached_property
-    def frame_encoder(self) -> TableEncoder | None:
-        """The encoder, if it was learnt from a frame: then the user's columns are not features."""
-        encoder = self.encoder
-        return encoder if isinstance(encoder, TableEncoder) and encoder.frame_columns else None
+    def frame_intake(self) -> TableIntake | None:
+        """The intake, if it was learnt from a frame: then the user's columns are not features."""
+        intake = self.intake
+        return intake if isinstance(intake, TableIntake) and intake.frame_columns else None
 
     @cached_property
     def row_shapes(self) -> tuple[tuple[int, ...], ...]:

@@ -8,26 +8,26 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from srelm._blas_threads import serial_blas
-from srelm._estimators.public import public
-from srelm._estimators.validation import (
+from srelm._compute.blas_threads import serial_blas
+from srelm._data.outliers import RangeScan
+from srelm._data.sources import InMemory
+from srelm._encoding.intake import Intake, intake_from_record
+from srelm._estimators.features import (
     Targets,
     check_features,
-    learn_encoder,
+    learn_intake,
     name_columns,
     naming_features,
     read_runtime,
     read_settings,
     transaction,
 )
-from srelm._format_1_pickles import plain
-from srelm._method.outliers import Survey
-from srelm._method.plan import draw_pool
-from srelm._model.encoders import Encoder, encoder_from_record
-from srelm._model.network import Layer
-from srelm._model.upgrade import VERSION, upgrade_encoder, upgrade_layer
+from srelm._estimators.public import public
+from srelm._fit.plan import draw_pool
+from srelm._format.old_pickles import plain
+from srelm._format.upgrade import VERSION, upgrade_intake, upgrade_layer
+from srelm._network import Layer
 from srelm._statistics.hidden import hidden_outputs
-from srelm._statistics.sources import InMemory
 from srelm._typing import Array
 
 
@@ -58,14 +58,14 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     @classmethod
     def _holding(
-        cls, layer: Layer, feature_names: tuple[str, ...] | None, encoder: Encoder | None
+        cls, layer: Layer, feature_names: tuple[str, ...] | None, intake: Intake | None
     ) -> Self:
         self = cls(layer.n_nodes)
         self.layer_, self.n_features_in_ = layer, layer.n_features
-        self.encoder_ = encoder
+        self.intake_ = intake
         if feature_names:
             self.feature_names_in_ = np.array(feature_names, dtype=object)
-        name_columns(self, encoder)
+        name_columns(self, intake)
         return self
 
     @property
@@ -79,26 +79,26 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """Draw the nodes. With y, trials choose scaling, activation and width; "pairs" needs it."""
         with transaction(self):
             settings, is_quantity = read_settings(self), y is not None and _are_quantities(y)
-            encoder = learn_encoder(self, [X], None if y is None else [y], is_quantity=is_quantity)
-            X = check_features(self, X, encoder, reset=True)
+            intake = learn_intake(self, [X], None if y is None else [y], is_quantity=is_quantity)
+            X = check_features(self, X, intake, reset=True)
             if y is None:
                 settings, y = replace(settings, supervised=False), np.zeros(X.shape[0])
             targets, y = Targets.of(y, is_quantity)
             task, source = targets.task(None, complete=True), InMemory(targets.rows(X, y), False)
             runtime = read_runtime(self)
-            survey = Survey.of(source, task, bool(settings.image_shape), runtime)
+            survey = RangeScan.of(source, task, bool(settings.image_shape), runtime)
             with serial_blas():
                 pool = draw_pool(settings, task, source, survey, runtime)
-            with naming_features(self, encoder):
+            with naming_features(self, intake):
                 survey.warn(pool.layer.is_bounded)
             self.layer_ = pool.layer
-            self.encoder_: Encoder | None = encoder
+            self.intake_: Intake | None = intake
         return self
 
     def transform(self, X: Any) -> Array:
         """The nodes' outputs, of shape (n_samples, n_hidden_): float32 if X is, else float64."""
         check_is_fitted(self)
-        X = check_features(self, X, self.encoder_)
+        X = check_features(self, X, self.intake_)
         precision = "float32" if X.dtype == np.float32 else "float64"
         return hidden_outputs(self.layer_, X, precision, read_runtime(self).n_threads)
 
@@ -106,17 +106,18 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         attributes = dict(super().__getstate__())
         if "layer_" in attributes:
             attributes["layer_"] = {"version": VERSION, "layer": self.layer_.to_record()}
-            encoder = self.encoder_ and self.encoder_.withholding(self.layer_.reads)
-            attributes["encoder_"] = encoder and encoder.to_record()
+            intake = self.intake_ and self.intake_.withholding(self.layer_.reads)
+            attributes["intake_"] = intake and intake.to_record()
         return attributes
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         if (saved := attributes.get("layer_")) is not None:
             saved = saved if isinstance(saved, dict) else {"version": 1, "layer": plain(saved)}
             layer = Layer.from_record(upgrade_layer(saved["layer"], saved["version"]))
-            record = attributes.get("encoder_")
-            encoder = record and encoder_from_record(upgrade_encoder(record, saved["version"]))
-            attributes = attributes | {"layer_": layer, "encoder_": encoder}
+            attributes = dict(attributes)
+            record = attributes.pop("intake_" if saved["version"] > 2 else "encoder_", None)
+            intake = record and intake_from_record(upgrade_intake(record, saved["version"]))
+            attributes = attributes | {"layer_": layer, "intake_": intake}
         super().__setstate__(attributes)
 
     def __sklearn_tags__(self) -> Tags:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from srelm._model.network.parts import check_array, check_counts, read_fields
+from srelm._network.parts import check_array, check_counts, read_fields
 from srelm._typing import Array, Record
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from srelm._model.network.parts import check_array
+from srelm._network.parts import check_array
 from srelm._typing import Array
 
 N_CHECKED_ROWS = 16  # of a batch, for its units

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.svm import SVC
 
+from srelm._compute.runtime import Runtime
 from srelm._estimators.classifiers import RELMClassifier, SRELMClassifier
 from srelm._paper.grids import GRIDS, Grid
 from srelm._paper.protocol import PUBLISHED, Protocol, Sample, Settings
-from srelm._runtime import Runtime
 from srelm._typing import Array
 from srelm.io import Dataset
 

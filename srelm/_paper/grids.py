@@ -11,20 +11,20 @@ import numpy as np
 from sklearn.metrics import euclidean_distances
 from sklearn.svm import SVC
 
-from srelm._blas_threads import serial_blas
+from srelm._compute.blas_threads import serial_blas
+from srelm._compute.runtime import Runtime
+from srelm._compute.threads import for_each
+from srelm._data.outliers import RangeScan
+from srelm._data.sources import InMemory
 from srelm._estimators.classifiers import SRELMClassifier
-from srelm._estimators.validation import Targets, read_settings
-from srelm._method import plan
-from srelm._method.folds import Fold
-from srelm._method.outliers import Survey
-from srelm._method.plan import Pool
-from srelm._method.ridge import RowRidge
-from srelm._method.search import Search
+from srelm._estimators.features import Targets, read_settings
+from srelm._fit import plan
+from srelm._fit.plan import Pool
+from srelm._fit.tuning.folds import Fold
+from srelm._fit.tuning.search import Search
 from srelm._paper.protocol import Protocol, Sample, Settings
-from srelm._runtime import Runtime
+from srelm._solvers.ridge import RowRidge
 from srelm._statistics.hidden import hidden_outputs
-from srelm._statistics.sources import InMemory
-from srelm._threads import for_each
 from srelm._typing import Array
 
 
@@ -86,7 +86,7 @@ def draw_pool(sample: Sample, n_nodes: int) -> Pool:
     targets, y = Targets.of(sample.y, False)
     task, rows = targets.task(None, complete=True), targets.rows(sample.X, y)
     source, runtime = InMemory(rows, can_reread=False), Runtime()
-    survey = Survey.of(source, task, True, runtime)
+    survey = RangeScan.of(source, task, True, runtime)
     return plan.draw_pool(read_settings(estimator), task, source, survey, runtime)
 
 

@@ -7,14 +7,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from srelm._compute.threads import for_each, spans
 from srelm._core import engine as core
-from srelm._kernel import current_kernel
-from srelm._model.network import PRECISIONS, Layer, Network
-from srelm._model.network.layout import Layout
+from srelm._core.kernel import current_kernel
 from srelm._model.ranges import N_CHECKED_ROWS, Ranges
+from srelm._network import PRECISIONS, Layer, Network
+from srelm._network.packing.layout import Layout
 from srelm._serving.packing import fits_float32, pack, takes_bytes
 from srelm._serving.rows import KERNEL_DTYPES, TableRows, check_rows, row_shapes, to_matrix
-from srelm._threads import for_each, spans
 from srelm._typing import Array
 
 # A batch is cut into pieces, which bounds the copies of its rows and the wait for Ctrl-C.

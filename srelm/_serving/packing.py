@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from srelm._model.network import AffineNodes, Convolution, Layer, Network, Nodes, Scaling, Stage
-from srelm._model.network.layer import NODE_TYPES, STAGE_TYPES
-from srelm._model.network.layout import Descriptor, Layout
-from srelm._model.network.parts import Part
+from srelm._network import AffineNodes, Convolution, Layer, Network, Nodes, Scaling, Stage
+from srelm._network.layer import NODE_TYPES, STAGE_TYPES
+from srelm._network.packing.layout import Descriptor, Layout
+from srelm._network.parts import Part
 from srelm._typing import Array
 
 # Float32 kernels take inputs up to 1e18. Their sums cannot overflow with weights within this.

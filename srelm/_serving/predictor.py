@@ -9,21 +9,20 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from srelm._core.probabilities import Judge, Link
-from srelm._format_1_pickles import is_from_format_1, model_record
-from srelm._model.encoders import TableEncoder
-from srelm._model.file import read_model
-from srelm._model.frames import column_names, is_frame, is_records
+from srelm._compute.threads import count_threads
+from srelm._core.probabilities import Judge
+from srelm._encoding.frames import column_names, is_frame, is_records
+from srelm._encoding.intake import TableIntake
+from srelm._format.file import read_model
+from srelm._format.old_pickles import is_from_format_1, model_record
+from srelm._format.upgrade import VERSION, upgrade
 from srelm._model.model import Model
 from srelm._model.ranges import Ranges
-from srelm._model.upgrade import VERSION, upgrade
 from srelm._serving.engine import Engine
 from srelm._serving.packing import takes_bytes
 from srelm._serving.rows import TableRows
-from srelm._threads import count_threads
 from srelm._typing import Array, Record
 
-_SIGNS = np.array([-1.0, 1.0])  # Two classes with one output y score (-y, y).
 MAX_JUDGES = 64  # rates of error whose thresholds are remembered
 MAX_WHOLE_FEATURES = 2**16  # A table with more is encoded in pieces.
 
@@ -69,11 +68,11 @@ class Predictor:
         self._requested_threads = n_threads
         ranges = model.ranges or (Ranges.of_bytes() if takes_bytes(model.network.layer) else None)
         self._engine = Engine(model.network, count_threads(n_threads), model.image_shape, ranges)
-        self._decide, self._squeeze = _choose_decision(model), _choose_shape(model)
-        self._probabilities = _choose_link(model)
+        self._decide, self._squeeze = model.head.decision(), model.head.scores()
+        self._probabilities = model.head.link()
         self._judges: dict[float | None, Judge] = {}
-        # An array is ready for the engine, unless it may hold columns that the encoder leaves out.
-        has_layout = isinstance(model.encoder, TableEncoder) and model.encoder.has_numeric_layout
+        # An array is ready for the engine, unless it may hold columns that the intake leaves out.
+        has_layout = isinstance(model.intake, TableIntake) and model.intake.has_numeric_layout
         self._ready_type = None if has_layout else np.ndarray
         self.classes_ = model.classes
         self.n_features_in_ = model.network.n_features
@@ -153,7 +152,7 @@ class Predictor:
 
     def export_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the model as an ONNX file. This needs the `onnx` extra."""
-        from srelm._serving.onnx import export_onnx
+        from srelm._export.onnx import export_onnx
 
         export_onnx(self._model, path)
 
@@ -166,7 +165,7 @@ class Predictor:
             A name such as "model.c". The header "model.h" is written beside it, and declares
             `model_run` and the other functions.
         """
-        from srelm._serving.c import export_c
+        from srelm._export.c import export_c
 
         export_c(self._model, path)
 
@@ -211,26 +210,26 @@ class Predictor:
             values = self._table.read_records(X)
         elif not is_frame(X):
             return X if self._ready_type else self._table.from_layout(X)
-        elif isinstance(self._model.encoder, TableEncoder):
+        elif isinstance(self._model.intake, TableIntake):
             if (own := self._table.as_features(X)) is not None:
                 return own
             values = self._table.read(X)
         else:
-            return X if self._model.encoder else _select(X, self._model.feature_names)
+            return X if self._model.intake else _select(X, self._model.feature_names)
         if len(values) * self.n_features_in_ <= MAX_WHOLE_FEATURES:
             return self._table.expand(values)
         return TableRows(self._table, values)
 
     @cached_property
-    def _table(self) -> TableEncoder:
-        if isinstance(self._model.encoder, TableEncoder):
-            return self._model.encoder
+    def _table(self) -> TableIntake:
+        if isinstance(self._model.intake, TableIntake):
+            return self._model.intake
         if not self._model.feature_names:
             raise ValueError(
                 "The model knows no column names, so it cannot take records. Pass an array with a "
                 "row for each sample, or fit the model on a data frame."
             )
-        return TableEncoder.of_numbers(self._model.feature_names)
+        return TableIntake.of_numbers(self._model.feature_names)
 
 
 def _select(frame: Any, names: tuple[str, ...] | None) -> Any:
@@ -240,34 +239,3 @@ def _select(frame: Any, names: tuple[str, ...] | None) -> Any:
     if missing := [name for name in names if name not in present]:
         raise ValueError(f"X lacks columns that the model was fitted on: {missing}.")
     return frame.select(list(names)) if hasattr(type(frame), "select") else frame[list(names)]
-
-
-def _choose_decision(model: Model) -> Callable[[Array], Array]:
-    """The function from outputs to predictions."""
-    if model.task == "regression":
-        return _choose_shape(model)
-    if model.task == "multilabel":
-        return lambda outputs: (outputs > 0).astype(int)
-    take = np.asarray(model.classes).take
-    if model.network.n_outputs == 1:
-        return lambda outputs: take(outputs[:, 0] > 0)
-    return lambda outputs: take(outputs.argmax(1))
-
-
-def _choose_shape(model: Model) -> Callable[[Array], Array]:
-    """The function from outputs to scores: a vector, if one output stands for one target."""
-    if (model.flat or model.task == "classification") and model.network.n_outputs == 1:
-        return lambda outputs: outputs[:, 0]
-    return lambda outputs: outputs
-
-
-def _choose_link(model: Model) -> Callable[[Array], Array] | None:
-    """The function from outputs to probabilities, if the model has any."""
-    if model.task == "regression" or model.sharpness is None:
-        return None
-    if model.task == "multilabel":
-        return Link(model.sharpness.copy()).sigmoid
-    if len(model.sharpness) > 1:
-        return Link(model.sharpness.copy()).softmax
-    sigmoid = Link(model.sharpness.repeat(2)).sigmoid
-    return lambda outputs: sigmoid(outputs * _SIGNS)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srelm._model.encoders import TableEncoder
+from srelm._encoding.intake import TableIntake
 from srelm._typing import Array
 
 KERNEL_DTYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
@@ -16,18 +16,18 @@ KERNEL_DTYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
 class TableRows:
     """A table's features, which are made a piece at a time, as a sparse matrix's are."""
 
-    encoder: TableEncoder
+    intake: TableIntake
     values: Array
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.values), self.encoder.n_features
+        return len(self.values), self.intake.n_features
 
     def __getitem__(self, rows: slice) -> "TableRows":
-        return TableRows(self.encoder, self.values[rows])
+        return TableRows(self.intake, self.values[rows])
 
     def toarray(self) -> Array:
-        return self.encoder.expand(self.values)
+        return self.intake.expand(self.values)
 
 
 def row_shapes(n_features: int, image_shape: tuple[int, ...] | None) -> tuple[tuple[int, ...], ...]:

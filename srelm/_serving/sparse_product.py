@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from srelm._model.network import ColumnNodes, Network
+from srelm._network import ColumnNodes, Network
 from srelm._serving.rows import to_matrix
 from srelm._typing import Array
 

@@ -1,1 +1,1 @@
-"""The sums that a fit needs, and the sources of rows that they come from."""
+"""The sums over rows from which a readout is solved."""

@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from srelm._compute.linalg import add_gram
+from srelm._compute.runtime import Runtime
+from srelm._compute.threads import for_each, spans
 from srelm._core import blas
 from srelm._core.sensitivity import magnitudes
-from srelm._linalg import add_gram
-from srelm._model.network import Layer, Scaling
-from srelm._runtime import Runtime
+from srelm._data.copies import with_copies
+from srelm._data.rows import Rows, ends_of
+from srelm._data.task import Task
+from srelm._network import Layer, Scaling
 from srelm._statistics.box_counts import BoxCounts
 from srelm._statistics.byte_products import ByteGram, byte_gram_available, times_bytes
-from srelm._statistics.copies import with_copies
 from srelm._statistics.hidden import InUnits
-from srelm._statistics.rows import Rows, ends_of
 from srelm._statistics.sums import Statistics, Units
-from srelm._statistics.task import Task
-from srelm._threads import for_each, spans
 from srelm._typing import Array
 
 CHUNK_ROWS = 4096  # rows to a Gram product: enough to hide the pass over the float64 sums

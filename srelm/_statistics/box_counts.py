@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from srelm._model.network import BoxNodes, Layer
+from srelm._network import BoxNodes, Layer
 from srelm._statistics.byte_products import ByteGram, byte_gram_available
 from srelm._statistics.sums import Units
 from srelm._typing import Array

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from srelm._compute.threads import for_each, spans
 from srelm._core import engine as core
-from srelm._kernel import aligned_zeros, current_kernel
-from srelm._threads import for_each, spans
+from srelm._core.kernel import aligned_zeros, current_kernel
 from srelm._typing import Array
 
 GRAM_STEPS = 2048  # to a piece of a Gram product: 14% faster than 1,024, and a band still fits L2

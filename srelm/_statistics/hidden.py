@@ -7,14 +7,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from srelm._model.network import Layer
+from srelm._compute.threads import for_each, spans
+from srelm._data.copies import are_originals, with_copies
+from srelm._data.rows import Matrix, Rows
+from srelm._data.task import Task
+from srelm._network import Layer
 from srelm._serving.engine import Projector
 from srelm._statistics.byte_products import to_bytes
-from srelm._statistics.copies import are_originals, with_copies
-from srelm._statistics.rows import Matrix, Rows
 from srelm._statistics.sums import Units
-from srelm._statistics.task import Task
-from srelm._threads import for_each, spans
 from srelm._typing import Array
 
 BLOCK_ROWS = 192  # that one thread projects at a time

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from srelm._linalg import mirror
-from srelm._threads import for_each, spans
+from srelm._compute.linalg import mirror
+from srelm._compute.threads import for_each, spans
 from srelm._typing import Array
 
 

@@ -3,9 +3,9 @@
 What a reader leaves out or assumes is logged as a warning of the logger "srelm.io".
 """
 
+from srelm._forms.digit import redraw_digit
+from srelm._forms.field import read_digits
 from srelm.io._dataset import Dataset
-from srelm.io._digit import redraw_digit
-from srelm.io._field import read_digits
 from srelm.io._idx import read_idx
 from srelm.io._named import load_dataset
 from srelm.io._readers import read_pictures, read_table

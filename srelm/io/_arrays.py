@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from srelm._model.columns import listing
+from srelm._encoding.columns import listing
 from srelm._typing import Array
 
 # The names of the rows and of their labels; {} is "train" or "test".

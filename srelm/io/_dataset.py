@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from srelm._model.encoders import Encoder, PictureEncoder
+from srelm._encoding.intake import Intake, PictureIntake
 from srelm._typing import Array
 
 
@@ -33,7 +33,7 @@ class Dataset:
     X: Array
     y: Array | None = None
     image_shape: tuple[int, ...] | None = None
-    intake: Encoder | None = None
+    intake: Intake | None = None
     ids: dict[str, Array] = field(default_factory=dict)
 
 
@@ -86,5 +86,5 @@ def from_arrays(X: Array, y: Array | None, source: object) -> Dataset:
     if not np.isfinite(brightest := float(X.max())) or not np.isfinite(X.min()):
         raise ValueError(f"{source} holds NaN or infinity among its pixels.")
     white = usual_white(brightest)
-    intake = PictureEncoder(X.shape[1:], white=white, on_black=is_on_black(X, white))
+    intake = PictureIntake(X.shape[1:], white=white, on_black=is_on_black(X, white))
     return Dataset(rows, y, intake.image_shape, intake)

@@ -7,9 +7,9 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from srelm._model.cells import Vocabulary, as_amount, as_number, as_text, is_missing, loosen
-from srelm._model.columns import listing
-from srelm._model.frames import as_objects, label_array
+from srelm._encoding.cells import Vocabulary, as_amount, as_number, as_text, is_missing, loosen
+from srelm._encoding.columns import listing
+from srelm._encoding.frames import as_objects, label_array
 from srelm._typing import Array
 
 MAX_CLASSES = 10_000

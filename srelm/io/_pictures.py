@@ -8,12 +8,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from srelm._model.cells import as_text
-from srelm._model.columns import listing
-from srelm._model.encoders import PictureEncoder
-from srelm._typing import Array
-from srelm.io._dataset import Dataset, are_on_white, is_on_black, join, usual_white
-from srelm.io._decoding import (
+from srelm._encoding.cells import as_text
+from srelm._encoding.columns import listing
+from srelm._encoding.intake import PictureIntake
+from srelm._encoding.pictures import (
     DEEP_WHITE,
     FORMAT_NAMES,
     Result,
@@ -25,7 +23,9 @@ from srelm.io._decoding import (
     orientation,
     read_pages,
 )
-from srelm.io._digit import redraw_digit
+from srelm._forms.digit import redraw_digit
+from srelm._typing import Array
+from srelm.io._dataset import Dataset, are_on_white, is_on_black, join, usual_white
 from srelm.io._labels import as_classes, match_classes
 from srelm.io._reading import Expectation, Options, note, progress
 
@@ -52,21 +52,21 @@ def read_for_training(path: Path, options: Options) -> Dataset:
     files, labels = _list_pictures(path, "train", needs_labels=True)
     assert labels is not None
     shape = options.image_shape or (DIGIT_SHAPE if options.digit else (*_usual_size(files), 3))
-    encoder = PictureEncoder(shape, options.digit, 255.0 if options.digit else _find_white(files))
-    data = join(_load_batches(path, files, match_classes(labels, as_classes(labels)), encoder))
+    intake = PictureIntake(shape, options.digit, 255.0 if options.digit else _find_white(files))
+    data = join(_load_batches(path, files, match_classes(labels, as_classes(labels)), intake))
     images = data.X.reshape(-1, *shape)
     if not options.image_shape and images.ndim == 4 and not np.ptp(images, axis=3).any():
         images = images[..., 0]
     shape = images.shape[1:]
-    encoder = replace(encoder, image_shape=shape, on_black=is_on_black(images, encoder.white))
-    return replace(data, X=images.reshape(len(images), -1), image_shape=shape, intake=encoder)
+    intake = replace(intake, image_shape=shape, on_black=is_on_black(images, intake.white))
+    return replace(data, X=images.reshape(len(images), -1), image_shape=shape, intake=intake)
 
 
 def read_for_model(
     path: Path, expected: Expectation, options: Options, needs_labels: bool | None
 ) -> Iterator[Dataset]:
-    encoder = _encoder_for(expected)
-    encoder = replace(encoder, digit=encoder.digit or options.digit)
+    intake = _intake_for(expected)
+    intake = replace(intake, digit=intake.digit or options.digit)
     files, labels = _list_pictures(path, "test", needs_labels)
     if labels is not None:
         if expected.classes is None:
@@ -74,12 +74,12 @@ def read_for_model(
         labels = match_classes(labels, expected.classes)
     n_read = 0
     light: list[str] = []
-    for batch in _load_batches(path, files, labels, encoder, expected.takes_blanks):
-        if encoder.on_black:
-            are_light = are_on_white(batch.X.reshape(-1, *encoder.image_shape), encoder.white)
+    for batch in _load_batches(path, files, labels, intake, expected.takes_blanks):
+        if intake.on_black:
+            are_light = are_on_white(batch.X.reshape(-1, *intake.image_shape), intake.white)
             n_read, light = n_read + len(batch.X), [*light, *batch.ids["file"][are_light]]
             if len(light) > MAX_ODD_SHARE * n_read:
-                is_digit = encoder.image_shape[:2] == DIGIT_SHAPE
+                is_digit = intake.image_shape[:2] == DIGIT_SHAPE
                 raise ValueError(
                     f"The background is light in {listing(light, 3)}, but the model was trained "
                     "on black ones. Invert the pictures, or train on some like them."
@@ -96,10 +96,10 @@ def read_greys(path: Path) -> Iterator[tuple[str, Array]]:
         yield name, grey
 
 
-def _encoder_for(expected: Expectation) -> PictureEncoder:
-    """The model's encoder or, for one that was fitted on bare arrays, an equivalent."""
-    if isinstance(expected.encoder, PictureEncoder):
-        return expected.encoder
+def _intake_for(expected: Expectation) -> PictureIntake:
+    """The model's intake or, for one that was fitted on bare arrays, an equivalent."""
+    if isinstance(expected.intake, PictureIntake):
+        return expected.intake
     if expected.image_shape is None:
         raise ValueError("The model was not trained on images, so it cannot take pictures.")
     darkest, brightest = expected.extremes
@@ -108,7 +108,7 @@ def _encoder_for(expected: Expectation) -> PictureEncoder:
             f"The model learnt pixels from {darkest:g} to {brightest:g}, and it is unknown how "
             "they were scaled. Scale the pictures in the same way, and save them as .npy."
         )
-    return PictureEncoder(expected.image_shape, white=usual_white(0.9 * brightest))
+    return PictureIntake(expected.image_shape, white=usual_white(0.9 * brightest))
 
 
 def _list_pictures(
@@ -196,27 +196,27 @@ def _load_batches(
     source: Path,
     files: list[Path],
     labels: Array | None,
-    encoder: PictureEncoder,
+    intake: PictureIntake,
     takes_blanks: bool = False,
 ) -> Iterator[Dataset]:
     """A row for each page, with the label of its file."""
-    shape = encoder.image_shape
+    shape = intake.image_shape
     if shape[2:] not in ((), (1,), (3,)):
         raise ValueError(f"Pictures have 1 or 3 channels, which does not suit the shape {shape}.")
-    if encoder.digit and shape not in (DIGIT_SHAPE, (*DIGIT_SHAPE, 1)):
+    if intake.digit and shape not in (DIGIT_SHAPE, (*DIGIT_SHAPE, 1)):
         raise ValueError(f"--digit draws MNIST's 28 x 28 grey images, not ones of shape {shape}.")
 
     def read(picture: Image.Image) -> Array:
-        if (pixels := _load(picture, encoder)) is None and not takes_blanks:
+        if (pixels := _load(picture, intake)) is None and not takes_blanks:
             raise ValueError("No digit stands out from its background.")
-        return np.zeros(encoder.n_features, np.uint8) if pixels is None else pixels.ravel()
+        return np.zeros(intake.n_features, np.uint8) if pixels is None else pixels.ravel()
 
     pages = _read_files(source, files, read, max(MIN_DRAFT_SIDE, 2 * max(shape)))
-    while batch := list(islice(pages, min(BATCH_PICTURES, BATCH_VALUES // encoder.n_features))):
+    while batch := list(islice(pages, min(BATCH_PICTURES, BATCH_VALUES // intake.n_features))):
         places, names, rows = zip(*batch, strict=True)
-        X = np.array(rows, np.uint8 if encoder.white == 255 else np.float64)
+        X = np.array(rows, np.uint8 if intake.white == 255 else np.float64)
         y = None if labels is None else labels[list(places)]
-        yield Dataset(X, y, shape, encoder, {"file": np.array(names, object)})
+        yield Dataset(X, y, shape, intake, {"file": np.array(names, object)})
 
 
 def _read_files(
@@ -234,15 +234,15 @@ def _read_files(
             bar.update()
 
 
-def _load(picture: Image.Image, encoder: PictureEncoder) -> Array | None:
-    """The pixels from 0 to the encoder's white, or None if a digit is missing."""
-    height, width, *channels = encoder.image_shape
-    size, scale = (width, height), 1 if encoder.white == 255 else encoder.white / 255
-    if encoder.digit:
+def _load(picture: Image.Image, intake: PictureIntake) -> Array | None:
+    """The pixels from 0 to the intake's white, or None if a digit is missing."""
+    height, width, *channels = intake.image_shape
+    size, scale = (width, height), 1 if intake.white == 255 else intake.white / 255
+    if intake.digit:
         digit = redraw_digit(picture)
         return None if digit is None else digit * scale
     picture = as_shown(picture)
-    if 255 < encoder.white <= DEEP_WHITE and is_deep(picture) and not picture.has_transparency_data:
+    if 255 < intake.white <= DEEP_WHITE and is_deep(picture) and not picture.has_transparency_data:
         own = np.asarray(picture, np.float32)
         grey = np.asarray(Image.fromarray(own).resize(size, Image.Resampling.LANCZOS))
         grey = grey.clip(0, own.max())  # Lanczos overshoots.

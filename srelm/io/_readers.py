@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
-from srelm._model.file import read_model
+from srelm._format.file import read_model
 from srelm._model.model import Model
 from srelm.io._dataset import Dataset, join
 from srelm.io._reading import Expectation, Options

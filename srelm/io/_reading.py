@@ -1,15 +1,13 @@
 """What a reader is told, by the user and by a model, and how it answers."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 from tqdm import tqdm
 
-from srelm._model.encoders import Encoder
+from srelm._encoding.intake import Intake
 from srelm._model.model import Model
 from srelm._typing import Array
 from srelm.io._dataset import Dataset
@@ -52,18 +50,18 @@ class Expectation:
     """The form in which a model needs new data."""
 
     n_features: int
-    encoder: Encoder | None
+    intake: Intake | None
     classes: Array | None  # None for a regression
     image_shape: tuple[int, ...] | None
     feature_names: tuple[str, ...] | None = None
     takes_blanks: bool = False  # whether a scan with no digit is a row of zeros, or else an error
-    extremes: tuple[float, float] = (0, 255)  # of training's values, where there is no encoder
+    extremes: tuple[float, float] = (0, 255)  # of training's values, where there is no intake
 
     @classmethod
     def of_model(cls, model: Model) -> Self:
         n_features = model.network.n_features
         classes = model.classes if model.task == "classification" else None
-        expected = cls(n_features, model.encoder, classes, model.image_shape, model.feature_names)
+        expected = cls(n_features, model.intake, classes, model.image_shape, model.feature_names)
         if model.ranges is None:  # The oldest files record none, and have always been given bytes.
             return expected
         return replace(expected, extremes=(model.ranges.ends.min(), model.ranges.ends.max()))
@@ -77,14 +75,3 @@ class Expectation:
 def progress(source: object, unit: str, total: int | None = None) -> Any:
     """A bar that appears only on a terminal, and only once reading has taken a while."""
     return tqdm(desc=str(source), total=total, unit=f" {unit}", delay=2, leave=False, disable=None)
-
-
-@contextmanager
-def naming(source: object) -> Iterator[None]:
-    """Begin any complaint about the input with its name."""
-    try:
-        yield
-    except ValueError as error:
-        if str(error).startswith(str(source)):
-            raise
-        raise ValueError(f"{source}: {error}") from None

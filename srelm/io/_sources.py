@@ -8,20 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
-from srelm._model.encoders import PictureEncoder, TableEncoder
+from srelm._encoding.intake import PictureIntake, TableIntake
+from srelm._notices import naming
 from srelm._typing import Array
 from srelm.io import _pictures
 from srelm.io._arrays import read_arrays
 from srelm.io._dataset import Dataset, from_arrays, usual_white
-from srelm.io._grids import Arrays, Parquet, find_parquet_parts
 from srelm.io._idx import find_idx_files, is_idx_name, read_idx
 from srelm.io._labels import check_class_count, match_classes
 from srelm.io._named import NAMES, load_dataset
-from srelm.io._reading import Expectation, Options, naming
-from srelm.io._sheets import DelimitedText
-from srelm.io._table import Table, encode_for_model
-from srelm.io._training_table import TrainingTable
-from srelm.io._workbooks import Workbook
+from srelm.io._reading import Expectation, Options
+from srelm.io._tables.grid import Arrays
+from srelm.io._tables.parquet import Parquet, find_parquet_parts
+from srelm.io._tables.sheets import DelimitedText
+from srelm.io._tables.table import Table, encode_for_model
+from srelm.io._tables.training import TrainingTable
+from srelm.io._tables.workbooks import Workbook
 
 Source = str | os.PathLike[str]
 
@@ -91,7 +93,7 @@ def _open(
     if not path.exists():
         cause = f"No such file or folder, and not one of {', '.join(NAMES)}"
         raise FileNotFoundError(errno.ENOENT, cause, str(source))
-    known = expected.encoder if expected and isinstance(expected.encoder, TableEncoder) else None
+    known = expected.intake if expected and isinstance(expected.intake, TableIntake) else None
     if parts := find_parquet_parts(path):
         options.allow_only(*COLUMN_OPTIONS, kind="Parquet files")
         return Table(path, Parquet(path, parts), options, known)
@@ -132,8 +134,8 @@ def _check_arrays(data: Dataset, expected: Expectation, needs_labels: bool | Non
             f"Its rows have shape {data.image_shape or data.X.shape[1:]}, "
             f"but the model takes {expected.image_shape or (expected.n_features,)}."
         )
-    if isinstance(expected.encoder, PictureEncoder):
-        _check_units(float(data.X.max()), expected.encoder.white)
+    if isinstance(expected.intake, PictureIntake):
+        _check_units(float(data.X.max()), expected.intake.white)
     if needs_labels and data.y is None:
         raise ValueError(NO_LABELS)
     y: Array | None = None if needs_labels is False else data.y

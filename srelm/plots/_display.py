@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from srelm._estimators.base import BaseELM
 from srelm._extras import require
-from srelm._model.labels import printable
+from srelm._format.labels import printable
 from srelm._model.model import Model
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9541e", "#a6a6a6"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from srelm._model.outputs import HEAD_BYTES, Kind, open_output
+from srelm._format.outputs import HEAD_BYTES, Kind, open_output
 
 DPI = 130
 SIGNATURE = "srelm plots, with Matplotlib"

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from srelm._model.labels import compact_labels
+from srelm._format.labels import compact_labels
 from srelm._typing import Array
 from srelm.plots._display import ORANGE, Display, check_count, model_of, shorten, tidy
 from srelm.plots._gallery import N_IMAGES, draw_gallery, gallery_inches, image_shape_of

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from srelm._model.encoders import TableEncoder
+from srelm._encoding.intake import TableIntake
 from srelm._model.model import Model
-from srelm._model.network import (
+from srelm._network import (
     AffineNodes,
     BoxNodes,
     ColumnNodes,
@@ -194,6 +194,6 @@ def _input_weights(one_node: Layer) -> Array:
 
 
 def _feature_names(model: Model) -> Sequence[str] | None:
-    if isinstance(model.encoder, TableEncoder):
-        return model.encoder.feature_names
+    if isinstance(model.intake, TableIntake):
+        return model.intake.feature_names
     return model.feature_names

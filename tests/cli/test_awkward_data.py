@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from srelm import Predictor
-from srelm._model.file import read_model
+from srelm._format.file import read_model
 from srelm.io import load_dataset
 
 

@@ -11,8 +11,8 @@ from PIL import Image
 from sklearn import metrics
 
 from srelm import Predictor, RELMClassifier, RELMRegressor, SRELMClassifier, load
-from srelm._kernel import current_kernel
-from srelm._model.file import read_model
+from srelm._core.kernel import current_kernel
+from srelm._format.file import read_model
 from srelm.io import load_dataset, read_pictures, read_table
 
 

@@ -1,4 +1,4 @@
-"""The compiled loops of a table's encoder, against plain twins."""
+"""The compiled loops of a table's intake, against plain twins."""
 
 import pickle
 from datetime import UTC, date, datetime, time, timedelta
@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from srelm._core import table as core
-from srelm._model.columns import CellError, Column, Notation
-from srelm._model.encoders import TableEncoder
-from srelm._model.frames import typed_column
+from srelm._encoding.columns import CellError, Column, Notation
+from srelm._encoding.frames import typed_column
+from srelm._encoding.intake import TableIntake
 
 COLUMNS = (
     Column("number", "number", 2.5, extras=("missing",), unit="$"),
@@ -36,12 +36,12 @@ CELLS = [
 @pytest.mark.parametrize("notation", [Notation(), Notation(",", ("-999",))], ids=["point", "comma"])
 @pytest.mark.parametrize("column", COLUMNS, ids=lambda column: column.name)
 def test_a_reader_gives_what_parsing_does(column, notation):
-    encoder = TableEncoder((column,), None, notation)
+    intake = TableIntake((column,), None, notation)
     for cell in CELLS * 2:  # The second time, it has met them.
         expected = column.parse(notation, cell)
         for read, given in (
-            (encoder.read_records, {column.name: cell}),
-            (encoder.read, {column.name: [cell]}),
+            (intake.read_records, {column.name: cell}),
+            (intake.read, {column.name: [cell]}),
         ):
             if expected is None:
                 with pytest.raises(CellError, match=f"Column '{column.name}', position 0"):
@@ -76,19 +76,19 @@ def fill(value, default):
 
 @pytest.mark.parametrize("order", "CF")
 def test_features_are_those_of_the_twin(order):
-    rng, encoder = np.random.default_rng(0), pickle.loads(pickle.dumps(TableEncoder(COLUMNS)))
+    rng, intake = np.random.default_rng(0), pickle.loads(pickle.dumps(TableIntake(COLUMNS)))
     values = np.where(rng.random((3000, 8)) < 0.1, np.nan, rng.normal(size=(3000, 8)))
     values[:, 1], values[:, 5] = 1, rng.choice([-1, 0, 1, 2, 3, 4, np.nan, 1e300], 3000)
     values[100:, 3] = rng.integers(-700_000 * 24, 2_900_000 * 24, 2900) / 24
-    X = encoder.expand(np.asarray(values, order=order))
+    X = intake.expand(np.asarray(values, order=order))
     np.testing.assert_array_equal(X, list(map(twin, values)))
-    assert X.shape[1] == encoder.n_features == len(set(encoder.feature_names))
+    assert X.shape[1] == intake.n_features == len(set(intake.feature_names))
 
 
 def test_any_mapping_is_a_record():
-    encoder = TableEncoder(COLUMNS[:2])
+    intake = TableIntake(COLUMNS[:2])
     records = [MappingProxyType({"number": 1, "strict": 2}), {"STRICT": 4, "number": 3, 5: []}]
-    assert encoder.read_records(records).tolist() == [[1, 2], [3, 4]]
+    assert intake.read_records(records).tolist() == [[1, 2], [3, 4]]
 
 
 def test_arrays_that_do_not_fit_are_refused():

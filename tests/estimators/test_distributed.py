@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_classification
 
 from srelm import HiddenLayer, RELMRegressor, SRELMClassifier
-from srelm._method.families import boxes
-from srelm._statistics.rows import MAX_HELD_OUT, SAMPLE_SIZE, Rows
+from srelm._data.rows import MAX_HELD_OUT, SAMPLE_SIZE, Rows
+from srelm._nodes.families import boxes
 
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")

@@ -15,9 +15,9 @@ from sklearn.inspection import permutation_importance
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from srelm import HiddenLayer, Predictor, RELMClassifier, RELMRegressor, load
-from srelm._model.network import Layer
+from srelm._data import expansion, rows
+from srelm._network import Layer
 from srelm._serving import engine, predictor
-from srelm._statistics import expansion, rows
 from srelm.io import read_table
 
 N = 300
@@ -52,12 +52,12 @@ def fitted():
 def test_a_frame_is_encoded_as_its_file_is(fitted, tmp_path):
     FRAME.assign(y=Y).to_csv(tmp_path / "a.csv", index=False)
     FRAME.assign(y=Y).to_parquet(tmp_path / "a.parquet")
-    encoder = fitted._model.encoder
-    assert encoder.feature_names == FEATURES
+    intake = fitted._model.intake
+    assert intake.feature_names == FEATURES
     for path in tmp_path.iterdir():
         data = read_table(path)
-        assert data.intake.columns == encoder.columns
-        assert_array_equal(data.X, encoder.encode(FRAME))
+        assert data.intake.columns == intake.columns
+        assert_array_equal(data.X, intake.encode(FRAME))
         assert_array_equal(fitted.predict(read_table(path, like=fitted).X), fitted.predict(FRAME))
 
 
@@ -112,7 +112,7 @@ def test_updates_take_frames(fitted):
     model.partial_fit(FRAME[200:], Y[200:]).forget(FRAME[200:], Y[200:])
     assert_allclose(model.coef_, before, atol=1e-8)
     batches = ((FRAME[start : start + 3], Y[start : start + 3]) for start in range(0, 90, 3))
-    assert make().fit_batches(batches)._model.encoder.feature_names == FEATURES
+    assert make().fit_batches(batches)._model.intake.feature_names == FEATURES
 
 
 def test_a_category_that_comes_late_is_declared_or_warned_of():
@@ -140,7 +140,7 @@ def test_a_shared_layer_brings_its_encoding(tmp_path):
     layer = pickle.loads(pickle.dumps(HiddenLayer(hidden="identity").fit(FRAME)))
     some = FRAME.city.fillna("") != "Rome"
     make(hidden=layer).fit(FRAME[some], Y[some]).save(tmp_path / "m")
-    assert load(tmp_path / "m").fit(FRAME[some], Y[some])._model.encoder.feature_names == FEATURES
+    assert load(tmp_path / "m").fit(FRAME[some], Y[some])._model.intake.feature_names == FEATURES
 
 
 def test_records_are_served_as_their_frame_is(fitted, tmp_path, monkeypatch):
@@ -204,7 +204,7 @@ def test_a_frame_of_numbers_is_read_as_it_is_beside_text(names, tmp_path):
     frame = pd.DataFrame({a: RNG.normal(size=30), b: np.arange(30) % 7, c: RNG.random(30) < 0.5})
     model, y = make(RELMRegressor).fit(frame, frame[a]), frame[a]
     beside = make(RELMRegressor).fit(frame.assign(word="same"), y)
-    assert model._model.encoder.columns == beside._model.encoder.columns
+    assert model._model.intake.columns == beside._model.intake.columns
     expected = model.predict(frame)
     frame.to_csv(tmp_path / "a.csv", index=False)
     own_file = read_table(tmp_path / "a.csv", like=model).X
@@ -223,21 +223,21 @@ def test_a_frame_of_one_dtype_keeps_it(dtype, convert):
     X = RNG.integers(256, size=(40, 70)).astype(dtype)
     frame, y = convert(pd.DataFrame(X).add_prefix("p")), X[:, 0] > 99
     model = make().fit(frame, y)
-    assert model._model.encoder.as_features(frame).dtype == dtype
+    assert model._model.intake.as_features(frame).dtype == dtype
     assert_allclose(model.decision_function(frame), make().fit(X, y).decision_function(X))
 
 
 def test_an_array_may_hold_a_column_that_was_left_out():
     frame = pd.DataFrame({"id": np.arange(N), "x": RNG.normal(size=N)})
     model = make().fit(frame, frame.x > 0)
-    assert model._model.encoder.names == ["x"]
+    assert model._model.intake.names == ["x"]
     for served in model, Predictor(model._model):
         assert_array_equal(served.predict(frame.to_numpy()), model.predict(frame))
 
 
 def test_a_sparse_frame_stays_a_matrix():
     frame = pd.DataFrame(np.eye(20), columns=[*"abcdefghijklmnopqrst"])
-    assert make().fit(frame.astype(pd.SparseDtype(float, 0)), Y[:20])._model.encoder is None
+    assert make().fit(frame.astype(pd.SparseDtype(float, 0)), Y[:20])._model.intake is None
 
 
 def test_very_many_categories_are_never_all_expanded(monkeypatch, tmp_path):
@@ -277,8 +277,8 @@ def test_pandas_own_types():
             "tags": [["a"], [], ["b"], ["a"]],
         }
     )
-    encoder = make().fit(frame, [0, 1, 1, 0])._model.encoder
-    assert dict(zip(encoder.feature_names, encoder.encode(frame)[1], strict=True)) == {
+    intake = make().fit(frame, [0, 1, 1, 0])._model.intake
+    assert dict(zip(intake.feature_names, intake.encode(frame)[1], strict=True)) == {
         **{"band=(0, 5]": 0, "band=(5, 10]": 1, "code is missing": 0, "code=7": 0, "code=8": 1},
         **{"month": 19_754, "month of month": 2, "paid": 1, "place[0]": 3, "place[1]": 4},
     }

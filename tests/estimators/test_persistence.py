@@ -10,8 +10,8 @@ from sklearn.datasets import load_iris
 
 import srelm
 from srelm import HiddenLayer, RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor
-from srelm._model.encoders import PictureEncoder
-from srelm._model.file import read_model, write_model
+from srelm._encoding.intake import PictureIntake
+from srelm._format.file import read_model, write_model
 
 X, Y = load_iris(return_X_y=True, as_frame=True)
 ATTRIBUTES = "alpha_ n_hidden_ coef_ intercept_ alphas_ sizes_ score_surface_ validation_scores_"
@@ -45,7 +45,7 @@ def test_an_estimator_comes_back_whole(model, y, tmp_path):
     [
         ("fit", {"hidden": "local", "image_shape": (4, 5, 3)}, None),
         ("partial_fit", {"hidden": "pairs", "image_shape": (4, 5, 3)}, None),
-        ("fit", {}, PictureEncoder((4, 5, 3))),
+        ("fit", {}, PictureIntake((4, 5, 3))),
     ],
 )
 def test_a_saved_model_knows_the_shape_of_its_images(method, settings, intake, tmp_path):
@@ -62,7 +62,7 @@ def test_a_saved_model_knows_the_shape_of_its_images(method, settings, intake, t
 def test_an_intake_of_other_images_is_refused(tmp_path):
     model = RELMClassifier(20, image_shape=(1, 4)).fit(X, Y)
     with pytest.raises(ValueError, match="disagree on the image shape"):
-        model.save(tmp_path / "m.srelm", intake=PictureEncoder((2, 2)))
+        model.save(tmp_path / "m.srelm", intake=PictureIntake((2, 2)))
 
 
 def test_given_nodes_are_saved_for_the_next_fit(tmp_path):

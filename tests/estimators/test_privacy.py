@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from srelm import HiddenLayer, Predictor, RELMClassifier, SRELMClassifier, load
-from srelm._model.network import ColumnNodes, Layer, RadialNodes
+from srelm._network import ColumnNodes, Layer, RadialNodes
 from srelm._statistics.hidden import hidden_outputs
 
 RNG = np.random.default_rng(0)

@@ -8,7 +8,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from srelm.io import _calamine, _sheets, read_table
+from srelm.io import read_table
+from srelm.io._tables import calamine as _calamine
+from srelm.io._tables import sheets as _sheets
 
 ROWS = [[f"p{i}", 1.5 * i, i * i, "ab"[i % 2]] for i in range(1, 9)]
 HEADER = ["id", "x", "z", "y"]

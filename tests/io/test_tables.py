@@ -11,10 +11,12 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from srelm._method import categories, encoding
-from srelm.io import _table, read_table
+from srelm._encoding import categories
+from srelm._encoding import learning as encoding
+from srelm.io import read_table
 from srelm.io._reading import Options
 from srelm.io._sources import open_for_training
+from srelm.io._tables import table as _table
 
 CLEAN = """\
 city,income,rate,kind
@@ -71,9 +73,9 @@ FORMS = {
     "trailing the header": CLEAN.replace("\n", ",\n", 1),
     "trailing the rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "spaces": re.sub(",(?! )", ", ", CLEAN),
-    "title": "Survey\n\n" + CLEAN,
-    "title over semicolons": "Survey\n\n" + DECIMAL_COMMAS,
-    "padded title": "Survey of 2024,,,\n,,,\n" + CLEAN,
+    "title": "RangeScan\n\n" + CLEAN,
+    "title over semicolons": "RangeScan\n\n" + DECIMAL_COMMAS,
+    "padded title": "RangeScan of 2024,,,\n,,,\n" + CLEAN,
     "Excel's hint": "sep=;\n" + SEMICOLONS,
     "comments": "# Exported: today\n# By: me\n" + CLEAN,
     "ruler": f"{HEADER}\n----,------,---,\n{BODY}",
@@ -488,7 +490,7 @@ def test_a_workbook(tmp_path, write, trained, caplog):
         [*row[:1], *(c and float(c) for c in row[1:3]), row[3]]
         for row in csv.reader(BODY.splitlines())
     ]
-    for row in [["Survey"], [], HEADER.split(","), *rows, ["Total", 1597494.5]]:
+    for row in [["RangeScan"], [], HEADER.split(","), *rows, ["Total", 1597494.5]]:
         sheet.append([None, *row])
     book.save(path := tmp_path / "a.xlsx")
     assert_clean(read_table(path))

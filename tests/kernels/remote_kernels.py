@@ -12,7 +12,7 @@ import threading
 
 import numpy as np
 
-from srelm import _kernel
+from srelm._core import kernel as _kernel
 
 RUN, TO_BYTES, GRAM_PACK, GRAM_ADD, BYTES_TIMES, TIMES_BYTES = range(6)
 NUMBER, ARRAY, STRUCTS = range(3)

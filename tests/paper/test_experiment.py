@@ -11,10 +11,10 @@ from sklearn.svm import SVC
 
 from benchmarks import baseline
 from srelm._cli import main
+from srelm._compute.runtime import Runtime
 from srelm._paper import experiment, grids, protocol, report
 from srelm._paper.experiment import UNPRUNED
 from srelm._paper.protocol import FULL, PUBLISHED, Protocol, Settings
-from srelm._runtime import Runtime
 from srelm.io import load_dataset
 
 SMALL = Protocol(90, 60, 80, exponents=range(-6, 13, 6), sizes=range(40, 161, 40), n_runs=3)

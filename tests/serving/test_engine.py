@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from benchmarks import twin
-from srelm import _kernel
-from srelm._model.network import PRECISIONS, AffineNodes, ColumnNodes, Layer, RadialNodes, Scaling
-from srelm._model.network.layout import Layout
-from srelm._model.network.parts import MAX_BYTE_INPUTS
+from srelm._core import kernel as _kernel
+from srelm._network import PRECISIONS, AffineNodes, ColumnNodes, Layer, RadialNodes, Scaling
+from srelm._network.packing.layout import Layout
+from srelm._network.parts import MAX_BYTE_INPUTS
 from srelm._serving import engine
 from srelm._serving.engine import Engine, Projector
 from srelm._serving.packing import pack
 from srelm._statistics import byte_products
-from tests.model.networks import ACTIVATIONS, KINDS, draw_cascade, draw_case, with_readout
+from tests.network.networks import ACTIVATIONS, KINDS, draw_cascade, draw_case, with_readout
 
 TOLERANCES = {"float32": 2e-5, "float64": 1e-13}
 

@@ -13,11 +13,11 @@ from scipy import sparse, special
 
 from benchmarks import twin
 from srelm import Predictor
-from srelm._kernel import current_kernel
-from srelm._model.file import write_model
+from srelm._core.kernel import current_kernel
+from srelm._format.file import write_model
 from srelm._model.model import Model
-from srelm._model.network import AffineNodes, Convolution, Layer, Network
-from tests.model.networks import with_readout
+from srelm._network import AffineNodes, Convolution, Layer, Network
+from tests.network.networks import with_readout
 
 X = np.random.default_rng(0).integers(0, 256, (3_001, 48), np.uint8)
 FEW = X[:50]

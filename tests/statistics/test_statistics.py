@@ -4,15 +4,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from benchmarks import twin
-from srelm._method.families import family_named
-from srelm._method.families.base import Recipe
-from srelm._model.network import Block, Layer
-from srelm._runtime import Runtime
+from srelm._compute.runtime import Runtime
+from srelm._data.rows import MAX_HELD_OUT, SAMPLE_SIZE, Rows
+from srelm._data.task import Task
+from srelm._network import Block, Layer
+from srelm._nodes.families import family_named
+from srelm._nodes.family import Recipe
 from srelm._statistics import accumulate, box_counts
 from srelm._statistics.hidden import choose_units
-from srelm._statistics.rows import MAX_HELD_OUT, SAMPLE_SIZE, Rows
-from srelm._statistics.task import Task
-from tests.model.networks import draw_nodes
+from tests.network.networks import draw_nodes
 
 TASK = Task("classification", 3)
 

@@ -11,7 +11,7 @@
 
 /* ---- Descriptors ----
  *
- * srelm/_model/network and srelm/_serving/packing.py make these for one kernel, field for field.
+ * srelm/_network and srelm/_serving/packing.py make these for one kernel, field for field.
  * Every field is one word: a ptrdiff_t or a pointer, which is NULL for what is absent.
  *
  * Nodes and filters come in panels of `panel_width`, the last one padded with zeros. Their inputs
@@ -19,7 +19,7 @@
  * weights. Only the float routines work on bytes.
  */
 
-/* In the order of STAGE_TYPES, NODE_TYPES and ACTIVATIONS in srelm/_model/network. */
+/* In the order of STAGE_TYPES, NODE_TYPES and ACTIVATIONS in srelm/_network. */
 enum { SRELM_SCALING, SRELM_CONVOLUTION };
 enum { SRELM_AFFINE, SRELM_RADIAL, SRELM_COLUMNS, SRELM_BOXES };
 enum { SRELM_IDENTITY, SRELM_RELU, SRELM_SIGMOID, SRELM_TANH, SRELM_COSINE };

@@ -1,0 +1,1 @@
+"""Threads, limits, progress bars and tiled linear algebra."""

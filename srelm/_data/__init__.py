@@ -1,0 +1,1 @@
+"""Training rows: their targets, sources, splits, outliers and distorted copies."""

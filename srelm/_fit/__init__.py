@@ -1,0 +1,1 @@
+"""From rows to a network. `pipeline.py` is the place to start."""

@@ -1,0 +1,127 @@
+"""Choose which smaller models a row may stop at, and how sure each must be.
+
+A row that stops early risks being wrong where the last exit would be right. That risk is measured
+by the last exit's own probabilities, on held-out rows, and fitted as a logistic function of the
+early exit's gap. Thresholds then come from a smooth curve, not from the two or three rows that
+happen to disagree.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.special import softmax
+
+from srelm._fit.acceptance import fit_risks
+from srelm._fit.calibration import Calibration, HeldOut
+from srelm._fit.tuning.tuned import NODE_OVERHEAD, Tuned, prefix_sizes
+from srelm._typing import Array
+
+# All early exits together may add this share of the last one's errors, up to this share of rows.
+ALLOWED_ERROR_GROWTH = 0.05
+MAX_ALLOWED_ERROR = 0.001
+MAX_EARLY_EXITS = 3
+EXIT_OVERHEAD = 20_000  # multiply-adds of bytes that take the 50 ns that trying an exit does
+MIN_CALIBRATION_ROWS = 50  # An exit that fewer stop at is calibrated on all held-out rows.
+
+
+@dataclass(frozen=True, eq=False)
+class Stop:
+    """An exit, before its readout is solved on all rows."""
+
+    model: Tuned
+    size: int
+    calibration: Calibration
+    threshold: float | None = None
+    share: float = 1.0  # of the held-out rows that stop there
+
+
+def choose_stops(models: Sequence[Tuned]) -> tuple[list[Stop], HeldOut]:
+    """The exits of least mean cost, and the held-out outputs that they give together.
+
+    `models` go from cheap to dear, and the last exit is the whole of the last.
+    """
+    *early, last = (
+        _Candidate(model, size)
+        for model in models
+        for size in (*prefix_sizes(model.size), model.size)
+    )
+    probabilities = softmax(_two_sided(last.held_out.outputs) * last.calibration.sharpness, axis=1)
+    confidence = probabilities.max(axis=1)
+    allowed = min(ALLOWED_ERROR_GROWTH * last.shares @ (1 - confidence), MAX_ALLOWED_ERROR)
+    for each in early:
+        each.fit_risk(confidence - probabilities[np.arange(len(confidence)), each.winners])
+
+    routes = (
+        _Route([*chosen, last], allowed)
+        for count in range(MAX_EARLY_EXITS + 1)
+        for chosen in combinations(early, count)
+    )
+    return min(routes, key=_Route.mean_cost).stops()
+
+
+class _Candidate:
+    def __init__(self, model: Tuned, size: int) -> None:
+        held_out = model.held_out(size)
+        assert held_out
+        self.model, self.size = model, size
+        self.calibration = held_out.calibrate(model.task, model.plan.may_shift)
+        self.held_out = held_out.shifted(self.calibration)
+        self.shares = held_out.weights / held_out.weights.sum()
+        scores = _two_sided(self.held_out.outputs)
+        self.winners, self.gaps = scores.argmax(axis=1), np.ptp(np.sort(scores)[:, -2:], axis=1)
+        layer = model.first_nodes(size)
+        self.cost = layer.multiply_adds + NODE_OVERHEAD * size
+
+    def fit_risk(self, losses: Array) -> None:
+        """Fit to each row's expected loss of accuracy, and sum that from the largest gap down."""
+        risks = fit_risks(self.gaps, losses, len(losses) * self.shares)
+        surest = np.argsort(-self.gaps, kind="stable")
+        self._sorted_gaps = self.gaps[surest]
+        self._risks = np.cumsum((self.shares * risks)[surest])
+
+    def threshold(self, allowed: float) -> float:
+        """The least at which the rows that stop lose no more accuracy than this."""
+        n_stopping = int(np.searchsorted(self._risks, allowed))
+        return float(self._sorted_gaps[min(n_stopping, len(self._risks) - 1)])
+
+
+class _Route:
+    """Some candidates in turn, which share the allowed loss equally."""
+
+    def __init__(self, exits: list[_Candidate], allowed: float) -> None:
+        *early, last = self._exits = exits
+        self._thresholds = [each.threshold(allowed / len(early)) for each in early]
+        sure = [each.gaps > t for each, t in zip(early, self._thresholds, strict=True)]
+        self._taken = np.argmax([*sure, np.ones(len(last.gaps), bool)], axis=0)
+        self._shares = np.bincount(self._taken, last.shares, len(exits))
+
+    def mean_cost(self) -> float:
+        """A prefix's work counts towards the next of its own model."""
+        spent: dict[Tuned, int] = {}
+        total = 0.0
+        for index, (each, share) in enumerate(zip(self._exits, self._shares, strict=True)):
+            spent[each.model] = each.cost
+            total += share * (sum(spent.values()) + EXIT_OVERHEAD * (index + 1))
+        return total
+
+    def stops(self) -> tuple[list[Stop], HeldOut]:
+        stops, last = [], self._exits[-1].held_out
+        outputs = np.empty_like(last.outputs)
+        for index, (each, threshold) in enumerate(
+            zip(self._exits, [*self._thresholds, None], strict=True)
+        ):
+            rows, sharpness = self._taken == index, each.calibration.sharpness
+            own = HeldOut(*(part[rows] for part in each.held_out))
+            if np.count_nonzero(own.weights) >= MIN_CALIBRATION_ROWS:
+                sharpness = own.calibrate(each.model.task, shift=False).sharpness
+            calibration = Calibration(sharpness, each.calibration.offsets)
+            stops.append(Stop(each.model, each.size, calibration, threshold, self._shares[index]))
+            outputs[rows] = own.outputs * sharpness
+        return stops, last._replace(outputs=outputs / sharpness)  # as `solve_stops` scales them
+
+
+def _two_sided(outputs: Array) -> Array:
+    """A score for each class: of two, the first has zero."""
+    return np.column_stack([0 * outputs, outputs]) if outputs.shape[1] == 1 else outputs

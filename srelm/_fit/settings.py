@@ -1,0 +1,157 @@
+"""What the user asked for, checked, with every "auto" still open."""
+
+from dataclasses import dataclass
+from math import prod
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+
+from srelm._data.distortions import DISTORTIONS
+from srelm._network import ACTIVATIONS, Layer, RadialNodes
+from srelm._nodes import families
+
+LOSSES = ("squared_error", "squared_hinge", "log_loss")
+# What `activation` may name: those of affine nodes, or radial nodes in their place.
+NONLINEARITIES = (*list(ACTIVATIONS)[1:], RadialNodes.activation)
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """None stands for "auto", except that no `ranking` means that every node is kept."""
+
+    seed: int
+    n_hidden: int | None = None
+    hidden: str | None = None
+    layer: Layer | None = None  # nodes that were drawn earlier, in place of a family
+    activation: str | None = None
+    image_shape: tuple[int, int, int] | None = None
+    scale: bool = True
+    fit_intercept: bool = True
+    alphas: tuple[float, ...] | None = None
+    ranking: str | None = None
+    n_keep: int | None = None
+    scoring: str | None = None
+    tol: float | None = None
+    precision: str | None = None
+    loss: str | None = None
+    early_exit: bool = False
+    augment: str | None = None
+    balanced: bool = False
+    supervised: bool = True  # whether there are targets for trials to go by
+    has_readout: bool = True  # False for a `HiddenLayer`, which is never saved with its settings
+
+    @classmethod
+    def parse(cls, params: dict[str, Any], seed: int) -> Self:
+        """Check an estimator's parameters. Those that it lacks keep their defaults."""
+        hidden = params["hidden"]
+        drawn = isinstance(hidden, Layer)
+        ranked = "ranking" in params
+        return cls(
+            seed=seed,
+            n_hidden=_count(params, "n_hidden"),
+            hidden=None if drawn else _choice(params, "hidden", ("auto", *families.NAMES)),
+            layer=hidden if drawn else None,
+            activation=_choice(params, "activation", ("auto", *NONLINEARITIES)),
+            image_shape=_image_shape(params["image_shape"]),
+            scale=_flag(params, "scale"),
+            fit_intercept=_flag(params, "fit_intercept"),
+            alphas=_alphas(params.get("alpha", "auto")),
+            ranking=_choice(params, "ranking", ("forward", "sensitivity")) if ranked else None,
+            n_keep=_count(params, "n_keep"),
+            scoring=_choice(params, "scoring", ("auto", "accuracy", "squared_error")),
+            tol=_tolerance(params.get("tol", "auto")),
+            precision=_choice(params, "precision", ("auto", "float64", "float32", "uint8")),
+            loss=_choice(params, "loss", ("auto", *LOSSES)),
+            early_exit=_flag(params, "early_exit", default=False),
+            augment=_augment(params.get("augment")),
+            has_readout="alpha" in params,
+            balanced=_is(params.get("class_weight"), "balanced"),
+        )
+
+    def check_against(self, n_features: int, task_kind: str) -> None:
+        """Refuse settings that contradict each other or the data."""
+        if self.image_shape and prod(self.image_shape) != n_features:
+            raise ValueError(
+                f"image_shape gives {prod(self.image_shape)} values for an image, "
+                f"but X has {n_features} features."
+            )
+        if self.scoring == "accuracy" and task_kind == "regression":
+            raise ValueError("scoring='accuracy' is for classifiers. Use 'squared_error'.")
+        if self.scoring == "squared_error" and self.loss not in (None, "squared_error"):
+            raise ValueError(
+                f"scoring='squared_error' cannot judge loss={self.loss!r}, whose outputs may pass "
+                "their targets. Leave it 'auto', or use 'accuracy'."
+            )
+        if self.augment and not self.image_shape:
+            raise ValueError(f"augment={self.augment!r} distorts images: give image_shape.")
+        if self.early_exit and task_kind != "classification":
+            raise ValueError("early_exit needs one class for each row, but y has several labels.")
+
+
+def _is(value: object, word: str) -> bool:
+    return isinstance(value, str) and value == word
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
+
+
+def _choice(params: dict[str, Any], name: str, options: tuple[str, ...]) -> str | None:
+    value = params.get(name, "auto")
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return None if value == "auto" else str(value)
+
+
+def _count(params: dict[str, Any], name: str) -> int | None:
+    value = params.get(name, "auto")
+    if _is(value, "auto"):
+        return None
+    if not _is_count(value):
+        raise ValueError(f"{name} must be 'auto' or a positive integer, not {value!r}.")
+    return int(value)
+
+
+def _flag(params: dict[str, Any], name: str, default: bool = True) -> bool:
+    value = params.get(name, default)
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def _augment(value: Any) -> str | None:
+    if value is not None and not (isinstance(value, str) and value in DISTORTIONS):
+        kinds = ", ".join(map(repr, DISTORTIONS))
+        raise ValueError(f"augment must be None or one of {kinds}, not {value!r}.")
+    return value
+
+
+def _image_shape(value: Any) -> tuple[int, int, int] | None:
+    if value is None:
+        return None
+    if np.ndim(value) != 1 or len(value) not in (2, 3) or not all(map(_is_count, value)):
+        raise ValueError(
+            f"image_shape must be (height, width) or (height, width, channels), not {value!r}."
+        )
+    return int(value[0]), int(value[1]), int(value[2]) if len(value) == 3 else 1
+
+
+def _alphas(value: Any) -> tuple[float, ...] | None:
+    if _is(value, "auto"):
+        return None
+    alphas = np.atleast_1d(value)
+    numbers = alphas.ndim == 1 and alphas.size and alphas.dtype.kind in "iuf"
+    if not numbers or not np.all((alphas > 0) & np.isfinite(alphas)):
+        raise ValueError(
+            f"alpha must be 'auto', a positive number or a sequence of them, not {value!r}."
+        )
+    return tuple(map(float, alphas))
+
+
+def _tolerance(value: Any) -> float | None:
+    if _is(value, "auto"):
+        return None
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise ValueError(f"tol must be 'auto' or a number of zero or more, not {value!r}.")
+    return float(value)

@@ -1,0 +1,1 @@
+"""Choosing alpha, the order of the nodes and their number, on held-out rows."""

@@ -1,0 +1,1 @@
+"""The model file, its upgrades, and the safe writing of any output."""

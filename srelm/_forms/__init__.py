@@ -1,0 +1,1 @@
+"""Finding and reading handwritten digits in pictures of forms."""

@@ -1,1 +1,0 @@
-"""The method, as functions on arrays and small frozen records."""

@@ -1,0 +1,155 @@
+"""Nodes that are constant where a few conditions on single inputs all hold, and zero elsewhere."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from srelm._compute.threads import spans
+from srelm._network.codegen.c_source import CSource, Vector
+from srelm._network.codegen.graph import Graph
+from srelm._network.codegen.literals import as_indices, c_type
+from srelm._network.packing.layout import Descriptor, Layout, pad
+from srelm._network.parts import Nodes, check_array, check_counts, check_indices, read_fields
+from srelm._typing import Array, Record
+
+PAGE_BOXES = 512  # SRELM_PAGE_BOXES in kernels.h
+MAX_CONDITIONS = 32
+BOX_COST = 16  # multiply-adds that take as long as a box does
+
+
+@dataclass(frozen=True, eq=False)
+class BoxNodes(Nodes):
+    """h = heights * all((float32(u[columns]) > cuts) == above)
+
+    A box with fewer conditions than others repeats one. Rounding u makes every precision agree.
+    """
+
+    TYPE = "boxes"
+    activation = "step"
+
+    width: int  # the length of u
+    columns: Array  # (n_nodes, n_conditions) int64
+    cuts: Array  # (n_nodes, n_conditions) float32
+    above: Array  # (n_nodes, n_conditions) bool
+    heights: Array  # (n_nodes,) float64
+
+    def __post_init__(self) -> None:
+        check_counts("n_inputs", self.width)
+        check_array("heights", self.heights, (None,), "float64")
+        check_array("cuts", self.cuts, (len(self), None), "float32")
+        check_array("above", self.above, self.cuts.shape, "bool")
+        check_array("columns", self.columns, self.cuts.shape, "int64")
+        check_indices("columns", self.columns.ravel(), self.cuts.size, self.width)
+        if self.cuts.shape[1] > MAX_CONDITIONS:
+            raise ValueError(f"A box can have at most {MAX_CONDITIONS} conditions.")
+
+    def __len__(self) -> int:
+        return len(self.heights)
+
+    @property
+    def n_inputs(self) -> int:
+        return self.width
+
+    @property
+    def factors(self) -> list[Array]:
+        return [self.heights]
+
+    @property
+    def multiply_adds(self) -> Array:
+        return np.full(len(self), BOX_COST)
+
+    @property
+    def reads(self) -> Array:
+        return np.bincount(self.columns.ravel(), minlength=self.width) > 0
+
+    def take(self, nodes: Array) -> Self:
+        arrays = self.columns, self.cuts, self.above, self.heights
+        return type(self)(self.width, *(array[nodes] for array in arrays))
+
+    def take_inputs(self, kept: Array) -> Self:
+        places = np.cumsum(kept, dtype=np.int64) - 1
+        return replace(self, width=int(kept.sum()), columns=places[self.columns])
+
+    def backward(self, inputs: Array, upstream: Array) -> Array:
+        """A step has no slope, so this is a secant's: to the next row's value of each input.
+
+        For a staircase along a line, its root mean square is the line's slope.
+        """
+        others, result = np.roll(inputs, 1, axis=0), np.zeros_like(inputs)
+        fails = self._failures(inputs)
+        n_failed, spreads = fails.sum(axis=2), np.sqrt(2) * inputs.std(axis=0)
+        for column in np.flatnonzero(self.reads & (spreads > 0)):
+            is_on = self.columns == column
+            boxes = np.flatnonzero(is_on.any(axis=1))
+            was_in = n_failed[:, boxes] == 0
+            rest_hold = n_failed[:, boxes] == (fails[:, boxes] & is_on[boxes]).sum(axis=2)
+            moved = (others[:, column, None, None] > self.cuts[boxes]) != self.above[boxes]
+            is_in = rest_hold & ~(moved & is_on[boxes]).any(axis=2)
+            change = (upstream[:, boxes] * (is_in - was_in.astype(float))) @ self.heights[boxes]
+            direction = np.sign(others[:, column] - inputs[:, column])
+            result[:, column] = change * direction / spreads[column]
+        return result
+
+    def _failures(self, inputs: Array) -> Array:
+        return (inputs[:, self.columns] > self.cuts) != self.above
+
+    def to_record(self) -> Record:
+        return {"n_inputs": self.width} | {key: getattr(self, key) for key in _ARRAYS}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        return cls(*read_fields(record, cls.TYPE, "n_inputs", *_ARRAYS))
+
+    def pack(self, layout: Layout) -> tuple[Descriptor, Array]:
+        order = np.arange(len(self))
+        pages = [self.take(order[span])._pack_page() for span in spans(len(self), PAGE_BOXES)]
+        return {"pages": pages, "heights": layout.padded(self.heights)}, order
+
+    def _pack_page(self) -> Descriptor:
+        pairs = np.column_stack([self.columns.ravel(), self.cuts.ravel()])
+        distinct, numbers = np.unique(pairs, axis=0, return_inverse=True)
+        columns, counts = np.unique(distinct[:, 0].astype(np.int64), return_counts=True)
+        # Each column has one more bin than it has cuts, so cut k ends bin k + its column's place.
+        owners = np.repeat(columns, counts + 1)[:, None]
+        last_bins = numbers.reshape(self.cuts.shape) + np.searchsorted(columns, self.columns)
+        bins, allowed = np.arange(len(owners))[:, None], np.ones((len(owners), len(self)), bool)
+        for column, last, above in zip(self.columns.T, last_bins.T, self.above.T, strict=True):
+            allowed &= (owners != column) | ((bins > last) == above)
+        return {
+            "n_columns": len(columns),
+            "columns": columns,
+            "starts": np.r_[0, np.cumsum(counts)].astype(np.int64),
+            "cuts": distinct[:, 1].astype(np.float32),
+            "masks": pad(np.packbits(allowed, 1, "little"), PAGE_BOXES // 8, np.uint8),
+        }
+
+    def to_onnx(self, graph: Graph, inputs: str) -> str:
+        rounded, inside = graph.cast(inputs, "float32"), None
+        for columns, cuts, above in zip(self.columns.T, self.cuts.T, self.above.T, strict=True):
+            is_above = graph.op("Greater", graph.op("Gather", rounded, columns, axis=1), cuts)
+            holds = graph.op("Xor", is_above, ~above)
+            inside = graph.op("And", inside, holds) if inside else holds
+        assert inside
+        return graph.op("Mul", graph.cast(inside, graph.precision), graph.real(self.heights))
+
+    def to_c(self, source: CSource, inputs: Vector, h: Vector) -> Array:
+        conditions = np.stack([self.columns, self.cuts, self.above], axis=2)
+        are_same = (conditions[:, :, None] == conditions[:, None]).all(axis=3)
+        is_new = ~np.tril(are_same, -1).any(axis=2)
+        source.call(
+            "boxes",
+            inputs,
+            h,
+            input=c_type(inputs.dtype),
+            n_nodes=len(self),
+            ends=as_indices(is_new.sum(axis=1).cumsum()),
+            columns=as_indices(self.columns[is_new]),
+            cuts=self.cuts[is_new],
+            above=self.above[is_new],
+            heights=source.real(self.heights),
+        )
+        return np.arange(len(self))
+
+
+_ARRAYS = "columns", "cuts", "above", "heights"

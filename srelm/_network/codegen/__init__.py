@@ -1,0 +1,1 @@
+"""What the parts of a network use to write themselves as C and as ONNX."""

@@ -1,0 +1,309 @@
+"""Square filters slid over an image, then pooled."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from srelm._network.codegen.c_source import CSource, Vector
+from srelm._network.codegen.graph import Graph
+from srelm._network.codegen.literals import c_type
+from srelm._network.packing.layout import Descriptor, Layout, pad
+from srelm._network.parts import (
+    MAX_BYTE_INPUTS,
+    Stage,
+    check_array,
+    check_counts,
+    read_fields,
+)
+from srelm._typing import Array, Record
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(Stage):
+    """With s the sum over a window of relu(filter . patch + bias), a feature is
+
+        sqrt(s / window^2)                            without `byte_scale`
+        min(255, round(sqrt(s * byte_scale)))         with it, in float32 whatever the precision
+
+    Pixels are in (row, column, channel) order and features in (row, column, filter) order.
+    """
+
+    TYPE = "convolution"
+
+    image_shape: tuple[int, int, int]
+    filters: Array  # (n_filters, size, size, channels) int8 or float32
+    bias: Array  # (n_filters,) float64
+    window: int  # side of the pooled square
+    stride: int  # step between windows; only whole windows count
+    padding: int = 0  # pixels of zeros around the image
+    byte_scale: Array | None = None  # (n_filters,) float32
+
+    def __post_init__(self) -> None:
+        if len(self.image_shape) != 3:
+            raise ValueError(f"image_shape must have three sizes, not {self.image_shape}.")
+        check_counts("image_shape, window and stride", *self.image_shape, self.window, self.stride)
+        check_counts("The values in an image", self.n_inputs)
+        channels = self.image_shape[2]
+        check_array("filters", self.filters, (None, None, None, channels), "int8", "float32")
+        if type(self.padding) is not int or not 0 <= self.padding < self.size:
+            raise ValueError("padding must be an integer, from zero to less than a filter's side.")
+        height, width, _ = self._padded_shape
+        check_array("filter bias", self.bias, self.filters.shape[:1], "float64")
+        if self.filters.shape[2] != self.size or self.size + self.window - 1 > min(height, width):
+            raise ValueError("Filters must be square and, with their pooling, fit the image.")
+        if self.byte_scale is not None:
+            check_array("byte_scale", self.byte_scale, self.bias.shape, "float32")
+            if self.byte_scale.min() < 0:
+                raise ValueError("byte_scale must not be negative.")
+
+    @property
+    def size(self) -> int:
+        return int(self.filters.shape[1])
+
+    @property
+    def _padded_shape(self) -> tuple[int, int, int]:
+        height, width, channels = self.image_shape
+        return height + 2 * self.padding, width + 2 * self.padding, channels
+
+    @property
+    def output_shape(self) -> tuple[int, int, int]:
+        reach = self.size + self.window - 1
+        rows, columns = ((side - reach) // self.stride + 1 for side in self._padded_shape[:2])
+        return rows, columns, len(self.filters)
+
+    @property
+    def n_inputs(self) -> int:
+        return math.prod(self.image_shape)
+
+    @property
+    def n_outputs(self) -> int:
+        return math.prod(self.output_shape)
+
+    @property
+    def takes_bytes(self) -> bool:
+        return self.filters.dtype == np.int8 and self.filters[0].size <= MAX_BYTE_INPUTS
+
+    @property
+    def gives_bytes(self) -> bool:
+        return self.byte_scale is not None
+
+    @property
+    def factors(self) -> list[Array]:
+        return [self.filters, self.bias]
+
+    @property
+    def multiply_adds(self) -> int:
+        return math.prod(self._pooled_positions) * self.filters.size
+
+    @property
+    def _pooled_positions(self) -> list[int]:
+        """The positions of a filter, down and across, that the windows span."""
+        return [(count - 1) * self.stride + self.window for count in self.output_shape[:2]]
+
+    def take(self, needed: Array) -> tuple[Self, Array]:
+        kept = needed.reshape(-1, len(self.filters)).any(axis=0)
+        byte_scale = None if self.byte_scale is None else self.byte_scale[kept]
+        fewer = replace(
+            self, filters=self.filters[kept], bias=self.bias[kept], byte_scale=byte_scale
+        )
+        return fewer, np.resize(kept, len(needed))
+
+    def backward(self, inputs: Array, upstream: Array) -> Array:
+        """The gradient of sum(upstream * outputs) by each row's pixels, as if none were rounded."""
+        size, border = self.size, (self.padding,) * 2
+        images = np.pad(inputs.reshape(-1, *self.image_shape), ((0, 0), border, border, (0, 0)))
+        strips, n_down = sliding_window_view(images, size, axis=2), images.shape[1] - size + 1
+        # One row of the filters at a time, since whole patches are size^2 times the images.
+        filter_rows = list(enumerate(self.filters.transpose(1, 3, 2, 0).astype(float)))
+        maps = sum(np.tensordot(strips[:, i : i + n_down], w) for i, w in filter_rows) + self.bias
+        down, across = (self._pooling(axis, maps.shape[1 + axis]) for axis in (0, 1))
+        sums = np.einsum("ry,cx,nyxf->nrcf", down, across, np.maximum(maps, 0), optimize=True)
+        # d sqrt(c s) / ds = c / (2 sqrt(c s)), which is held to what it is a level above zero.
+        factor = self.window**-2.0 if self.byte_scale is None else self.byte_scale
+        features = np.sqrt(factor * sums)
+        level = features.max() / 255 or 1
+        by_sum = upstream.reshape(features.shape) * factor / (2 * np.maximum(features, level))
+        by_map = np.einsum("ry,cx,nrcf->nyxf", down, across, by_sum, optimize=True) * (maps > 0)
+        result = np.zeros_like(images)
+        for i, weights in filter_rows:
+            by_strip = np.tensordot(by_map, weights, (3, 2))
+            for j in range(size):
+                result[:, i : i + n_down, j : j + maps.shape[2]] += by_strip[..., j]
+        height, width, _ = self.image_shape
+        return result[:, self.padding :, self.padding :][:, :height, :width].reshape(inputs.shape)
+
+    def _pooling(self, axis: int, n_positions: int) -> Array:
+        """Along one axis, a row for each window, with 1 at the filter positions that it holds."""
+        offsets = np.arange(n_positions) - self.stride * np.arange(self.output_shape[axis])[:, None]
+        return ((offsets >= 0) & (offsets < self.window)).astype(float)
+
+    def to_record(self) -> Record:
+        return {
+            "image_shape": list(self.image_shape),
+            "filters": self.filters,
+            "bias": self.bias,
+            "window": self.window,
+            "stride": self.stride,
+            "padding": self.padding,
+            "byte_scale": self.byte_scale,
+        }
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        keys = "image_shape", "filters", "bias", "window", "stride", "padding", "byte_scale"
+        image_shape, *rest = read_fields(record, cls.TYPE, *keys)
+        return cls(tuple(image_shape), *rest)
+
+    def pack(self, layout: Layout) -> Descriptor:
+        _, width, channels = self._padded_shape
+        line, cell = width * channels, math.gcd(self.window, self.stride)
+        taps, weights = self._quads() if layout.on_bytes else self._values()
+        down, across = np.indices((cell, cell), np.int64).reshape(2, -1)
+        cells_down, cells_across = (count // cell for count in self._pooled_positions)
+        steps = layout.as_steps(weights).T
+        panels = pad(
+            steps, layout.panel_width, steps.dtype if layout.on_bytes else layout.precision
+        )
+        panels = panels.reshape(len(taps), -1, layout.panel_width)
+        scale = self.byte_scale
+        return {
+            "n_inputs": self.n_inputs,
+            "input_line": self.n_inputs // self.image_shape[0],
+            "n_padded": math.prod(self._padded_shape),
+            "line": line,
+            "margin": self.padding * (line + channels),
+            "on_bytes": layout.on_bytes,
+            "n_filters": len(self.filters),
+            "n_steps": len(taps),
+            "taps": taps,
+            "weights": pad(panels.swapaxes(0, 1), 1, panels.dtype),
+            "bias": layout.padded(self.bias),
+            "n_positions": cell * cell,
+            "positions": down * line + across * channels,
+            "cells_down": cells_down,
+            "cells_across": cells_across,
+            "cell_down": cell * line,
+            "cell_across": cell * channels,
+            "reach_down": cell + self.size - 1,
+            "reach_across": (cell + self.size - 1) * channels,
+            "window": self.window // cell,
+            "stride": self.stride // cell,
+            "byte_scale": None if scale is None else pad(scale, layout.panel_width, "float32"),
+        }
+
+    def _values(self) -> tuple[Array, Array]:
+        """A step for each weight: where it reads, from a patch's corner; and the weights."""
+        _, width, channels = self._padded_shape
+        down, across = np.indices((self.size, self.size * channels), np.int64).reshape(2, -1)
+        return down * width * channels + across, self.filters.reshape(len(self.filters), -1)
+
+    def _quads(self) -> tuple[Array, Array]:
+        """The same for steps of four bytes: 5 x 5 takes seven, where its five rows would take ten.
+
+        Groups of four rows are read from the image of vertical quads, and the rows that are left
+        from that of horizontal quads, which follows it in memory.
+        """
+        n_filters, n_grouped = len(self.filters), self.size - self.size % 4
+        taps = self._values()[0].reshape(self.size, -1)
+        rows = self.filters.reshape(n_filters, self.size, -1)
+        vertical = rows[:, :n_grouped].reshape(n_filters, -1, 4, rows.shape[2]).swapaxes(2, 3)
+        horizontal = pad(rows[:, n_grouped:], 4, np.int8)
+        second_image = math.prod(self._padded_shape)
+        return (
+            np.r_[taps[:n_grouped:4].ravel(), second_image + taps[n_grouped:, ::4].ravel()],
+            np.hstack([quads.reshape(n_filters, -1) for quads in (vertical, horizontal)]),
+        )
+
+    def to_onnx(self, graph: Graph, inputs: str) -> str:
+        images = graph.reshape(graph.cast(inputs, graph.precision), *self.image_shape)
+        pool = self._pool_natively if graph.precision == "float32" else self._pool_by_gathering
+        means = pool(graph, images)
+        if self.byte_scale is None:
+            return graph.op("Sqrt", graph.reshape(means, self.n_outputs))
+        sums = graph.cast(graph.op("Mul", means, graph.real(self.window**2)), "float32")
+        levels = graph.op("Round", graph.op("Sqrt", graph.op("Mul", sums, self.byte_scale)))
+        return graph.op("Min", graph.reshape(levels, self.n_outputs), np.array(255, np.float32))
+
+    def _pool_natively(self, graph: Graph, images: str) -> str:
+        channels_first, channels_last = [0, 3, 1, 2], [0, 2, 3, 1]
+        maps = graph.op(
+            "Conv",
+            graph.op("Transpose", images, perm=channels_first),
+            graph.real(self.filters.transpose(channels_first)),
+            graph.real(self.bias),
+            pads=[self.padding] * 4,
+        )
+        pooled = graph.op(
+            "AveragePool",
+            graph.op("Relu", maps),
+            kernel_shape=[self.window] * 2,
+            strides=[self.stride] * 2,
+        )
+        return graph.op("Transpose", pooled, perm=channels_last)
+
+    def _pool_by_gathering(self, graph: Graph, images: str) -> str:
+        def windows(value: str, axis: int, count: int, side: int, step: int) -> str:
+            """Turn an axis into two: the windows, and the places in each."""
+            starts = step * np.arange(count, dtype=np.int64)
+            return graph.op("Gather", value, starts[:, None] + np.arange(side), axis=axis)
+
+        n_filters, size, _, channels = self.filters.shape
+        height, width = (side - size + 1 for side in self._padded_shape[:2])
+        images = graph.op("Pad", images, self.padding * np.array([0, 1, 1, 0] * 2, np.int64))
+        patches = windows(windows(images, 2, width, size, 1), 1, height, size, 1)
+        patches = graph.op("Transpose", patches, perm=[0, 1, 3, 2, 4, 5])
+        maps = graph.op(
+            "Gemm",
+            graph.reshape(patches, size * size * channels),
+            graph.real(self.filters.reshape(n_filters, -1)),
+            graph.real(self.bias),
+            transB=1,
+        )
+        pooled = graph.reshape(graph.op("Relu", maps), height, width, n_filters)
+        for axis, count in enumerate(self.output_shape[:2], start=1):
+            pooled = windows(pooled, axis, count, self.window, self.stride)
+            pooled = graph.op("ReduceMean", pooled, axes=[axis + 1], keepdims=0)
+        return pooled
+
+    def to_c(self, source: CSource, inputs: Vector) -> Vector:
+        real, (height, width, channels) = source.precision, self.image_shape
+        (rows, columns, n_filters), cell = self.output_shape, math.gcd(self.window, self.stride)
+        cells_down, cells_across = (count // cell for count in self._pooled_positions)
+        if self.byte_scale is None:
+            feature, scale = "real_feature", source.real(np.full(n_filters, self.window**-2.0))
+        else:
+            feature, scale = "byte_feature", self.byte_scale
+        pixels = source.as_bytes_or_reals(inputs)
+        features = source.result(pixels, "uint8" if self.gives_bytes else real, self.n_outputs)
+        source.call(
+            "convolution",
+            pixels,
+            source.buffer("padded", real, math.prod(self._padded_shape[:2]) * channels),
+            source.buffer("is_live", "uint8", self._padded_shape[0] * cells_across),
+            source.buffer("responses", real, cell * n_filters),
+            source.buffer("cells", real, cells_down * cells_across * n_filters),
+            features,
+            input=c_type(pixels.dtype),
+            output=c_type(features.dtype),
+            height=height,
+            width=width,
+            channels=channels,
+            padding=self.padding,
+            n_filters=n_filters,
+            size=self.size,
+            weights=source.real(self.filters.transpose(1, 2, 3, 0)),
+            bias=source.real(self.bias),
+            cell=cell,
+            cells_down=cells_down,
+            cells_across=cells_across,
+            window=self.window // cell,
+            stride=self.stride // cell,
+            rows=rows,
+            columns=columns,
+            feature=source.define(feature),
+            scale=scale,
+        )
+        return features._replace(is_real=not self.gives_bytes)

@@ -1,0 +1,1 @@
+"""How the parts of a network are laid out in memory for the kernels."""

@@ -1,0 +1,88 @@
+"""Radial basis functions."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from srelm._network.affine import AffineNodes
+from srelm._network.codegen.c_source import CSource, Vector
+from srelm._network.codegen.graph import Graph
+from srelm._network.codegen.literals import c_type
+from srelm._network.packing.layout import Descriptor, Layout
+from srelm._network.parts import Nodes, check_array, read_fields
+from srelm._typing import Array, Record
+
+
+@dataclass(frozen=True, eq=False)
+class RadialNodes(Nodes):
+    """h = exp(min(0, affine(u) - metric @ u^2)), which is how exp(-metric @ (u - c)^2) expands."""
+
+    TYPE = "radial"
+    activation = "rbf"
+
+    affine: AffineNodes  # with the identity for an activation
+    metric: Array  # (n_inputs,) float64
+
+    def __post_init__(self) -> None:
+        check_array("metric", self.metric, (self.n_inputs,), "float64")
+        if self.affine.activation != "identity":
+            raise ValueError("The affine part of radial nodes takes no activation.")
+
+    def __len__(self) -> int:
+        return len(self.affine)
+
+    @property
+    def n_inputs(self) -> int:
+        return self.affine.n_inputs
+
+    @property
+    def takes_bytes(self) -> bool:
+        return self.affine.takes_bytes
+
+    @property
+    def factors(self) -> list[Array]:
+        return [*self.affine.factors, self.metric]
+
+    @property
+    def multiply_adds(self) -> Array:
+        return self.affine.multiply_adds
+
+    @property
+    def reads(self) -> Array:
+        return self.affine.reads | (self.metric != 0)
+
+    def take(self, nodes: Array) -> Self:
+        return replace(self, affine=self.affine.take(nodes))
+
+    def take_inputs(self, kept: Array) -> Self:
+        return type(self)(self.affine.take_inputs(kept), self.metric[kept])
+
+    def backward(self, inputs: Array, upstream: Array) -> Array:
+        exponents = self.affine.sums(inputs) - (np.square(inputs) @ self.metric)[:, None]
+        by_exponent = upstream * np.exp(np.minimum(exponents, 0))
+        by_norm = by_exponent.sum(axis=1, keepdims=True)
+        return self.affine.backward(inputs, by_exponent) - 2 * by_norm * self.metric * inputs
+
+    def to_record(self) -> Record:
+        return {"affine": self.affine.to_record(), "metric": self.metric}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        affine, metric = read_fields(record, cls.TYPE, "affine", "metric")
+        return cls(AffineNodes.from_record(affine), metric)
+
+    def pack(self, layout: Layout) -> tuple[Descriptor, Array]:
+        affine, order = self.affine.pack(layout)
+        return {"affine": affine, "n_inputs": self.n_inputs, "metric": self.metric.copy()}, order
+
+    def to_onnx(self, graph: Graph, inputs: str) -> str:
+        norms = graph.op("Gemm", graph.op("Mul", inputs, inputs), graph.real(self.metric[:, None]))
+        a = graph.op("Sub", self.affine.to_onnx(graph, inputs), norms)
+        return graph.op("Exp", graph.op("Min", a, graph.real(0)))
+
+    def to_c(self, source: CSource, inputs: Vector, h: Vector) -> Array:
+        order = self.affine.to_c(source, inputs, h)
+        sizes = {"n_inputs": self.n_inputs, "n_nodes": len(self)}
+        source.call("radial", inputs, h, input=c_type(inputs.dtype), metric=self.metric, **sizes)
+        return order

@@ -1,0 +1,1 @@
+"""Drawing hidden nodes: the families, and the trials that choose their settings."""

@@ -1,0 +1,71 @@
+"""Boxes: rules of a few conditions, from small random trees."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from srelm._fit.settings import Settings
+from srelm._network import Block, BoxNodes, Layer
+from srelm._nodes.context import Context
+from srelm._nodes.family import Draw, Family, Recipe
+from srelm._nodes.trees import grow_boxes
+
+# Twice as many gain 0.15 points on the training rows of docs/benchmarks.md#mixed-tables, and take
+# three times as long to fit.
+ROWS_PER_BOX, BOX_RANGE = 6, (50, 1_400)
+MAX_TREE_ROWS, MAX_TREE_VALUES = 50_000, 2**24  # of the sample that trees are grown on
+NOISE_RATIO = 1.0  # Boxes are made to fit their rows, so they need more of a penalty than others.
+
+
+class Boxes(Family):
+    name = "boxes"
+    needs_targets = True
+
+    def check(self, settings: Settings, n_features: int) -> None:
+        super().check(settings, n_features)
+        if settings.activation:
+            raise ValueError("Boxes take no activation: leave it 'auto'.")
+
+    def default_size(self, context: Context) -> int:
+        return int(np.clip(context.n_rows // ROWS_PER_BOX, *BOX_RANGE))
+
+    def count_weights(self, n_nodes: int, n_features: int) -> int:
+        return n_nodes
+
+    def choose(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
+        # Cuts are float32, so a large offset must come off first. The scale changes nothing else.
+        stages = (context.columns.standard(unit_flags=True),)
+        return Recipe(self, "step", stages, noise_ratio=NOISE_RATIO, task=context.task)
+
+    def draw(self, draw: Draw) -> Layer:
+        return Layer.of(draw_boxes(draw), draw.recipe.stages)
+
+
+def draw_boxes(draw: Draw) -> BoxNodes:
+    task, rows = draw.recipe.task, draw.sample
+    assert task
+    rows = rows.at_most(count_tree_rows(rows.X.shape[1]))
+    U, weights = draw.recipe.inputs(rows.X, draw.n_threads), task.weigh(rows.y, rows.weights)
+    weights = weights if weights.any() else rows.weights
+    are_signs = task.kind != "regression"
+    return grow_boxes(U, task.targets(rows.y), weights, are_signs, draw.n_nodes, draw.rng)
+
+
+def count_tree_rows(n_features: int) -> int:
+    return min(MAX_TREE_ROWS, max(100, MAX_TREE_VALUES // n_features))
+
+
+def with_boxes_regrown(layer: Layer, draw: Draw) -> Layer:
+    """The same layer, with as many boxes of the same mean height, grown on other rows."""
+
+    def regrown(block: Block) -> Block:
+        if not isinstance(old := block.nodes, BoxNodes):
+            return block
+        new = draw_boxes(replace(draw, n_nodes=len(old)))
+        factor = old.heights.mean() / (new.heights.mean() or 1)
+        return Block(block.stages, replace(new, heights=factor * new.heights))
+
+    return Layer(tuple(map(regrown, layer.blocks)), layer.order)
+
+
+FAMILY = Boxes()

@@ -1,0 +1,152 @@
+"""A convolution's pooled features as the nodes or, given rows enough, under nodes that read them.
+
+Those read bytes, through integer weights, each in a window of the pooled grid.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg import solve
+
+from srelm._network import AffineNodes, Convolution, Layer, Stage
+from srelm._nodes.context import Context
+from srelm._nodes.families import identity
+from srelm._nodes.families.adapted import through_anchors
+from srelm._nodes.families.pairs import Pairs, unlike_rows
+from srelm._nodes.family import Draw, Recipe
+from srelm._nodes.filters import (
+    Geometry,
+    draw_clusters,
+    draw_patches,
+    with_byte_features,
+)
+from srelm._typing import Array
+
+# Up to 5,000 rows, the features are the nodes. docs/benchmarks.md#images measures that at 1,000.
+FEATURES_PER_ROW, FEATURE_RANGE = 4, (500, 3_000)
+# 4,000 do no better on held-out rows, and of 3,400 few enough are kept to stay in the L2 cache.
+POOL_WITH_ROUNDS = 3_400
+POOL_WITHOUT_ROUNDS = 6_000  # where each node does less
+
+# The figures below are held-out accuracies on Fashion-MNIST. On MNIST these choices hardly matter.
+FILTERS_IN_A_PANEL = 32
+NODES_PER_PANEL = 4_000  # of the pool. At that size 64 filters gain only 0.3 points.
+N_GRID_PLACES = 36  # about
+WINDOW_SIDES = (2, 3)  # in the pooled grid. Either alone is as good; together they let cost decide.
+# A node's direction is a difference of two rows times (covariance + damping * mean variance)^-1, as
+# in Fisher's discriminant: 92.6%, against 92.1% for normal weights.
+DAMPING = 2.0
+N_COVARIANCE_ROWS = 2_000
+MAX_LINEAR_SHARE = 1 / 3  # of a pool, for features that pass as they are: without, 0.5 less
+MAX_SAMPLE_VALUES = 2**21  # of the images that filters are drawn from
+
+
+class Conv(Pairs):
+    name = "conv"
+    needs_images = True
+    needs_targets = False
+    n_rounds = 2
+    cheaper = "local"
+
+    def default_size(self, context: Context) -> int:
+        if not context.is_large:
+            return int(np.clip(FEATURES_PER_ROW * context.n_rows, *FEATURE_RANGE))
+        if context.settings.n_keep:
+            return super().default_size(context)
+        return POOL_WITH_ROUNDS if context.has_rounds else POOL_WITHOUT_ROUNDS
+
+    def count_weights(self, n_nodes: int, n_features: int) -> int:
+        return n_nodes * N_GRID_PLACES * _count_filters(n_nodes)
+
+    def for_images(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
+        settings, columns, rounded = context.settings, context.columns, context.columns.are_bytes
+        assert settings.image_shape
+        if context.is_large or settings.activation:
+            # Padding is zero, so that must be the darkest value, as it is for bytes.
+            stages = () if rounded else (columns.from_least(),)
+            geometry, pixels = (
+                Geometry.of(settings.image_shape, padded=True),
+                self._pixels(context, stages, rng),
+            )
+            convolution = draw_clusters(geometry, pixels, _count_filters(n_nodes), rounded, rng)
+            convolution = with_byte_features(convolution, pixels, context.n_threads)
+            return Recipe(self, settings.activation or "relu", (*stages, convolution), rounded=True)
+        stages = () if rounded else (columns.common(one_offset=True),)
+        geometry, pixels = (
+            Geometry.of(settings.image_shape, padded=False),
+            self._pixels(context, stages, rng),
+        )
+        n_filters = -(-n_nodes // geometry.n_windows)
+        return Recipe(
+            self, "identity", (*stages, draw_patches(geometry, pixels, n_filters, rounded, rng))
+        )
+
+    def _pixels(
+        self, context: Context, stages: tuple[Stage, ...], rng: np.random.Generator
+    ) -> Array:
+        """Some of the sample's images, after these stages."""
+        n_images = max(1, MAX_SAMPLE_VALUES // context.n_features)
+        images = context.sample.X[rng.permutation(len(context.sample))[:n_images]]
+        return Recipe(self, "identity", stages).inputs(images, context.n_threads)
+
+    def draw(self, draw: Draw) -> Layer:
+        recipe = draw.recipe
+        if recipe.activation == "identity":
+            return identity.FAMILY.draw(draw)
+        if recipe.activation != "relu":
+            return super().draw(draw)
+        most_linear = int(MAX_LINEAR_SHARE * draw.n_nodes) if recipe.is_first else 0
+        n_linear = min(draw.n_inputs, most_linear)
+        windowed = replace(draw, n_nodes=draw.n_nodes - n_linear)
+        nodes = through_anchors(windowed, *self.directions(windowed))
+        both = _features_as_nodes(draw, n_linear).followed_by(nodes) if n_linear else nodes
+        assert both
+        return Layer.of(both, recipe.stages)
+
+    def directions(self, draw: Draw) -> tuple[Array, Array]:
+        first, second = map(draw.inputs, unlike_rows(draw))
+        differences = second - first
+        features = _some_features(draw)
+        features -= features.mean(axis=0)
+        directions, windows = np.zeros_like(differences), _windows(draw.recipe.stages[-1])
+        shares = np.array_split(np.arange(draw.n_nodes), len(windows))
+        for nodes, inputs in zip(shares[: draw.n_nodes], windows, strict=False):
+            part, seen = differences[np.ix_(nodes, inputs)], features[:, inputs]
+            alike = ~part.any(axis=1)  # Noise stands in where the two rows agree.
+            part[alike] = draw.rng.standard_normal(part[alike].shape)
+            scatter = seen.T @ seen
+            scatter += np.eye(len(inputs), dtype="f") * (DAMPING * scatter.diagonal().mean() or 1)
+            directions[np.ix_(nodes, inputs)] = solve(scatter, part.T, assume_a="pos").T
+        return directions, (first + second) / 2
+
+
+def _count_filters(n_nodes: int) -> int:
+    return FILTERS_IN_A_PANEL * max(1, n_nodes // NODES_PER_PANEL)
+
+
+def _windows(convolution: Stage) -> list[Array]:
+    """The inputs in each window of the pooled grid."""
+    assert isinstance(convolution, Convolution)
+    rows, columns, n_filters = convolution.output_shape
+    grid = np.arange(convolution.n_outputs).reshape(rows, columns, n_filters)
+    shapes = sorted({(min(side, rows), min(side, columns), n_filters) for side in WINDOW_SIDES})
+    return [
+        w for shape in shapes for w in sliding_window_view(grid, shape).reshape(-1, np.prod(shape))
+    ]
+
+
+def _some_features(draw: Draw) -> Array:
+    return draw.inputs(draw.rng.permutation(len(draw.sample))[:N_COVARIANCE_ROWS])
+
+
+def _features_as_nodes(draw: Draw, count: int) -> AffineNodes:
+    """ReLU leaves a feature as it is, so these share a block, and a pass, with the others."""
+    chosen = np.sort(draw.rng.permutation(draw.n_inputs)[:count])
+    weights = np.zeros((count, draw.n_inputs), np.int8)
+    weights[np.arange(count), chosen] = 1
+    spread = _some_features(draw).var(axis=0).mean() ** 0.5
+    return AffineNodes(weights, np.full(count, 1 / (float(spread) or 1)), np.zeros(count), "relu")
+
+
+FAMILY = Conv()

@@ -1,0 +1,156 @@
+"""What a family of nodes must know, with the answers that suit most."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from srelm._data.rows import Matrix, Rows
+from srelm._data.task import Task
+from srelm._fit.settings import Settings
+from srelm._network import MAX_INTEGER_WEIGHT, ColumnNodes, Layer, Stage
+from srelm._nodes.blends import N_BLENDED, blend
+from srelm._statistics.hidden import hidden_outputs
+from srelm._typing import Array
+
+if TYPE_CHECKING:
+    from srelm._nodes.context import Context
+
+# The pool, for up to 5,000 rows and for more. docs/benchmarks.md#numeric-tables measures these.
+NODES_PER_ROW, MIN_POOL, MAX_SMALL_POOL = 2, 100, 2_000
+LARGE_POOL = 4_000
+MAX_POOL = 12_000  # that is chosen unasked
+MAX_WEIGHTS = 50_000_000  # in a pool that is chosen unasked
+# Forward selection gains from a wide choice. docs/benchmarks.md#ranking shows how much.
+CANDIDATES_PER_KEPT_NODE = 32
+CANDIDATES_IN_A_ROUND = 2_000  # On held-out MNIST rows, 4,000 do no better.
+# Alpha over the mean squared length of a row of H, where no trial has measured it. The search for
+# alpha only starts here.
+USUAL_NOISE_RATIO = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that a family needs, beside rows, to draw any number of nodes."""
+
+    family: "Family"
+    activation: str
+    stages: tuple[Stage, ...] = ()
+    width: float = 1.0  # of a node's response, in standard deviations of the data
+    emphasis: Array | None = None  # (n_inputs,) how much each input counts
+    image_shape: tuple[int, int, int] | None = None
+    rounded: bool = False  # whether the weights become small integers
+    noise_ratio: float = USUAL_NOISE_RATIO
+    is_first: bool = True  # whether the nodes make a pool, rather than join one in a round
+    narrowing: float = 1.0  # the factor in `width` that allows for a pool larger than a trial's
+    task: Task | None = None  # whose targets the boxes are grown on, if there are any
+    block_sizes: Array | None = None  # of a pool of several kinds of node, as are these:
+    block_variances: Array | None = None  # the sum over each block's outputs, up to a factor
+
+    @property
+    def has_boxes(self) -> bool:
+        """They alone are fitted to their rows' targets, so those rows cannot score them."""
+        return self.task is not None
+
+    def input_layer(self, n_features: int) -> Layer:
+        """The layer whose outputs are the nodes' inputs: scaled columns, or pooled features."""
+        n_inputs = self.stages[-1].n_outputs if self.stages else n_features
+        return Layer.of(ColumnNodes.identity(n_inputs), self.stages)
+
+    def inputs(self, X: Matrix, n_threads: int, precision: str = "float32") -> Array:
+        return hidden_outputs(self.input_layer(X.shape[1]), X, precision, n_threads)
+
+    def draw(self, sample: Rows, n_nodes: int, rng: np.random.Generator, n_threads: int) -> Layer:
+        return self.family.draw(Draw(self, sample, n_nodes, rng, n_threads))
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """One request for nodes, with the random choices that families share."""
+
+    recipe: Recipe
+    sample: Rows
+    n_nodes: int
+    rng: np.random.Generator
+    n_threads: int
+
+    @property
+    def n_inputs(self) -> int:
+        return self.recipe.input_layer(self.sample.X.shape[1]).n_nodes
+
+    @property
+    def emphasis(self) -> Array:
+        emphasis = self.recipe.emphasis
+        return (np.ones(self.n_inputs) if emphasis is None else emphasis).astype(np.float32)
+
+    def inputs(self, rows: Array) -> Array:
+        return self.recipe.inputs(self.sample.X[rows], self.n_threads)
+
+    def blends(self) -> Array:
+        """A point for each node: the inputs of a row, blended with those of its neighbours."""
+        rows = self.rows()
+        others = self.rng.permutation(len(self.sample))[: N_BLENDED * len(rows)]
+        neighbours = self.inputs(np.union1d(rows, others))
+        return blend(self.inputs(rows), neighbours, self.rng, self.n_threads)
+
+    def rows(self) -> Array:
+        """A row for each node; none comes twice before all have come once."""
+        return np.resize(self.rng.permutation(len(self.sample)), self.n_nodes)
+
+    def normal(self) -> Array:
+        return self.rng.standard_normal((self.n_nodes, self.n_inputs), np.float32)
+
+
+class Family(ABC):
+    name: ClassVar[str]
+    needs_images: ClassVar[bool] = False
+    needs_targets: ClassVar[bool] = False
+    is_linear: ClassVar[bool] = False
+    n_rounds: ClassVar[int] = 0  # of fresh candidates from the hard rows, under a margin loss
+    cheaper: ClassVar[str | None] = None  # the family of a small model for early exits
+    remedy_for_memory: ClassVar[str] = "Lower n_hidden."
+
+    def check(self, settings: Settings, n_features: int) -> None:
+        """Refuse settings that do not suit the family."""
+        if self.needs_images and not settings.image_shape:
+            raise ValueError(f"hidden={self.name!r} works on images: give image_shape.")
+        if self.needs_targets and not settings.supervised:
+            raise ValueError(f"hidden={self.name!r} draws its nodes by the targets: give y.")
+
+    def fixed_size(self, n_features: int) -> int | None:
+        """The number of nodes, if the family itself settles it."""
+        return None
+
+    def default_size(self, context: "Context") -> int:
+        """The size of the pool, if none is asked for. docs/settings.md has the table."""
+        n_nodes = int(np.clip(NODES_PER_ROW * context.n_rows, MIN_POOL, MAX_SMALL_POOL))
+        n_nodes = LARGE_POOL if context.is_large else n_nodes
+        if context.settings.n_keep and context.has_rounds:
+            n_nodes = context.settings.n_keep + CANDIDATES_IN_A_ROUND
+        elif context.settings.n_keep and context.is_large:
+            wanted = CANDIDATES_PER_KEPT_NODE * context.settings.n_keep
+            n_nodes = min(max(n_nodes, wanted), MAX_POOL)
+        return min(n_nodes, max(MIN_POOL, MAX_WEIGHTS // context.n_features))
+
+    def useful_size(self, recipe: Recipe, sample: Rows) -> int | None:
+        """The size past which this recipe has nothing new to draw, if there is one."""
+        return None
+
+    def count_weights(self, n_nodes: int, n_features: int) -> int:
+        """About how many a pool has."""
+        return n_nodes * n_features
+
+    @abstractmethod
+    def choose(self, context: "Context", n_nodes: int, rng: np.random.Generator) -> Recipe:
+        """Settle the stages, the activation and its width, by rule or by trial."""
+
+    @abstractmethod
+    def draw(self, draw: Draw) -> Layer: ...
+
+
+def round_weights(weights: Array) -> Array:
+    """Each row as integers that span the range in which every CPU multiplies bytes exactly."""
+    largest = np.abs(weights).max(axis=1, keepdims=True)
+    factors = MAX_INTEGER_WEIGHT / np.where(largest > 0, largest, 1)
+    return np.rint(weights * factors).astype(np.int8)

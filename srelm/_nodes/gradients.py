@@ -1,0 +1,88 @@
+"""How much each input moves the outputs: the root mean square of its gradient, times its spread.
+
+For a linear model that is the size of the standardised coefficient.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from srelm._compute.threads import spans
+from srelm._data.rows import Matrix, dense, n_bytes_of
+from srelm._data.task import Task
+from srelm._fit.on_demand import OnDemand
+from srelm._network import ColumnNodes, Convolution, Layer, Network, Nodes, Scaling, Stage
+from srelm._statistics.hidden import hidden_outputs
+from srelm._typing import Array
+
+# As many rows as this many multiply-adds allow: a tenth of a second in NumPy, or about that.
+MAX_PRODUCTS, MIN_ROWS, MAX_ROWS = 2e8, 64, 2_000
+CHUNK_VALUES, MAX_CHUNK_VALUES = 2**16, 2**18
+
+
+def importances_of(network: Network, task: Task, X: Matrix) -> OnDemand[Array | None]:
+    """Of the last exit, on the first of these rows. They sum to 1, unless all are 0."""
+    if network.layer.is_wide_and_plain:
+        return OnDemand.known(_of_plain_columns(network, task, sparse.csr_array(X, dtype=float)))
+    X = X[: int(np.clip(MAX_PRODUCTS / network.layer.multiply_adds, MIN_ROWS, MAX_ROWS))].copy()
+    return OnDemand(lambda: _importances(network.without_early_exits(), task, X), n_bytes_of(X))
+
+
+def gradients(layer: Layer, X: Matrix, by_node: Array) -> Array:
+    """Of sum(by_node * H), by each column of X as it is after the scaling, if there is one."""
+    result, in_blocks = np.zeros(X.shape), by_node[:, np.argsort(layer.places)]
+    for block, upstream in zip(layer.blocks, np.hsplit(in_blocks, layer.starts[1:-1]), strict=True):
+        columns: Array | slice = slice(None)
+        for depth, part in reversed(list(enumerate(block.parts))):
+            if isinstance(part, Scaling):
+                columns = part.columns
+            else:
+                assert isinstance(part, Nodes | Convolution)
+                upstream = part.backward(_after(block.stages[:depth], X), upstream)
+        result[:, columns] += upstream
+    return result
+
+
+def _importances(network: Network, task: Task, X: Matrix) -> Array:
+    layer, coef = network.layer, _relative_coef(network, task)
+    # For random signs s, the mean of (s . g)^2 is ||g||^2: one sum stands in for all outputs.
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (X.shape[0], len(coef)))
+    squares, moments = np.zeros(X.shape[1]), np.zeros((2, X.shape[1]))
+    origin = _scaled(layer, X[:1])
+    n_at_once = min(max(16, CHUNK_VALUES // X.shape[1]), -(-MAX_CHUNK_VALUES // X.shape[1]))
+    for rows in spans(X.shape[0], n_at_once):
+        squares += np.square(gradients(layer, X[rows], signs[rows] @ coef)).sum(axis=0)
+        Z = _scaled(layer, X[rows]) - origin
+        moments += np.array([Z.sum(axis=0), np.square(Z).sum(axis=0)]) / X.shape[0]
+    values = np.sqrt(squares) * np.sqrt(np.maximum(moments[1] - moments[0] ** 2, 0))
+    return values / (values.sum() or 1)
+
+
+def _of_plain_columns(network: Network, task: Task, X: Matrix) -> Array:
+    """The gradient is the same for every row, so the rows need never be dense."""
+    lengths = np.linalg.norm(_relative_coef(network, task), axis=0)
+    slopes = gradients(network.layer, dense(X[:1]), lengths[None])[0]
+    variances = X.power(2).mean(axis=0) - X.mean(axis=0) ** 2
+    values = np.abs(slopes) * np.sqrt(np.maximum(variances, 0))
+    return values / (values.sum() or 1)
+
+
+def _relative_coef(network: Network, task: Task) -> Array:
+    coef = network.exits[-1].coef
+    coef = coef if task.units is None else coef / task.units[:, None]
+    return coef / (np.abs(coef).max() or 1)
+
+
+def _scaled(layer: Layer, X: Matrix) -> Array:
+    Z = dense(X)
+    for stages, _ in layer.groups():
+        if stages and isinstance(stages[0], Scaling):
+            Z[:, stages[0].columns] = _after(stages[:1], X)
+    return Z
+
+
+def _after(stages: tuple[Stage, ...], X: Matrix) -> Array:
+    if not stages:
+        return dense(X)
+    return hidden_outputs(
+        Layer.of(ColumnNodes.identity(stages[-1].n_outputs), stages), X, "float64", 1
+    )

@@ -1,0 +1,1 @@
+"""Solvers for the readout, and the ranking of nodes."""

@@ -1,0 +1,1 @@
+"""Readers of tables: delimited text, workbooks, Parquet and NumPy arrays."""

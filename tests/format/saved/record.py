@@ -1,0 +1,145 @@
+"""Add a model file here for each recipe that has none:  python -m tests.format.saved.record
+
+Files that a release has written are never replaced: every later version must go on reading them.
+A name that begins with a number gives its format; the others are of format 1.
+The expected scores come from the NumPy twin, so they do not depend on the kernels.
+"""
+
+import hashlib
+import pickle
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from sklearn.datasets import load_diabetes, load_digits, load_wine
+
+from benchmarks import twin
+from srelm import RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor
+from srelm._encoding.columns import Column
+from srelm._encoding.intake import PictureIntake, TableIntake
+from srelm._format.file import read_model
+
+
+def recipes():
+    """For each name: the estimator, X, y and the options of `save`."""
+    pixels, digits = load_digits(return_X_y=True)
+    pixels, digits = pixels[:300], digits[:300]
+    wines, grapes = load_wine(return_X_y=True)
+    wines[:, 0] += 1e9
+    wines[:, 1] = np.exp(3 * wines[:, 1])
+    patients, progress = load_diabetes(return_X_y=True)
+    tags = np.column_stack([digits % 2, digits > 4, digits % 3 == 0])
+    names = np.array(["Barolo", "Grignolino", "Barbera"], object)[grapes]
+    small, images = {"n_hidden": 24}, {"n_hidden": 24, "image_shape": (8, 8)}
+
+    table = TableIntake(
+        (
+            Column("hue", "number", fill=1.0),
+            Column("bottled", "date"),
+            Column("cask", "text", categories=("oak", "steel", "")),
+        ),
+        target="grape",
+    )
+    rows = np.column_stack([wines[:, 10], wines[:, 12], np.eye(3)[np.arange(len(wines)) % 3]])
+    with_extras = TableIntake(
+        (
+            Column("price", "number", fill=1.0, extras=("missing",), unit="$"),
+            Column("bottled", "date", extras=("weekday",), date_format="%d/%m/%Y"),
+        )
+    )
+    rows_with_extras = np.column_stack([wines[:, 10], grapes == 2, wines[:, 12], wines[:, 12] % 7])
+    words = sparse.csr_array(np.pad(pixels, [(0, 0), (0, 2_000)]))
+    return {
+        "paper": (SRELMClassifier.from_paper(**small), pixels / 16, digits, {}),
+        "gaussian": (
+            RELMClassifier(hidden="gaussian", activation="tanh", **small),
+            wines,
+            names,
+            {},
+        ),
+        "pairs": (SRELMClassifier(hidden="pairs", **small), wines, grapes == 1, {}),
+        "rbf": (SRELMClassifier(activation="rbf", **small), wines, grapes, {}),
+        "identity": (SRELMClassifier(hidden="identity", n_keep=5), wines, grapes, {}),
+        "local": (SRELMClassifier(hidden="local", **images), pixels, digits, {}),
+        "conv": (SRELMClassifier(hidden="conv", **images), pixels, digits, {}),
+        "conv-relu": (
+            RELMClassifier(hidden="conv", activation="relu", **images),
+            pixels,
+            digits,
+            {},
+        ),
+        "multilabel": (SRELMClassifier(**small), pixels, tags, {}),
+        "cosine": (SRELMRegressor(activation="cosine", **small), patients, progress, {}),
+        "two-targets": (RELMRegressor(**small), patients[:, 2:], patients[:, :2], {}),
+        "statistics": (RELMClassifier(n_hidden=8), wines, grapes, {"statistics": True}),
+        "table": (SRELMClassifier(**small), rows, names, {"intake": table}),
+        "2-exits": (
+            SRELMClassifier(
+                400,
+                hidden="local",
+                n_keep=200,
+                image_shape=(8, 8),
+                early_exit=True,
+                loss="squared_hinge",
+            ),
+            pixels,
+            digits,
+            {},
+        ),
+        "2-margin": (RELMClassifier(12, loss="log_loss"), wines, grapes, {"statistics": True}),
+        "2-conv-bytes": (
+            RELMClassifier(hidden="conv", activation="relu", **images),
+            pixels,
+            digits,
+            {},
+        ),
+        "2-pruned-inputs": (SRELMClassifier(hidden="identity", n_keep=3), wines, grapes, {}),
+        "2-rbf": (
+            SRELMRegressor(activation="rbf", **small),
+            patients,
+            progress,
+            {"statistics": True},
+        ),
+        "2-boxes": (SRELMClassifier(hidden="boxes", **small), wines, grapes, {"statistics": True}),
+        "2-mixed": (SRELMRegressor(60), patients, progress + 99 * (patients[:, 0] > 0), {}),
+        "2-augmented": (
+            RELMClassifier(hidden="local", augment="handwriting", **images),
+            pixels,
+            digits,
+            {"statistics": True},
+        ),
+        "2-extras": (SRELMClassifier(**small), rows_with_extras, names, {"intake": with_extras}),
+        "2-sparse": (SRELMClassifier(n_keep=12), words, digits % 2, {}),
+        "2-table": (SRELMClassifier(**small), rows, names, {"intake": table}),
+        "pictures": (
+            SRELMClassifier(**images),
+            pixels,
+            digits,
+            {"intake": PictureIntake((8, 8), white=16.0, on_black=True)},
+        ),
+    }
+
+
+if __name__ == "__main__":
+    for name, (estimator, X, y, options) in recipes().items():
+        path = Path(__file__).with_name(f"{name}.srelm")
+        if not path.exists():
+            estimator.set_params(random_state=0).fit(X, y).save(path, **options)
+            X, y = X[:: len(y) // 8], y[:: len(y) // 8]
+            X = X.toarray() if sparse.issparse(X) else X
+            expected = {
+                "X": X,
+                "y": y.astype(str) if y.dtype == object else y,
+                "outputs": twin.outputs(read_model(path).network, X),
+                "prediction": np.array(estimator.predict(X).tolist()),
+            }
+            if hasattr(estimator, "predict_proba"):
+                expected["probabilities"] = estimator.predict_proba(X)
+            if options.get("statistics"):
+                path.with_suffix(".pickle").write_bytes(pickle.dumps(estimator, protocol=4))
+                updated = estimator.partial_fit(X, y)
+                expected["updated"] = getattr(updated, "decision_function", updated.predict)(X)
+            np.savez_compressed(path.with_suffix(".npz"), **expected)
+            with path.with_name("SHA256SUMS").open("a") as sums:
+                for new in sorted(path.parent.glob(f"{name}.*")):
+                    print(f"{hashlib.sha256(new.read_bytes()).hexdigest()}  {new.name}", file=sums)
