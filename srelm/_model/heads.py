@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from sklearn.utils import check_array
 
 from srelm._core.probabilities import Link
 from srelm._model.acceptance import Acceptance
+from srelm._network.parts import check_array
 from srelm._typing import Array, Record
 
 Finish = Callable[[Array], Array]  # from a matrix of outputs to a result for each row
