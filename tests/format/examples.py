@@ -6,6 +6,7 @@ import numpy as np
 
 from srelm._encoding.columns import Column
 from srelm._encoding.intake import PictureIntake, TableIntake
+from srelm._model.heads import ClassHead
 from srelm._model.model import Model
 from srelm._network import (
     AffineNodes,
@@ -27,7 +28,10 @@ INTAKES = {
 }
 
 
-def make_model(kind="dense", **changes):
+CLASSES = np.array(["ant", "bee", "émeu"])
+
+
+def make_model(kind="dense", classes=CLASSES, **changes):
     rng = np.random.default_rng(0)
     n_nodes, n_outputs = 4, 3
     gain, bias = rng.random(n_nodes), rng.random(n_nodes)
@@ -53,9 +57,7 @@ def make_model(kind="dense", **changes):
         exits = (Exit(np.ones((n_outputs, 1)), np.zeros(n_outputs), threshold=0.5), *exits)
     network = Network(layer, exits)
     defaults = {
-        "task": "classification",
-        "classes": np.array(["ant", "bee", "émeu"]),
-        "sharpness": np.full(n_outputs, 2.0),
+        "head": ClassHead(np.full(n_outputs, 2.0), classes=classes),
         "feature_names": tuple("abcdefghijkl"),
         "intake": INTAKES.get(kind),
         "training": {"alpha": 0.5, "scores": [np.nan, 0.75], "gram": np.eye(2)},

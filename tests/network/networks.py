@@ -6,6 +6,7 @@ import numpy as np
 
 from benchmarks import twin
 from srelm import _network as parts
+from srelm._model.heads import ClassHead
 from srelm._model.model import Model
 from srelm._network import (
     AffineNodes,
@@ -157,7 +158,7 @@ def draw_cascade(seed, n_rows=90):
 def classifier(network, classes=None):
     n_outputs = network.n_outputs
     classes = np.arange(max(2, n_outputs)) if classes is None else classes
-    return Model(network, "classification", classes, np.full(n_outputs, 1.7))
+    return Model(network, ClassHead(np.full(n_outputs, 1.7), classes=classes))
 
 
 def with_readout(network, coef=None, intercept=None):
