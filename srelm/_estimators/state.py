@@ -12,7 +12,6 @@ from srelm._fit.updates.learner import Learner
 from srelm._model.heads import head_from_record
 from srelm._model.model import Model
 from srelm._serving.predictor import Predictor
-from srelm._serving.rows import row_shapes
 from srelm._typing import Array
 
 
@@ -69,7 +68,7 @@ class State:
     @cached_property
     def row_shapes(self) -> tuple[tuple[int, ...], ...]:
         """The shapes that one row may have."""
-        return row_shapes(self.model.network.n_features, self.image_shape)
+        return self.model.kind.row_shapes(self.model.network.n_features)
 
     def predictor(self, n_jobs: int | None) -> Predictor:
         if n_jobs not in self._predictors:

@@ -16,7 +16,7 @@ from srelm._model.model import Model
 from srelm._network import Network
 from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.literals import as_indices, c_type, initialiser, literal, quoted
-from srelm._serving.packing import fits_float32, magnitudes_of, takes_bytes
+from srelm._network.exits import magnitudes_of
 
 # What a cell of each kind holds, for the header's list of them.
 MEANINGS = {
@@ -50,7 +50,7 @@ def export_c(model: Model, path: PathLike) -> None:
 def to_c(model: Model, stem: str) -> tuple[str, str]:
     """The text of `stem`.c and of `stem`.h."""
     network = model.network
-    precision = network.precision if fits_float32(network.layer) else "float64"
+    precision = network.precision if network.layer.fits_float32 else "float64"
     source = CSource(re.sub(r"\W", "_", stem), precision)
     _add_verdicts(source, model)
     verdicts, source.declarations = source.declarations, []
@@ -61,7 +61,7 @@ def to_c(model: Model, stem: str) -> tuple[str, str]:
     shape = model.image_shape
     layout = f" of {' x '.join(map(str, shape))} pixels (down, across, channel)" if shape else ""
     source.define("run", body=_run(source, network, "float64"), layout=layout)
-    if takes_bytes(network.layer):
+    if network.layer.takes_bytes:
         source.define("run_bytes", body=_run(source, network, "uint8"))
 
     widest_first = sorted(source.buffers.values(), key=lambda each: -np.dtype(each.dtype).itemsize)

@@ -14,8 +14,8 @@ from srelm._model.model import Model
 from srelm._network import Network, Scaling
 from srelm._network.codegen.c_source import LARGEST_INPUT
 from srelm._network.codegen.graph import Graph
+from srelm._network.exits import magnitudes_of
 from srelm._network.parts import Stage
-from srelm._serving.packing import fits_float32, magnitudes_of
 from srelm._typing import Array
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def export_onnx(model: Model, path: PathLike) -> None:
 def to_onnx(model: Model) -> "ModelProto":
     """Translate a model. docs/onnx.md describes the graph's input, outputs and metadata."""
     network = model.network
-    graph = Graph(network.precision if fits_float32(network.layer) else "float64")
+    graph = Graph(network.precision if network.layer.fits_float32 else "float64")
     # A regression's targets may have any units, and an offset far beyond their spread.
     sum_type = "float64" if model.task == "regression" else graph.precision
     # A large offset comes off before anything is rounded to float32, so the input cannot be.

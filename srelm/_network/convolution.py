@@ -32,6 +32,7 @@ class Convolution(Stage):
     """
 
     TYPE = "convolution"
+    pools = True
 
     image_shape: tuple[int, int, int]
     filters: Array  # (n_filters, size, size, channels) int8 or float32

@@ -133,3 +133,8 @@ class Network:
         keys = "coef", "intercept", "first_node", "threshold"
         exits = tuple(Exit(*read_fields(each, "exit", *keys)) for each in exits)
         return cls(Layer.from_record(layer), exits, precision)
+
+
+def magnitudes_of(coef: Array) -> Array:
+    """A power of two for each output. Dividing by it is exact, and brings coef within float32."""
+    return np.ldexp(0.5, np.frexp(np.abs(coef).max(axis=1))[1])

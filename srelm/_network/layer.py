@@ -23,6 +23,8 @@ NODE_TYPES: tuple[type[Nodes], ...] = (AffineNodes, RadialNodes, ColumnNodes, Bo
 
 # From here on, a Gram matrix of the columns is as dear as a whole pool's.
 MIN_WIDE_FEATURES = 2_000
+# Float32 kernels take inputs up to 1e18. Their sums cannot overflow with weights within this.
+MAX_FLOAT32_PARAMETER = 1e15
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +107,27 @@ class Layer:
         """That of the nodes that have one; of several, that of the last."""
         names = [block.nodes.activation for block in self.blocks]
         return next((name for name in reversed(names) if name != "identity"), "identity")
+
+    @property
+    def parts(self) -> list[Part]:
+        """Each stage, as often as it is computed, and each block's nodes."""
+        return [*self.stages, *(block.nodes for block in self.blocks)]
+
+    @property
+    def takes_bytes(self) -> bool:
+        """Whether some block's first product is exact in integers, for rows of bytes."""
+        return any(block.parts[0].takes_bytes for block in self.blocks)
+
+    @property
+    def pools_or_takes_bytes(self) -> bool:
+        """Whether some part pools the responses of filters, or has weights made for bytes."""
+        return any(part.pools or part.takes_bytes for part in self.parts)
+
+    @property
+    def fits_float32(self) -> bool:
+        """Whether its parameters are too small to overflow sums in float32."""
+        arrays = (array for part in self.parts for array in part.factors)
+        return max(float(max(a.max(), -a.min())) for a in arrays) <= MAX_FLOAT32_PARAMETER
 
     @property
     def is_linear(self) -> bool:

@@ -19,6 +19,7 @@ class Part(ABC):
     """A stage, or some nodes."""
 
     TYPE: ClassVar[str]  # its name in a model file
+    pools: ClassVar[bool] = False  # whether each output sums many responses, and so is seldom zero
 
     @property
     @abstractmethod

@@ -1,7 +1,6 @@
 """Run layers and networks on the C kernels."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -10,11 +9,13 @@ import numpy as np
 from srelm._compute.threads import for_each, spans
 from srelm._core import engine as core
 from srelm._core.kernel import current_kernel
+from srelm._model.inputs import InputKind
 from srelm._model.ranges import N_CHECKED_ROWS, Ranges
 from srelm._network import PRECISIONS, Layer, Network
 from srelm._network.packing.layout import Layout
-from srelm._serving.packing import fits_float32, pack, takes_bytes
-from srelm._serving.rows import KERNEL_DTYPES, TableRows, check_rows, row_shapes, to_matrix
+from srelm._notices import notify
+from srelm._serving.packing import pack
+from srelm._serving.rows import KERNEL_DTYPES, TableRows, check_rows, to_matrix
 from srelm._typing import Array
 
 # A batch is cut into pieces, which bounds the copies of its rows and the wait for Ctrl-C.
@@ -41,7 +42,7 @@ class _Programs:
         layer = source.layer if isinstance(source, Network) else source
         self._source, self._kernel = source, current_kernel()
         self._kinds = [(precision, False) for precision in precisions]
-        if precisions[0] == "float32" and takes_bytes(layer):
+        if precisions[0] == "float32" and layer.takes_bytes:
             self._kinds.insert(0, ("float32", True))
         self._ranges = ranges
         self._fallbacks: dict[int, core.Program] = {}
@@ -67,7 +68,7 @@ class _Programs:
         if self._ranges and X.shape[0]:
             some = to_matrix(X[:: math.ceil(X.shape[0] / N_CHECKED_ROWS)])
             if doubt := self._ranges.doubt_units(some):
-                warnings.warn(f"{doubt}. Check its units.", stacklevel=5)
+                notify(f"{doubt}. Check its units.")
 
     def _retry(self, X: Array, out: Array, first_row: int) -> None:
         """Compute the rows that the first program refused."""
@@ -145,7 +146,7 @@ class Projector:
     def __init__(self, layer: Layer, precision: str) -> None:
         if precision not in PRECISIONS:
             raise ValueError(f"precision must be one of {PRECISIONS}, not {precision!r}.")
-        if precision == "float32" and not fits_float32(layer):
+        if precision == "float32" and not layer.fits_float32:
             raise ValueError("The hidden layer's weights overflow float32 arithmetic. Rescale X.")
         self.layer, self.precision = layer, precision
         self._programs = _Programs(layer, (precision,))
@@ -173,10 +174,10 @@ class Engine:
         self,
         network: Network,
         n_threads: int,
-        image_shape: tuple[int, ...] | None = None,
+        kind: InputKind | None = None,
         ranges: Ranges | None = None,
     ) -> None:
-        is_single = network.precision == "float32" and fits_float32(network.layer)
+        is_single = network.precision == "float32" and network.layer.fits_float32
         precisions = PRECISIONS if is_single else ("float64",)
         if network.layer.is_wide_and_plain:
             programs: _Programs = _SparsePrograms(network, ranges)
@@ -185,8 +186,8 @@ class Engine:
         self._programs = programs
         self._n_calls_to_check = N_CHECKED_CALLS if ranges else 0
         self._n_threads = n_threads
-        self._n_features, self._image_shape = network.n_features, image_shape
-        self._row_shapes = row_shapes(network.n_features, image_shape)
+        self._n_features, self._kind = network.n_features, kind or InputKind()
+        self._row_shapes = self._kind.row_shapes(network.n_features)
         self._n_outputs = network.n_outputs
         self._direct_rows = min(programs.piece_rows, MIN_CHECKED_BATCH - 1)
         if n_threads > 1:
@@ -200,7 +201,7 @@ class Engine:
                 rows = X if len(shape) == 2 else X.reshape(-1, self._n_features)
                 return finish(self._programs.fill(rows, np.empty((shape[0], self._n_outputs)), 0))
 
-        X = check_rows(X, self._n_features, self._image_shape)
+        X = check_rows(X, self._n_features, self._kind)
         if self._n_calls_to_check > 0 or X.shape[0] >= MIN_CHECKED_BATCH:
             self._n_calls_to_check -= 1
             self._programs.check_units(X)

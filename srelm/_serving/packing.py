@@ -5,30 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from srelm._network import AffineNodes, Convolution, Layer, Network, Nodes, Scaling, Stage
+from srelm._network.exits import magnitudes_of
 from srelm._network.layer import NODE_TYPES, STAGE_TYPES
 from srelm._network.packing.layout import Descriptor, Layout
 from srelm._network.parts import Part
 from srelm._typing import Array
 
-# Float32 kernels take inputs up to 1e18. Their sums cannot overflow with weights within this.
-MAX_FLOAT32_PARAMETER = 1e15
 # In scaled units, where inputs are about 1: leaving such an offset in costs a bit of precision.
 MAX_MOVED_OFFSET = 2
-
-
-def takes_bytes(layer: Layer) -> bool:
-    """Whether some block's first product is exact in integers, for rows of bytes."""
-    return any(block.parts[0].takes_bytes for block in layer.blocks)
-
-
-def fits_float32(layer: Layer) -> bool:
-    arrays = (array for block in layer.blocks for part in block.parts for array in part.factors)
-    return max(float(max(a.max(), -a.min())) for a in arrays) <= MAX_FLOAT32_PARAMETER
-
-
-def magnitudes_of(coef: Array) -> Array:
-    """A power of two for each output. It comes out exactly, and brings any units within float32."""
-    return np.ldexp(0.5, np.frexp(np.abs(coef).max(axis=1))[1])
 
 
 def pack(source: Layer | Network, layout: Layout) -> Descriptor:

@@ -19,7 +19,6 @@ from srelm._format.upgrade import VERSION, upgrade
 from srelm._model.model import Model
 from srelm._model.ranges import Ranges
 from srelm._serving.engine import Engine
-from srelm._serving.packing import takes_bytes
 from srelm._serving.rows import TableRows
 from srelm._typing import Array, Record
 
@@ -66,8 +65,8 @@ class Predictor:
             model = Model.from_record(upgrade(model_record(model), 1))
         self._model = model
         self._requested_threads = n_threads
-        ranges = model.ranges or (Ranges.of_bytes() if takes_bytes(model.network.layer) else None)
-        self._engine = Engine(model.network, count_threads(n_threads), model.image_shape, ranges)
+        ranges = model.ranges or (Ranges.of_bytes() if model.network.layer.takes_bytes else None)
+        self._engine = Engine(model.network, count_threads(n_threads), model.kind, ranges)
         self._decide, self._squeeze = model.head.decision(), model.head.scores()
         self._probabilities = model.head.link()
         self._judges: dict[float | None, Judge] = {}

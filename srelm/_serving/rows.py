@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from srelm._encoding.intake import TableIntake
+from srelm._model.inputs import InputKind
 from srelm._typing import Array
 
 KERNEL_DTYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
@@ -30,14 +31,7 @@ class TableRows:
         return self.intake.expand(self.values)
 
 
-def row_shapes(n_features: int, image_shape: tuple[int, ...] | None) -> tuple[tuple[int, ...], ...]:
-    """The shapes in which a row may come: flat, or as an image of (height, width, channels)."""
-    if image_shape is None:
-        return ((n_features,),)
-    return (n_features,), image_shape, *([image_shape[:2]] if image_shape[2] == 1 else [])
-
-
-def check_rows(X: Any, n_features: int, image_shape: tuple[int, ...] | None = None) -> Any:
+def check_rows(X: Any, n_features: int, kind: InputKind | None = None) -> Any:
     """X as an array or CSR matrix of rows. Its values are not read yet."""
     if isinstance(X, TableRows):
         return X
@@ -58,11 +52,8 @@ def check_rows(X: Any, n_features: int, image_shape: tuple[int, ...] | None = No
         raise ValueError(
             f"X of shape {X.shape} has {width} features, but the model needs {n_features}."
         )
-    if X.ndim > 2 and image_shape and X.shape[1:] not in row_shapes(n_features, image_shape):
-        raise ValueError(
-            f"X holds images of shape {X.shape[1:]}, but the model needs "
-            f"(height, width, channels) = {image_shape}."
-        )
+    if kind is not None:
+        kind.check_shape(X.shape[1:])
     return X
 
 
