@@ -1,14 +1,11 @@
-"""Find the range of each column, and the gross values that would spoil a scaling.
+"""Find the range of each column, and the outliers that would spoil a scaling.
 
-A value is gross if a wide gap parts it, and at most a few like it, from all the others. A code such
-as 999999 is; the end of a long tail is not. A sample sets the fences, and one pass over all rows
-finds what lies beyond them.
+A value is an outlier if a wide gap parts it, and at most a few like it, from all the others. A code
+such as 999999 is one, and the end of a long tail is not. A sample sets the fences, and one pass
+over all rows finds what lies beyond them.
 """
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Self
@@ -17,16 +14,18 @@ import numpy as np
 
 from srelm._compute.runtime import Runtime
 from srelm._compute.threads import spans
+from srelm._data.overflow import check_range
 from srelm._data.rows import Matrix, Rows, dense, ends_of, is_wide_and_sparse
 from srelm._data.scaling import column_blocks
 from srelm._data.sources import Source
 from srelm._data.task import Task
+from srelm._model.inputs import InputKind
 from srelm._model.ranges import Ranges
 from srelm._network import Scaling, Stage
-from srelm._statistics.accumulate import check_range
+from srelm._notices import notify
 from srelm._typing import Array
 
-# A gross value is this many times as far from the median as the furthest of the rest. A Cauchy
+# An outlier is this many times as far from the median as the furthest of the rest. A Cauchy
 # sample has one such by chance a tenth of the time, and a log-normal one all but never.
 INPUT_GAP = 10
 TARGET_GAP = 5  # Among 800 normal targets, one at 5 x 3.3 sigma adds a third to the variance.
@@ -36,18 +35,6 @@ MIN_USUAL_VALUES = 20  # other than the median, without which a column's spread 
 MIN_SHARED_COLUMNS = 64  # Fewer are taken for a table's, however alike they are.
 CHUNK_VALUES = 2**22
 
-_COLUMN_NAMES: ContextVar[Sequence[str] | None] = ContextVar("column_names", default=None)
-
-
-@contextmanager
-def naming_columns(names: Sequence[str] | None) -> Iterator[None]:
-    """Have the warnings of this block call each column of X by its name."""
-    token = _COLUMN_NAMES.set(names)
-    try:
-        yield
-    finally:
-        _COLUMN_NAMES.reset(token)
-
 
 class OutlierWarning(UserWarning):
     """`column` is None for a target. The command line names both in a file's own terms."""
@@ -55,9 +42,7 @@ class OutlierWarning(UserWarning):
     def __init__(self, position: int, column: int | None, value: float, rest: str) -> None:
         super().__init__(position, column, value, rest)
         self.position, self.column, self.value, self.rest = position, column, value, rest
-        self.name = (
-            names[column] if column is not None and (names := _COLUMN_NAMES.get()) else column
-        )
+        self.name: object = column
 
     def naming(self, row: str, column: str) -> str:
         return f"{row} has {self.value:,.7g} in {column}, {self.rest}"
@@ -71,14 +56,14 @@ class OutlierWarning(UserWarning):
 class _Extremes:
     """Of a matrix's columns, over some rows."""
 
-    ends: Array  # (2, n_columns) without the gross values
+    ends: Array  # (2, n_columns) without the outliers
     has_outliers: Array  # (2, n_columns) bool
     n_outliers: int  # rows
-    first: tuple[int, int, float] | None  # the position, column and value of the first gross one
+    first: tuple[int, int, float] | None  # the position, column and value of the first outlier
 
     @classmethod
     def of(cls, X: Matrix, positions: Array, fences: Array, exempt: Array) -> tuple[Self, Array]:
-        """And the mask of the rows with a gross value, which `exempt` ones never have."""
+        """And the mask of the rows with an outlier, which `exempt` ones never have."""
         ends = ends_of(X)
         odd = np.flatnonzero((ends[0] < fences[0]) | (ends[1] > fences[1]))
         values = dense(X[:, odd])
@@ -118,7 +103,7 @@ class _Extremes:
             usual = Ranges(self.ends).describe(column)
             rest = f"whose usual values run {usual}.{others} {outcome}"
             place = None if is_target else column
-            warnings.warn(OutlierWarning(position, place, value, rest), stacklevel=6)
+            notify(OutlierWarning(position, place, value, rest))
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,21 +112,23 @@ class RangeScan:
 
     inputs: _Extremes
     targets: _Extremes
-    is_complete: bool = True  # False if a stream has more rows to come
+    is_whole: bool = True  # False if a stream has more rows to come
 
     @classmethod
-    def of(cls, source: Source, task: Task, are_images: bool, runtime: Runtime) -> Self:
+    def of(
+        cls, source: Source, task: Task, kind: InputKind, runtime: Runtime, is_whole: bool
+    ) -> Self:
         sample = source.sample()
         check_range(sample, None)
         X, y = sample.X, sample.y.reshape(len(sample), -1)
-        is_shared = are_images or is_wide_and_sparse(X) or _share_units(X)
+        is_shared = kind.shares_range or is_wide_and_sparse(X) or _share_units(X)
         if is_shared:
             fences = _fences(ends_of(X, axis=1).reshape(-1, 1), INPUT_GAP).repeat(X.shape[1], 1)
         else:
             fences = np.hstack([_fences(block, INPUT_GAP) for block in column_blocks(X)])
-        target_fences = _fences(y, TARGET_GAP) if task.kind == "regression" else _open(y.shape[1])
-        survey = source.summarise(partial(_read, fences, target_fences), cls.__or__, runtime)
-        return cls(survey.inputs.pooled() if is_shared else survey.inputs, survey.targets)
+        target_fences = _open(y.shape[1]) if task.has_signs else _fences(y, TARGET_GAP)
+        scan = source.summarise(partial(_read, fences, target_fences), cls.__or__, runtime)
+        return cls(scan.inputs.pooled() if is_shared else scan.inputs, scan.targets, is_whole)
 
     def __or__(self, other: "RangeScan") -> "RangeScan":
         return RangeScan(self.inputs | other.inputs, self.targets | other.targets)
@@ -151,18 +138,18 @@ class RangeScan:
         return Ranges(self.inputs.ends)
 
     def without_outliers(self, rows: Rows) -> Rows:
-        """These rows, with each gross value moved to the end of its column's range."""
+        """These rows, with each outlier moved to the end of its column's range."""
         if self.inputs.first:
             rows = replace(rows, X=_clipped(rows.X, self.inputs.ends))
         return replace(rows, y=rows.y.clip(*self.targets.ends)) if self.targets.first else rows
 
     def bound(self, stages: Sequence[Stage], reach: float | None) -> tuple[Stage, ...]:
-        """The stages, clipped where there were gross values, and `reach` widths past any range."""
+        """The stages, clipped where there were outliers, and `reach` widths past any range."""
         if not stages or not isinstance(stages[0], Scaling):
             return tuple(stages)
         usual = _open(1)
         if reach is not None:
-            reach = reach if self.is_complete else reach + 1
+            reach = reach if self.is_whole else reach + 1
             usual = self.ranges.widened(reach) if reach else self.inputs.ends
         bounds = np.where(self.inputs.has_outliers, self.inputs.ends, usual)
         return stages[0].within(bounds), *stages[1:]
@@ -186,7 +173,7 @@ def warn_of_far_rows(
     advice = "If it is no mistake, fit again on rows that include such."
     found = _Extremes.of(rows.X, rows.positions, fences, nobody)[0]
     replace(found, ends=ranges.ends).warn(False, f"{outcome}. {advice}")
-    if task.kind == "regression":
+    if not task.has_signs:
         units = 1 if task.units is None else task.units
         usual, fences = (
             (mean_target + np.array([[-n], [n]]) * task.spread) * units
@@ -219,7 +206,7 @@ def _share_units(X: Matrix) -> bool:
 
 
 def _fences(values: Array, factor: float) -> Array:
-    """For each column, the values beyond which others are gross."""
+    """For each column, the values beyond which others are outliers."""
     n_suspects = min(2 + int(MAX_OUTLIER_SHARE * len(values)), len(values) - MIN_USUAL_VALUES)
     if n_suspects < 1:
         return _open(values.shape[1])

@@ -28,7 +28,7 @@ def are_rare_rows_few(sample: Rows, task: Task, n_rows: int) -> bool:
 
 def rare_rows(sample: Rows, task: Task) -> Array:
     """The mask of those outside the commonest class, if they are rare."""
-    if task.kind != "classification":
+    if not task.has_classes:
         return np.zeros(len(sample), bool)
     is_other = sample.y != np.bincount(sample.y).argmax()
     return is_other & (is_other.mean() < RARE_SHARE)

@@ -8,14 +8,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from srelm._data.task import Task
 from srelm._network.layer import MIN_WIDE_FEATURES
 from srelm._typing import Array
 
 Matrix = Any  # an array, perhaps memory-mapped, or a sparse matrix in CSR form
 
 SAMPLE_SIZE = 10_000  # rows that scaling and nodes are drawn from, at most
-N_FOLDS = 5
 MAX_ROWS_FOR_FOLDS = 5_000  # Above this, one holdout scores well enough.
 HELD_OUT_SHARE = 0.125
 MAX_HELD_OUT = 5_000
@@ -114,19 +112,6 @@ class Rows:
             values = np.hstack([dense(self.X[i : i + 1])[0], self.y[i], self.weights[i]])
             filled = np.flatnonzero(values)
             yield filled.tobytes() + values[filled].tobytes()
-
-
-def split(rows: Rows, task: Task) -> list[Array]:
-    """The indices of the rows to hold out in turn: folds of small data, or else one holdout."""
-    if len(rows) * task.examples_per_row > MAX_ROWS_FOR_FOLDS:
-        return [np.flatnonzero(np.isin(rows.positions, rows.held_out().positions))]
-    _, leaders, groups = np.unique(rows.group_ids, return_index=True, return_inverse=True)
-    if len(leaders) < 2:
-        return []
-    # Dealing out groups in order of their first target gives each fold its share of every class.
-    y = rows.y if task.kind == "classification" else rows.y[:, 0]
-    folds = np.argsort(np.lexsort((rows.keys()[leaders], y[leaders])))[groups] % N_FOLDS
-    return [np.flatnonzero(folds == fold) for fold in range(min(N_FOLDS, len(leaders)))]
 
 
 def _multiples(counts: Array, fraction: int) -> Array:

@@ -2,20 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NoReturn, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from srelm._compute.runtime import Runtime
 from srelm._data.duplicates import with_groups
-from srelm._data.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows, split
+from srelm._data.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows
+from srelm._data.splits import split
 from srelm._data.task import Task
-from srelm._network import Layer
-from srelm._statistics.accumulate import Accumulator
-from srelm._statistics.hidden import choose_units
-from srelm._statistics.sums import Statistics
 
 Summary = TypeVar("Summary")
 
@@ -53,10 +49,6 @@ class Source(ABC):
     def large_sample(self, size: int, runtime: Runtime) -> Rows:
         """As `sample` of many rows, but of this size. It costs a reading of them all."""
         return self.summarise(partial(_sample_of, size), partial(_sample_of_both, size), runtime)
-
-    def statistics(self, layer: Layer, task: Task, precision: str, runtime: Runtime) -> Statistics:
-        units = choose_units(layer, task, self.sample(), precision, runtime.n_threads)
-        return self.summarise(Accumulator(layer, task, units), Statistics.__add__, runtime)
 
 
 def _sample_of(size: int, rows: Rows, runtime: Runtime) -> Rows:
@@ -96,24 +88,3 @@ class InMemory(Source):
         runtime: Runtime,
     ) -> Summary:
         return work(self._rows, runtime)
-
-
-@dataclass(frozen=True, eq=False)
-class ReadOnce(Source):
-    """What is left of a stream: its pool's statistics, and the rows that were held out."""
-
-    sums: Statistics
-    kept_rows: Rows
-    can_reread = False
-
-    def held_out(self, task: Task) -> list[Rows]:
-        return [self.kept_rows]
-
-    def statistics(self, layer: Layer, task: Task, precision: str, runtime: Runtime) -> Statistics:
-        return self.sums
-
-    def sample(self) -> NoReturn:
-        raise RuntimeError("A stream's rows are gone once they have been read.")
-
-    def summarise(self, *_: object, **__: object) -> NoReturn:
-        self.sample()

@@ -12,30 +12,28 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from srelm._data.rows import Rows
 from srelm._data.sources import InMemory
+from srelm._data.task import Task
 from srelm._encoding.frames import is_frame, is_records
 from srelm._encoding.intake import Intake, TableIntake
 from srelm._encoding.learning import MIN_SAMPLE_ROWS, warn_of_new_categories
 from srelm._estimators import distributed, persistence
-from srelm._estimators.features import (
-    Targets,
-    check_features,
-    check_names,
-    check_unchanged,
-    learn_intake,
-    naming_features,
-    number_groups,
-    read_runtime,
-    read_settings,
-    transaction,
-)
+from srelm._estimators.features import check_features, check_names, learn_intake, naming_features
+from srelm._estimators.parameters import check_unchanged, read_runtime, read_settings, transaction
 from srelm._estimators.state import State
+from srelm._estimators.targets import (
+    known_rows,
+    make_rows,
+    number_groups,
+    read_targets,
+    with_class_weights,
+)
 from srelm._estimators.transformer import HiddenLayer
 from srelm._fit.pipeline import fit_source
 from srelm._fit.plan import choose_family
 from srelm._fit.report import Fit
-from srelm._fit.updates.learner import Buffering, Learner, ReadoutOnly
+from srelm._fit.updates.learner import Learner
+from srelm._fit.updates.streams import Buffering, Retaining
 from srelm._format.file import write_model
 from srelm._model.model import Model
 from srelm._serving.predictor import Predictor
@@ -131,25 +129,25 @@ class BaseELM(BaseEstimator):
         with transaction(self):
             settings, runtime, keep = read_settings(self), read_runtime(self), self._keep()
             if distributed.is_lazy(X):
-                intake, targets, source = distributed.read(self, X, y, sample_weight, groups)
+                intake, task, source = distributed.read(self, X, y, sample_weight, groups)
             else:
                 intake = learn_intake(self, [X], [y], is_quantity=is_regressor(self))
                 X = check_features(self, X, intake, reset=True)
-                targets, y = Targets.of(y, is_regressor(self))
+                task, y = read_targets(y, is_regressor(self))
                 numbers = None if groups is None else number_groups(groups, len(y))
-                source = InMemory(replace(targets.rows(X, y, sample_weight), groups=numbers))
-            _require_classes(targets)
-            choose_family(settings, self._width(intake), targets.kind)
-            task = targets.task(self._class_weight(), complete=True)
+                source = InMemory(replace(make_rows(task, X, y, sample_weight), groups=numbers))
+            _require_classes(task)
+            choose_family(settings, task, intake.n_features if intake else self.n_features_in_)
+            weighted = with_class_weights(self, task, is_complete=True)
             _require_weight(source.n_rows != 0)
             validation = None
             if X_val is not None:
-                X_val = check_features(self, X_val, intake)
-                validation = self._known_rows(targets, "y_val", X_val, y_val)
+                validation = known_rows(task, "y_val", check_features(self, X_val, intake), y_val)
             with naming_features(self, intake):
-                outcome = fit_source(settings, task, source, validation, keep, runtime)
-            learner, names = ReadoutOnly.after(settings, outcome), self._feature_names(intake)
-            self._state = State(targets, names, settings.image_shape, learner, outcome.fit, intake)
+                fit, learner = fit_source(settings, weighted, source, validation, keep, runtime)
+            learner = learner or Retaining.after(settings, weighted, source, keep)
+            names = self._feature_names(intake)
+            self._state = State(task, names, settings.image_shape, learner, fit, intake)
         return self
 
     def fit_batches(self, batches: Iterable[tuple[Any, ...]]) -> Self:
@@ -175,13 +173,12 @@ class BaseELM(BaseEstimator):
                     bar.update(np.shape(batch[0])[0])
             if state is None or state.learner is None:
                 raise ValueError("The batches hold no rows.")
-            _require_classes(state.targets)
-            state.targets.task(self._class_weight(), complete=True)  # Now its keys can be checked.
+            _require_classes(state.task)
+            with_class_weights(self, state.task, is_complete=True)  # Now its keys can be checked.
             _require_weight(not state.learner.is_empty)
             with naming_features(self, intake):
-                outcome = state.learner.solve(keep, read_runtime(self))
-            learner = ReadoutOnly.after(state.learner.settings, outcome)
-            self._state = replace(state, learner=learner, solved=outcome.fit)
+                fit, learner = state.learner.solve(keep, read_runtime(self))
+            self._state = replace(state, learner=learner, solved=fit)
         return self
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
@@ -200,9 +197,9 @@ class BaseELM(BaseEstimator):
         which may have been drawn from those rows, stay, and so does a class with no rows left.
         """
         state = self._checked_state()
-        check_unchanged(self, _updatable(state), state.targets)
+        check_unchanged(self, _updatable(state), state.task)
         X = check_features(self, X, state.intake)
-        rows = self._known_rows(state.targets, "y", X, y, sample_weight)
+        rows = known_rows(state.task, "y", X, y, sample_weight)
         learner = _updatable(state).remove(rows, read_runtime(self))
         self._state = replace(state, learner=learner, solved=None)
         return self
@@ -251,27 +248,26 @@ class BaseELM(BaseEstimator):
         raw, X = X, check_features(self, X, intake, reset=state is None)
         if state and isinstance(intake, TableIntake) and is_frame(raw):
             warn_of_new_categories(intake, raw)
-        targets, y = Targets.of(y, regression)
-        if classes is not None and targets.kind == "classification":
-            declared = Targets.of(np.asarray(classes), regression)[0]
-            targets = declared.merge(targets)
+        task, y = read_targets(y, regression)
+        if classes is not None and task.has_classes:
+            task = read_targets(np.asarray(classes), regression)[0].merge(task)
         if state is None:
             settings = read_settings(self)
-            choose_family(settings, X.shape[1], targets.kind)
-            learner: Learner = Buffering(
-                settings, targets.task(self._class_weight(), complete=False)
+            choose_family(settings, task, X.shape[1])
+            first = Buffering(settings, with_class_weights(self, task, is_complete=False))
+            state = State(
+                task, self._feature_names(intake), settings.image_shape, first, None, intake
             )
-            names = self._feature_names(intake)
-            state = State(targets, names, settings.image_shape, learner, None, intake)
-        learner, targets = _updatable(state), state.targets.merge(targets)
-        check_unchanged(self, learner, state.targets)
-        if targets is not state.targets:
-            places = np.searchsorted(np.asarray(targets.classes), np.asarray(state.targets.classes))
-            task = targets.task(self._class_weight(), complete=False)
-            learner = learner.with_classes(places, task)
+        learner, task = _updatable(state), state.task.merge(task)
+        check_unchanged(self, learner, state.task)
+        if task is not state.task:
+            places = task.indices(np.asarray(state.task.classes))
+            learner = learner.with_classes(
+                places, with_class_weights(self, task, is_complete=False)
+            )
         with naming_features(self, intake):
-            learner = learner.add(targets.rows(X, y, sample_weight), runtime)
-        return replace(state, targets=targets, learner=learner, solved=None)
+            learner = learner.add(make_rows(task, X, y, sample_weight), runtime)
+        return replace(state, task=task, learner=learner, solved=None)
 
     def _serve(self, method: Callable[[Predictor, Any], Any], X: Any) -> Any:
         state = self._solved_state()
@@ -288,19 +284,6 @@ class BaseELM(BaseEstimator):
         if is_records(X):
             return method(predictor, X)
         return method(predictor, check_features(self, X, state.intake))
-
-    def _known_rows(
-        self, targets: Targets, name: str, X: Any, y: Any, sample_weight: Any = None
-    ) -> Rows:
-        found, y = Targets.of(y, is_regressor(self))
-        targets.require(found, name)
-        return targets.rows(X, y, sample_weight)
-
-    def _class_weight(self) -> Any:
-        return getattr(self, "class_weight", None)
-
-    def _width(self, intake: Intake | None) -> int:
-        return intake.n_features if intake else self.n_features_in_
 
     def _feature_names(self, intake: Intake | None) -> tuple[str, ...] | None:
         """Those that the model must keep, since no intake does."""
@@ -326,7 +309,7 @@ class BaseELM(BaseEstimator):
             with naming_features(self, state.intake):
                 # The learner is kept, so that no row is summed twice.
                 state.learner = _updatable(state).up_to_date(runtime)
-                state.solved = state.learner.solve(False, runtime).fit
+                state.solved = state.learner.solve(False, runtime)[0]
         return state
 
     def __dir__(self) -> list[str]:
@@ -404,9 +387,9 @@ def _updatable(state: State) -> Learner:
     return state.learner
 
 
-def _require_classes(targets: Targets) -> None:
-    if targets.kind == "classification" and targets.n_columns < 2:
-        only = np.asarray(targets.classes).tolist()[0]
+def _require_classes(task: Task) -> None:
+    if task.has_classes and task.n_columns < 2:
+        only = np.asarray(task.classes).tolist()[0]
         raise ValueError(f"y has only one class, {only!r}. A classifier needs at least two.")
 
 

@@ -40,7 +40,7 @@ class BaseClassifier(ClassifierMixin, BaseELM):
 
     @property
     def classes_(self) -> Array:
-        return np.asarray(self._checked_state().targets.classes)
+        return np.asarray(self._checked_state().task.classes)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn one more batch, of any size. The solve waits until a prediction needs it.

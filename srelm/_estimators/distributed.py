@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -12,17 +12,12 @@ from sklearn.base import BaseEstimator, is_regressor
 from srelm._data.cluster import OnCluster
 from srelm._data.rows import SAMPLE_SIZE, Matrix, Rows
 from srelm._data.sources import InMemory, Source
+from srelm._data.task import Task, merge_tasks
 from srelm._encoding.frames import is_frame
 from srelm._encoding.intake import Intake, TableIntake, match_columns
 from srelm._encoding.learning import sample_size
-from srelm._estimators.features import (
-    Targets,
-    check_features,
-    check_names,
-    is_table,
-    learn_intake,
-    number_groups,
-)
+from srelm._estimators.features import check_features, check_names, is_table, learn_intake
+from srelm._estimators.targets import make_rows, number_groups, read_targets
 from srelm._extras import require
 from srelm._serving.predictor import Predictor
 from srelm._typing import Array
@@ -36,7 +31,7 @@ def is_lazy(data: Any) -> bool:
 
 def read(
     estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, groups: Any
-) -> tuple[Intake | None, Targets, Source]:
+) -> tuple[Intake | None, Task, Source]:
     """Find the form of X and of y. Data no larger than a sample is simply fetched."""
     dask = require("dask", "dask")
     X_parts, y_parts, weight_parts, lengths = _paired_blocks(X, y, sample_weight)
@@ -46,7 +41,7 @@ def read(
         found = np.concatenate(dask.compute(*map(dask.delayed(_distinct), group_parts)))
         labels = found[np.unique(number_groups(found, len(found)), return_index=True)[1]]
     form_of = partial(_form_of, regression=is_regressor(estimator))
-    targets = reduce(Targets.merge, dask.compute(*map(dask.delayed(form_of), y_parts)))
+    task = merge_tasks(dask.compute(*map(dask.delayed(form_of), y_parts)))
     samples = []
     if is_table(estimator, getattr(X, "_meta", None)):
         draw = partial(_sample, min(1, sample_size(len(X.columns)) / sum(lengths)))
@@ -61,12 +56,12 @@ def read(
     check_features(estimator, _blank_row(X, intake), intake, reset=True)
     checker = _checker(estimator, intake)
     starts = np.cumsum([0, *lengths])
-    to_rows = dask.delayed(partial(_to_rows, checker, targets, labels))
+    to_rows = dask.delayed(partial(_to_rows, checker, task, labels))
     parts = list(map(to_rows, X_parts, y_parts, weight_parts, group_parts, starts))
     blocks = OnCluster(parts, lengths, None if labels is None else len(labels))
     if starts[-1] <= SAMPLE_SIZE:
-        return intake, targets, InMemory(blocks.gather())
-    return intake, targets, blocks.with_duplicates_grouped() if labels is None else blocks
+        return intake, task, InMemory(blocks.gather())
+    return intake, task, blocks.with_duplicates_grouped() if labels is None else blocks
 
 
 def serve(estimator: BaseEstimator, method: Callable[[Predictor, Any], Array], X: Any) -> Any:
@@ -190,8 +185,8 @@ def _aligned(data: Any, name: str, lengths: list[int]) -> list[Any]:
     return _blocks(data.rechunk({0: tuple(lengths)}))
 
 
-def _form_of(y: Any, regression: bool) -> Targets:
-    return Targets.of(y, regression)[0]
+def _form_of(y: Any, regression: bool) -> Task:
+    return read_targets(y, regression)[0]
 
 
 def _distinct(labels: Any) -> Array:
@@ -200,7 +195,7 @@ def _distinct(labels: Any) -> Array:
 
 def _to_rows(
     checker: Checker,
-    targets: Targets,
+    task: Task,
     labels: Array | None,
     X: Any,
     y: Any,
@@ -208,8 +203,8 @@ def _to_rows(
     groups: Any,
     start: int,
 ) -> Rows:
-    y = Targets.of(y, targets.kind == "regression")[1]
-    rows = targets.rows(checker(X), y, weights)
+    y = read_targets(y, not task.has_signs)[1]
+    rows = make_rows(task, checker(X), y, weights)
     numbers = None if labels is None else np.searchsorted(labels, np.asarray(groups))
     return replace(rows, positions=rows.positions + start, groups=numbers)
 

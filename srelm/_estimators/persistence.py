@@ -8,13 +8,15 @@ from sklearn.base import BaseEstimator
 
 from srelm._compute.runtime import Runtime
 from srelm._compute.threads import count_threads
+from srelm._data.task import TASKS
 from srelm._encoding.intake import Intake, intake_from_record
-from srelm._estimators.features import Targets, name_columns
+from srelm._estimators.features import name_columns
 from srelm._estimators.schema import CALIBRATION, LAYER, LEARNER, RANGES, REPORT, TUPLE
 from srelm._estimators.state import State
 from srelm._estimators.transformer import HiddenLayer
 from srelm._fit.report import Fit
-from srelm._fit.updates.learner import Learner, ReadoutOnly
+from srelm._fit.updates.learner import Learner
+from srelm._fit.updates.readout_only import ReadoutOnly
 from srelm._format.old_pickles import estimator_record
 from srelm._format.upgrade import VERSION, upgrade
 from srelm._model.model import Model
@@ -69,16 +71,12 @@ def to_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
     else:  # An update is not solved just to be pickled.
         record = {
             "network": None,
-            "task": state.targets.kind,
-            "classes": state.classes,
-            "sharpness": None,
-            "flat": state.targets.flat,
+            **state.head.to_record(),
             "feature_names": TUPLE.write(state.feature_names),
             "intake": state.intake and state.intake.to_record(),
             "training": training,
             "image_shape": TUPLE.write(state.image_shape),
             "ranges": None,
-            "acceptance": None,
         }
     return attributes | {"_state": {"version": VERSION, "model": record}}
 
@@ -110,7 +108,7 @@ def _write_training(fit: Fit | None, learner: Learner | None) -> Record:
 
 
 def _read_state(model: Record, network: Network | None, intake: Intake | None) -> State:
-    training, task, fit = model["training"], model["task"], None
+    training, fit = model["training"], None
     learner = LEARNER.read(training["updates"])
     if network:
         calibration, report = training["calibration"], training["report"]
@@ -120,16 +118,11 @@ def _read_state(model: Record, network: Network | None, intake: Intake | None) -
             REPORT.read(report),
             RANGES.read(model["ranges"]),
         )
-    n_columns, classes = network.n_outputs if network else learner.task.n_columns, None
-    if task == "multilabel":
-        classes = np.arange(n_columns)
-    elif model["classes"] is not None:
-        classes = np.unique(model["classes"])
-        n_columns = len(classes)
+    kind, n_columns = TASKS[model["task"]], network.n_outputs if network else learner.task.n_columns
+    classes = np.unique(model["classes"]) if kind.has_classes else np.arange(n_columns)
+    task = kind(len(classes), classes if kind.has_signs else None, model["flat"])
     names, shape = TUPLE.read(model["feature_names"]), TUPLE.read(model["image_shape"])
-    return State(
-        Targets(task, n_columns, classes, model["flat"]), names, shape, learner, fit, intake
-    )
+    return State(task, names, shape, learner, fit, intake)
 
 
 def _write_parameter(value: Any) -> Any:

@@ -10,15 +10,17 @@ from scipy import sparse
 
 from srelm._data.duplicates import Duplicates
 from srelm._data.rows import Matrix, Rows
-from srelm._data.task import Augmentation, Task
+from srelm._data.task import TASKS, Augmentation, Task
 from srelm._fit.calibration import Calibration
 from srelm._fit.on_demand import OnDemand
 from srelm._fit.plan import Plan
 from srelm._fit.report import Report
 from srelm._fit.settings import Settings
 from srelm._fit.tuning.search import Scores
-from srelm._fit.updates.learner import Buffering, Learner, ReadoutOnly, Retaining, Streaming
+from srelm._fit.updates.learner import Learner
 from srelm._fit.updates.margin import MarginReadout
+from srelm._fit.updates.readout_only import ReadoutOnly
+from srelm._fit.updates.streams import Buffering, Retaining, Streaming
 from srelm._model.acceptance import Acceptance
 from srelm._model.ranges import Ranges
 from srelm._network import Layer
@@ -56,7 +58,7 @@ def _on_demand(codec: Codec) -> Codec:
     )
 
 
-def _object(cls: type, plain: str = "", **others: tuple[str, Codec]) -> Codec:
+def _object(cls: Callable[..., Any], plain: str = "", **others: tuple[str, Codec]) -> Codec:
     """`plain` lists the keys that hold the attribute of their name as it is."""
     keys = {key: (key, AS_IT_IS) for key in plain.split()} | others
 
@@ -84,6 +86,11 @@ def _read_matrix(record: Any) -> Matrix:
     return matrix
 
 
+def _task(NAME: str, **fields: Any) -> Task:
+    """A learner's rows hold indices, so its task needs no names of classes."""
+    return TASKS[NAME](**fields)
+
+
 TUPLE = _tuple_of(AS_IT_IS)
 LAYER = _optional(Codec(Layer.to_record, Layer.from_record))
 RANGES = _optional(Codec(lambda ranges: ranges.ends, Ranges))
@@ -93,7 +100,10 @@ AUGMENTATION = _object(
     Augmentation, "kind n_copies has_decoys are_bytes seed", image_shape=("image_shape", TUPLE)
 )
 TASK = _object(
-    Task, "kind n_columns class_weights units spread", augmentation=("augmentation", AUGMENTATION)
+    _task,
+    "n_columns class_weights units spread",
+    kind=("NAME", AS_IT_IS),
+    augmentation=("augmentation", AUGMENTATION),
 )
 PLAN = _object(
     Plan,

@@ -3,21 +3,19 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
-
+from srelm._data.task import Task
 from srelm._encoding.intake import Intake, TableIntake
-from srelm._estimators.features import Targets
+from srelm._fit.calibration import Calibration
 from srelm._fit.report import Fit
 from srelm._fit.updates.learner import Learner
-from srelm._model.heads import head_from_record
+from srelm._model.heads import Head
 from srelm._model.model import Model
 from srelm._serving.predictor import Predictor
-from srelm._typing import Array
 
 
 @dataclass(eq=False)
 class State:
-    targets: Targets
+    task: Task  # as y gave it. The learner's also has what the fit settled.
     feature_names: tuple[str, ...] | None
     image_shape: tuple[int, ...] | None
     learner: Learner | None  # None if there are no statistics to update
@@ -31,33 +29,17 @@ class State:
         return self.solved
 
     @property
-    def classes(self) -> Array | None:
-        """Those of the model. A stream's only class stands on both sides of its one output."""
-        classes = self.targets.classes if self.targets.kind == "classification" else None
-        return np.repeat(classes, 2) if classes is not None and len(classes) == 1 else classes
+    def head(self) -> Head:
+        """Until the fit is solved, its probabilities are not calibrated."""
+        found = self.solved and self.solved.calibration
+        calibration = found or Calibration.neutral(self.task.n_outputs)
+        return self.task.head(calibration.sharpness, calibration.acceptance)
 
     @cached_property
     def model(self) -> Model:
         """What serving needs, without the record of training."""
-        fit, targets = self.fit, self.targets
-        return Model(
-            fit.network,
-            head_from_record(
-                {
-                    "task": targets.kind,
-                    "classes": self.classes,
-                    "flat": targets.flat,
-                    "sharpness": fit.calibration and fit.calibration.sharpness,
-                    "acceptance": fit.calibration
-                    and fit.calibration.acceptance
-                    and fit.calibration.acceptance.to_record(),
-                }
-            ),
-            self.feature_names,
-            self.intake,
-            image_shape=self.image_shape,
-            ranges=fit.ranges,
-        )
+        inputs = self.feature_names, self.intake
+        return Model(self.fit.network, self.head, *inputs, {}, self.image_shape, self.fit.ranges)
 
     @cached_property
     def frame_intake(self) -> TableIntake | None:

@@ -9,21 +9,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from srelm._compute.blas_threads import serial_blas
-from srelm._data.outliers import RangeScan
 from srelm._data.sources import InMemory
 from srelm._encoding.intake import Intake, intake_from_record
-from srelm._estimators.features import (
-    Targets,
-    check_features,
-    learn_intake,
-    name_columns,
-    naming_features,
-    read_runtime,
-    read_settings,
-    transaction,
-)
+from srelm._estimators.features import check_features, learn_intake, name_columns, naming_features
+from srelm._estimators.parameters import read_runtime, read_settings, transaction
 from srelm._estimators.public import public
-from srelm._fit.plan import draw_pool
+from srelm._estimators.targets import make_rows, read_targets
+from srelm._fit.pool import draw_pool
 from srelm._format.old_pickles import plain
 from srelm._format.upgrade import VERSION, upgrade_intake, upgrade_layer
 from srelm._network import Layer
@@ -83,14 +75,10 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             X = check_features(self, X, intake, reset=True)
             if y is None:
                 settings, y = replace(settings, supervised=False), np.zeros(X.shape[0])
-            targets, y = Targets.of(y, is_quantity)
-            task, source = targets.task(None, complete=True), InMemory(targets.rows(X, y), False)
-            runtime = read_runtime(self)
-            survey = RangeScan.of(source, task, bool(settings.image_shape), runtime)
-            with serial_blas():
-                pool = draw_pool(settings, task, source, survey, runtime)
-            with naming_features(self, intake):
-                survey.warn(pool.layer.is_bounded)
+            task, y = read_targets(y, is_quantity)
+            source = InMemory(make_rows(task, X, y), can_reread=False)
+            with serial_blas(), naming_features(self, intake):
+                pool = draw_pool(settings, task, source, read_runtime(self))
             self.layer_ = pool.layer
             self.intake_: Intake | None = intake
         return self

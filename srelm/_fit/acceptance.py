@@ -7,11 +7,12 @@ from scipy.special import expit, logit
 from srelm._core.probabilities import Judge
 from srelm._data.task import Task
 from srelm._model.acceptance import Acceptance
+from srelm._model.inputs import InputKind
 from srelm._typing import Array
 
 RATE_STEP = 1.05  # between the rates that are kept, which bounds them to about 150
-# The cutoffs lie this far from a typical second output towards a typical best one. At 96% of
-# held-out digits accepted, nearer ones let through more mistakes, and wider ones more garments.
+# The cutoffs lie this far from a typical second output towards a typical best one. Nearer ones let
+# more mistakes through, and wider ones more images of no class: see the `classify` benchmark.
 CUTOFF_SHARES = (3 / 8, 5 / 8)
 PRIOR_MISTAKES = 4  # that the fitted curve is worth, which trusts it to within a half
 UNSURE_SHARE = 0.1
@@ -35,12 +36,12 @@ def fit_risks(scores: Array, losses: Array, weights: Array) -> Array:
 
 
 def fit_acceptance(
-    outputs: Array, Y: Array, weights: Array, sharpness: Array, task: Task, are_images: bool
+    outputs: Array, Y: Array, weights: Array, sharpness: Array, task: Task, kind: InputKind
 ) -> Acceptance:
     """The outputs are those that the served network would give."""
     outputs, Y, weights = outputs[weights > 0], Y[weights > 0], weights[weights > 0]
     cutoffs = None
-    if are_images and task.has_many_classes:
+    if kind.may_be_unclassed and task.has_many_classes:
         second, best = np.sort(outputs)[:, -2:].T
         cutoffs = np.median(second + np.outer(CUTOFF_SHARES, best - second), axis=1).astype(float)
     judge = Judge(sharpness.copy(), task.has_many_classes, cutoffs, 0)

@@ -14,6 +14,7 @@ from scipy.special import log_softmax
 from srelm._data.task import Task
 from srelm._fit.acceptance import fit_acceptance
 from srelm._model.acceptance import Acceptance
+from srelm._model.inputs import InputKind
 from srelm._typing import Array
 
 CLEAR_GAIN = 0.04  # the share of the log loss that offsets must save
@@ -72,9 +73,9 @@ class HeldOut(NamedTuple):
             *np.array([(factor, pair[1] - pair[0]) for factor, pair in fits]).T.copy()
         )
 
-    def with_acceptance(self, calibration: Calibration, task: Task, images: bool) -> Calibration:
+    def with_acceptance(self, calibration: Calibration, task: Task, kind: InputKind) -> Calibration:
         """These outputs have its offsets already."""
-        acceptance = fit_acceptance(*self, calibration.sharpness, task, images)
+        acceptance = fit_acceptance(*self, calibration.sharpness, task, kind)
         return replace(calibration, acceptance=acceptance)
 
     def log_loss(self, task: Task, calibration: Calibration) -> float:

@@ -19,7 +19,7 @@ from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array
 
 # Serving moves to float64 where float32's rounding would pass this share of the targets' spread.
-SERVING_TOLERANCE = {"classification": 2e-3, "multilabel": 2e-3, "regression": 1e-4}
+SIGN_TOLERANCE, QUANTITY_TOLERANCE = 2e-3, 1e-4
 # A node's relative error in float32: the activations' 4 eps, and three times that for its sum.
 NODE_ROUNDING = 16 * float(np.finfo(np.float32).eps)
 N_VERIFIED_ROWS = 128
@@ -37,7 +37,7 @@ def make_network(
     # Nodes are rounded independently, so the outputs' error is the 2-norm of eq. 13's terms.
     rounding = NODE_ROUNDING * np.hypot.reduce(sensitivities(mean_magnitudes, coef))
     # For a linear model, float64 costs no more.
-    exact = layer.is_linear or rounding > SERVING_TOLERANCE[task.kind] * task.spread
+    exact = layer.is_linear or rounding > _tolerance(task) * task.spread
     if task.units is not None:
         coef, intercept = coef * task.units[:, None], intercept * task.units
     if calibration:
@@ -58,7 +58,7 @@ def verified(network: Network, X: Matrix, task: Task, precision: str) -> Network
     own = hidden_outputs(last.layer, X, precision, 1) @ readout.coef.T + readout.intercept
     errors = (Engine(last, 1).map(np.asarray, X) - own) / task.spread
     errors = errors if task.units is None else errors / task.units
-    agrees = np.sqrt(np.mean(np.square(errors))) <= SERVING_TOLERANCE[task.kind]
+    agrees = np.sqrt(np.mean(np.square(errors))) <= _tolerance(task)
     return network if agrees else replace(network, precision="float64")
 
 
@@ -87,6 +87,10 @@ def solve_stops(stops: Sequence[Stop]) -> tuple[Network, Solution]:
             precisions.append(alone.precision)
     precision = "float64" if "float64" in precisions else "float32"
     return Network(Layer.join(layers).pruned(), tuple(exits), precision), solution
+
+
+def _tolerance(task: Task) -> float:
+    return SIGN_TOLERANCE if task.has_signs else QUANTITY_TOLERANCE
 
 
 def _scaled(way_out: Exit, factor: float, threshold: float | None) -> Exit:

@@ -1,15 +1,16 @@
 """What the user asked for, checked, with every "auto" still open."""
 
 from dataclasses import dataclass
-from math import prod
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 
 from srelm._data.distortions import DISTORTIONS
+from srelm._data.task import Task
 from srelm._network import ACTIVATIONS, Layer, RadialNodes
 from srelm._nodes import families
+from srelm._nodes.context import NodeSettings
 
 LOSSES = ("squared_error", "squared_hinge", "log_loss")
 # What `activation` may name: those of affine nodes, or radial nodes in their place.
@@ -17,20 +18,13 @@ NONLINEARITIES = (*list(ACTIVATIONS)[1:], RadialNodes.activation)
 
 
 @dataclass(frozen=True, eq=False)
-class Settings:
+class Settings(NodeSettings):
     """None stands for "auto", except that no `ranking` means that every node is kept."""
 
-    seed: int
-    n_hidden: int | None = None
     hidden: str | None = None
     layer: Layer | None = None  # nodes that were drawn earlier, in place of a family
-    activation: str | None = None
-    image_shape: tuple[int, int, int] | None = None
-    scale: bool = True
-    fit_intercept: bool = True
     alphas: tuple[float, ...] | None = None
     ranking: str | None = None
-    n_keep: int | None = None
     scoring: str | None = None
     tol: float | None = None
     precision: str | None = None
@@ -38,7 +32,6 @@ class Settings:
     early_exit: bool = False
     augment: str | None = None
     balanced: bool = False
-    supervised: bool = True  # whether there are targets for trials to go by
     has_readout: bool = True  # False for a `HiddenLayer`, which is never saved with its settings
 
     @classmethod
@@ -69,23 +62,19 @@ class Settings:
             balanced=_is(params.get("class_weight"), "balanced"),
         )
 
-    def check_against(self, n_features: int, task_kind: str) -> None:
+    def check_against(self, n_features: int, task: Task) -> None:
         """Refuse settings that contradict each other or the data."""
-        if self.image_shape and prod(self.image_shape) != n_features:
-            raise ValueError(
-                f"image_shape gives {prod(self.image_shape)} values for an image, "
-                f"but X has {n_features} features."
-            )
-        if self.scoring == "accuracy" and task_kind == "regression":
+        self.kind.check_width(n_features)
+        if self.scoring == "accuracy" and not task.has_signs:
             raise ValueError("scoring='accuracy' is for classifiers. Use 'squared_error'.")
         if self.scoring == "squared_error" and self.loss not in (None, "squared_error"):
             raise ValueError(
                 f"scoring='squared_error' cannot judge loss={self.loss!r}, whose outputs may pass "
                 "their targets. Leave it 'auto', or use 'accuracy'."
             )
-        if self.augment and not self.image_shape:
+        if self.augment and self.augment not in self.kind.distortions:
             raise ValueError(f"augment={self.augment!r} distorts images: give image_shape.")
-        if self.early_exit and task_kind != "classification":
+        if self.early_exit and not task.has_classes:
             raise ValueError("early_exit needs one class for each row, but y has several labels.")
 
 

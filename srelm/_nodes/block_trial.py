@@ -1,14 +1,14 @@
 """Find a penalty for each block of a small pool, on rows that did not shape its nodes."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from srelm._compute import linalg
 from srelm._data.rows import Rows
-from srelm._nodes.family import Recipe
+from srelm._nodes.context import Context
+from srelm._nodes.family import Draw, Recipe
 from srelm._solvers.line_search import line_search
 from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array
@@ -30,10 +30,10 @@ class _Split(NamedTuple):
 class BlockTrial:
     """Each block's outputs are scaled to a mean squared length of 1. Infinity leaves one out."""
 
-    def __init__(self, recipe: Recipe, sample: Rows, seed: int, n_threads: int) -> None:
-        assert recipe.block_sizes is not None
-        self._recipe, self._n_threads = recipe, n_threads
-        self._sizes = recipe.block_sizes
+    def __init__(self, recipe: Recipe, sizes: Array, context: Context) -> None:
+        """The recipe draws blocks of these sizes."""
+        self._recipe, self._sizes, self._context = recipe, sizes, context
+        sample, seed, self._n_threads = context.trial_rows, context.settings.seed, context.n_threads
         self._kinds = np.repeat(np.arange(len(self._sizes)), self._sizes)
         self._errors: dict[tuple[object, ...], float] = {}
         self._splits: list[_Split] = []
@@ -92,10 +92,8 @@ class BlockTrial:
         return float(np.square(split.Y - split.H @ coef.T).sum())
 
     def _pose(self, rest: Rows, held: Rows, rng: np.random.Generator) -> _Split:
-        task, recipe = self._recipe.task, self._recipe
-        assert task
-        recipe = replace(recipe, width=recipe.width / recipe.narrowing)
-        layer = recipe.draw(rest, int(self._sizes.sum()), rng, self._n_threads)
+        task = self._context.task
+        layer = Draw(self._recipe, self._context, rest, int(self._sizes.sum()), rng).layer()
         H, H_held = (hidden_outputs(layer, r.X, "float64", self._n_threads) for r in (rest, held))
         Y, Y_held = (task.targets(rows.y) / task.spread for rows in (rest, held))
         weights, held_weights = (self._weigh(r) / self._weigh(rest).mean() for r in (rest, held))
@@ -111,5 +109,4 @@ class BlockTrial:
         return _Split(gram * scales * scales[:, None], Y.T @ H * scales, H_held * scales, Y_held)
 
     def _weigh(self, rows: Rows) -> Array:
-        assert self._recipe.task
-        return self._recipe.task.weigh(rows.y, rows.weights)
+        return self._context.task.weigh(rows.y, rows.weights)

@@ -1,4 +1,4 @@
-"""What a family may look at when it chooses its recipe."""
+"""What a family may look at when it draws nodes: the user's wishes, and a sample of the rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,19 +7,35 @@ from srelm._data.rarity import case_control
 from srelm._data.rows import MAX_ROWS_FOR_FOLDS, Rows
 from srelm._data.scaling import Columns
 from srelm._data.task import Task
-from srelm._fit.settings import Settings
-from srelm._nodes.trials import MAX_NODES, Trials
+from srelm._model.inputs import Images, InputKind, input_kind
+
+
+@dataclass(frozen=True, eq=False)
+class NodeSettings:
+    """The part of the user's settings that bears on the nodes. None stands for "auto"."""
+
+    seed: int
+    n_hidden: int | None = None
+    n_keep: int | None = None
+    activation: str | None = None
+    image_shape: tuple[int, int, int] | None = None
+    scale: bool = True
+    fit_intercept: bool = True
+    supervised: bool = True  # whether there are targets for trials to go by
+
+    @property
+    def kind(self) -> InputKind:
+        return input_kind(self.image_shape)
 
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    settings: Settings
+    settings: NodeSettings
     task: Task
     sample: Rows
     n_rows: int  # of the whole data, or one more than a sample if they are more
     has_rounds: bool
     n_threads: int
-    max_trial_nodes: int = MAX_NODES
 
     @property
     def n_features(self) -> int:
@@ -30,6 +46,13 @@ class Context:
         """Whether there are rows beyond the sample."""
         return self.n_rows > MAX_ROWS_FOR_FOLDS
 
+    @property
+    def images(self) -> Images:
+        """The kind of input, for the families that have checked that it is this."""
+        kind = self.settings.kind
+        assert isinstance(kind, Images)
+        return kind
+
     @cached_property
     def columns(self) -> Columns:
         return Columns(self.sample, is_partial=self.is_large)
@@ -37,8 +60,3 @@ class Context:
     @cached_property
     def trial_rows(self) -> Rows:
         return case_control(self.sample, self.task)
-
-    def trials(self, n_nodes: int) -> Trials:
-        """Small models that stand in for one of this many nodes."""
-        rows, seed = self.trial_rows, self.settings.seed
-        return Trials(rows, self.task, n_nodes, self.max_trial_nodes, seed, self.n_threads)

@@ -1,21 +1,19 @@
 """What a family of nodes must know, with the answers that suit most."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from srelm._data.rows import Matrix, Rows
-from srelm._data.task import Task
-from srelm._fit.settings import Settings
+from srelm._model.inputs import Images
 from srelm._network import MAX_INTEGER_WEIGHT, ColumnNodes, Layer, Stage
 from srelm._nodes.blends import N_BLENDED, blend
+from srelm._nodes.context import Context, NodeSettings
 from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array
-
-if TYPE_CHECKING:
-    from srelm._nodes.context import Context
 
 # The pool, for up to 5,000 rows and for more. docs/benchmarks.md#numeric-tables measures these.
 NODES_PER_ROW, MIN_POOL, MAX_SMALL_POOL = 2, 100, 2_000
@@ -30,6 +28,19 @@ CANDIDATES_IN_A_ROUND = 2_000  # On held-out MNIST rows, 4,000 do no better.
 USUAL_NOISE_RATIO = 0.03
 
 
+class Traits(NamedTuple):
+    """How a fit should treat a pool of some nodes."""
+
+    # The share of the best model's error that a smaller one may add. The default is well within
+    # the standard error.
+    relative_tol: float = 0.005
+    reach: float | None = None  # how far past its range a regression follows an input, in widths
+    is_noisy: bool = False  # whether the data that such nodes suit have classes that overlap
+    count_rows: Callable[[int], int] | None = None  # from the features, if the sample is too few
+    # For nodes that are fitted to their rows' targets: the layer with those fitted to other rows.
+    refit: "Callable[[Layer, Draw], Layer] | None" = None
+
+
 @dataclass(frozen=True, eq=False)
 class Recipe:
     """All that a family needs, beside rows, to draw any number of nodes."""
@@ -39,19 +50,9 @@ class Recipe:
     stages: tuple[Stage, ...] = ()
     width: float = 1.0  # of a node's response, in standard deviations of the data
     emphasis: Array | None = None  # (n_inputs,) how much each input counts
-    image_shape: tuple[int, int, int] | None = None
     rounded: bool = False  # whether the weights become small integers
     noise_ratio: float = USUAL_NOISE_RATIO
-    is_first: bool = True  # whether the nodes make a pool, rather than join one in a round
-    narrowing: float = 1.0  # the factor in `width` that allows for a pool larger than a trial's
-    task: Task | None = None  # whose targets the boxes are grown on, if there are any
-    block_sizes: Array | None = None  # of a pool of several kinds of node, as are these:
-    block_variances: Array | None = None  # the sum over each block's outputs, up to a factor
-
-    @property
-    def has_boxes(self) -> bool:
-        """They alone are fitted to their rows' targets, so those rows cannot score them."""
-        return self.task is not None
+    traits: Traits = field(default_factory=Traits)
 
     def input_layer(self, n_features: int) -> Layer:
         """The layer whose outputs are the nodes' inputs: scaled columns, or pooled features."""
@@ -61,19 +62,24 @@ class Recipe:
     def inputs(self, X: Matrix, n_threads: int, precision: str = "float32") -> Array:
         return hidden_outputs(self.input_layer(X.shape[1]), X, precision, n_threads)
 
-    def draw(self, sample: Rows, n_nodes: int, rng: np.random.Generator, n_threads: int) -> Layer:
-        return self.family.draw(Draw(self, sample, n_nodes, rng, n_threads))
-
 
 @dataclass(frozen=True, eq=False)
 class Draw:
     """One request for nodes, with the random choices that families share."""
 
     recipe: Recipe
-    sample: Rows
+    context: Context
+    sample: Rows  # to draw from
     n_nodes: int
     rng: np.random.Generator
-    n_threads: int
+    is_first: bool = True  # whether the nodes make a pool, rather than join one in a round
+
+    def layer(self) -> Layer:
+        return self.recipe.family.draw(self)
+
+    @property
+    def n_threads(self) -> int:
+        return self.context.n_threads
 
     @property
     def n_inputs(self) -> int:
@@ -107,13 +113,14 @@ class Family(ABC):
     needs_images: ClassVar[bool] = False
     needs_targets: ClassVar[bool] = False
     is_linear: ClassVar[bool] = False
+    is_sparse: ClassVar[bool] = False  # whether its readout is solved from sparse rows, by descent
     n_rounds: ClassVar[int] = 0  # of fresh candidates from the hard rows, under a margin loss
     cheaper: ClassVar[str | None] = None  # the family of a small model for early exits
     remedy_for_memory: ClassVar[str] = "Lower n_hidden."
 
-    def check(self, settings: Settings, n_features: int) -> None:
+    def check(self, settings: NodeSettings, n_features: int) -> None:
         """Refuse settings that do not suit the family."""
-        if self.needs_images and not settings.image_shape:
+        if self.needs_images and not isinstance(settings.kind, Images):
             raise ValueError(f"hidden={self.name!r} works on images: give image_shape.")
         if self.needs_targets and not settings.supervised:
             raise ValueError(f"hidden={self.name!r} draws its nodes by the targets: give y.")
@@ -122,7 +129,20 @@ class Family(ABC):
         """The number of nodes, if the family itself settles it."""
         return None
 
-    def default_size(self, context: "Context") -> int:
+    def first_size(self, context: Context) -> int:
+        """The size of the pool, before a recipe shows how many nodes are of use."""
+        asked = self.fixed_size(context.n_features) or context.settings.n_hidden
+        return asked or max(self.default_size(context), 2 * (context.settings.n_keep or 0))
+
+    def prepare(self, context: Context, n_nodes: int) -> Draw:
+        """Choose a recipe, for a pool of at most `first_size`."""
+        settings, rng = context.settings, np.random.default_rng(context.settings.seed)
+        recipe = self.choose(context, n_nodes, rng)
+        if not settings.n_hidden and (useful := self.useful_size(recipe, context.sample)):
+            n_nodes = min(n_nodes, max(useful, settings.n_keep or 1))
+        return Draw(recipe, context, context.sample, n_nodes, rng)
+
+    def default_size(self, context: Context) -> int:
         """The size of the pool, if none is asked for. docs/settings.md has the table."""
         n_nodes = int(np.clip(NODES_PER_ROW * context.n_rows, MIN_POOL, MAX_SMALL_POOL))
         n_nodes = LARGE_POOL if context.is_large else n_nodes
@@ -142,7 +162,7 @@ class Family(ABC):
         return n_nodes * n_features
 
     @abstractmethod
-    def choose(self, context: "Context", n_nodes: int, rng: np.random.Generator) -> Recipe:
+    def choose(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         """Settle the stages, the activation and its width, by rule or by trial."""
 
     @abstractmethod

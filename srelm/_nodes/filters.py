@@ -15,14 +15,12 @@ N_PATCHES = 8_000
 # Whitening divides by sqrt(variance + damping * the mean variance), so that directions that hold
 # only noise are not blown up.
 PATCH_DAMPING = 0.1
-# With 32 filters, held-out accuracy on Fashion-MNIST is 92.2% from patches as they are, 92.5% from
-# patches without their means at this damping, and 92.7% after k-means.
+# Clusters need less whitening than single patches do, since their means hold less noise.
 CLUSTER_DAMPING = 0.5
 K_MEANS_STEPS = 10
-# The least side of an image, and its filters' side. At 28, 5 is best on Fashion-MNIST, by 0.1
-# points over 4 and 0.3 over 7. The others keep about that proportion.
+# The least side of an image, and its filters' side. The `frontier` benchmark measures 28 and 5.
 FILTER_SIZES = ((64, 7), (16, 5), (0, 3))
-N_STRIDES = 6  # of pooling, along a side; one more with padding. Finer grids did no better.
+N_STRIDES = 6  # of pooling, along a side; one more with padding.
 JITTER = 1e-3  # of a patch's length
 
 
@@ -38,7 +36,7 @@ class Geometry:
     def of(cls, image_shape: tuple[int, int, int], padded: bool) -> Self:
         """Small filters, pooled in half-overlapping windows to a grid of about 5 x 5, or 6 x 6.
 
-        Padding lets the filters see the image's edge, which is worth 0.5 points on Fashion-MNIST.
+        Padding lets the filters see the image's edge, which matters where objects fill the frame.
         """
         side = min(image_shape[:2])
         size = min(side, next(size for least, size in FILTER_SIZES if side >= least))

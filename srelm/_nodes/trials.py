@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from srelm._compute import linalg
-from srelm._data.rows import Rows
-from srelm._data.task import Task
 from srelm._network import Layer
-from srelm._nodes.family import Recipe
+from srelm._nodes.context import Context
+from srelm._nodes.family import Draw, Recipe
 from srelm._nodes.gradients import gradients
 from srelm._solvers.line_search import line_search
 from srelm._statistics.hidden import hidden_outputs
@@ -41,9 +40,10 @@ class Trial:
 class Trials:
     """Every trial draws with the same seed, so that only the recipes differ."""
 
-    def __init__(
-        self, sample: Rows, task: Task, n_nodes: int, max_nodes: int, seed: int, n_threads: int
-    ) -> None:
+    def __init__(self, context: Context, n_nodes: int, max_nodes: int = MAX_NODES) -> None:
+        """They stand in for a pool of `n_nodes`."""
+        self._context, sample, task = context, context.trial_rows, context.task
+        seed, n_threads = context.settings.seed, context.n_threads
         shrink = min(1, (MAX_PRODUCTS / (MAX_ROWS * MAX_NODES * sample.X.shape[1])) ** 0.5)
         rows = np.argsort(sample.keys())
         if sample.groups is not None:
@@ -55,8 +55,7 @@ class Trials:
         self._n_nodes = min(n_nodes, max_nodes, max(2, int(MAX_NODES * shrink)))
         # A model with more nodes than the trials' does best with narrower ones.
         growth = np.clip(min(n_nodes, len(sample)) / self._n_nodes, 1, MAX_GROWTH)
-        self._narrowing = float(growth) ** NARROWING_EXPONENT
-        self._is_regression = task.kind == "regression"
+        self.narrowing = float(growth) ** NARROWING_EXPONENT
         weights = task.weigh(self._sample.y, self._sample.weights)
         self._shares = weights / weights.sum()
         self._Y = self._centred(task.targets(self._sample.y))
@@ -72,12 +71,12 @@ class Trials:
         if emphasise:
             trials = [self._emphasise(trial) for trial in trials]
         recipe = min(trials, key=self._handicapped).recipe
-        narrowing = self._narrowing if recipe.activation == "rbf" else 1
-        return replace(recipe, width=recipe.width * narrowing, narrowing=narrowing)
+        is_radial = recipe.activation == "rbf"
+        return replace(recipe, width=recipe.width * self.narrowing) if is_radial else recipe
 
     def _handicapped(self, trial: Trial) -> float:
-        """Beyond the data ReLU nodes carry a trend on and others lose it, which no trial shows."""
-        loses_trends = self._is_regression and trial.recipe.activation != "relu"
+        """Favour ReLU for a regression: it continues trends beyond the data, which no trial sees."""
+        loses_trends = not self._context.task.has_signs and trial.recipe.activation != "relu"
         return trial.error * (RELU_PREFERENCE if loses_trends else 1)
 
     def _emphasise(self, best: Trial) -> Trial:
@@ -105,7 +104,7 @@ class Trials:
 
     def _try(self, recipe: Recipe) -> Trial:
         rng = np.random.default_rng(self._seed)
-        layer = recipe.draw(self._sample, self._n_nodes, rng, self._n_threads)
+        layer = Draw(recipe, self._context, self._sample, self._n_nodes, rng).layer()
         H = self._centred(self._outputs(layer))
         gram = np.zeros((layer.n_nodes, layer.n_nodes))
         linalg.add_gram(gram, H, self._n_threads)

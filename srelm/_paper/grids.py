@@ -14,12 +14,12 @@ from sklearn.svm import SVC
 from srelm._compute.blas_threads import serial_blas
 from srelm._compute.runtime import Runtime
 from srelm._compute.threads import for_each
-from srelm._data.outliers import RangeScan
 from srelm._data.sources import InMemory
 from srelm._estimators.classifiers import SRELMClassifier
-from srelm._estimators.features import Targets, read_settings
-from srelm._fit import plan
-from srelm._fit.plan import Pool
+from srelm._estimators.parameters import read_settings
+from srelm._estimators.targets import make_rows, read_targets
+from srelm._fit import pool
+from srelm._fit.pool import Pool
 from srelm._fit.tuning.folds import Fold
 from srelm._fit.tuning.search import Search
 from srelm._paper.protocol import Protocol, Sample, Settings
@@ -83,11 +83,9 @@ GRIDS = {"SVM": svm_grid, "RELM": relm_grid, "SRELM": srelm_grid}
 def draw_pool(sample: Sample, n_nodes: int) -> Pool:
     """The nodes that `from_paper` draws for this sample."""
     estimator = SRELMClassifier.from_paper(n_nodes, random_state=sample.seed)
-    targets, y = Targets.of(sample.y, False)
-    task, rows = targets.task(None, complete=True), targets.rows(sample.X, y)
-    source, runtime = InMemory(rows, can_reread=False), Runtime()
-    survey = RangeScan.of(source, task, True, runtime)
-    return plan.draw_pool(read_settings(estimator), task, source, survey, runtime)
+    task, y = read_targets(sample.y, False)
+    source = InMemory(make_rows(task, sample.X, y), can_reread=False)
+    return pool.draw_pool(read_settings(estimator), task, source, Runtime())
 
 
 def _search(sample: Sample, protocol: Protocol, runtime: Runtime) -> Search:

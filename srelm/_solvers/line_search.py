@@ -1,4 +1,4 @@
-"""A geometric line search, for when each try is dear."""
+"""A geometric line search, for functions that take long to evaluate."""
 
 from collections.abc import Callable
 

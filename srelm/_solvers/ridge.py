@@ -17,8 +17,8 @@ from srelm._compute.threads import for_each, spans
 from srelm._core import blas
 from srelm._core.gather import gather_rows
 from srelm._core.sensitivity import magnitudes, sensitivities
+from srelm._data.overflow import check_overflow
 from srelm._data.task import Task
-from srelm._statistics.accumulate import check_overflow
 from srelm._statistics.sums import Statistics
 from srelm._typing import Array
 

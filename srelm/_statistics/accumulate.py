@@ -1,6 +1,7 @@
 """From rows to statistics, a chunk at a time: H is never held whole."""
 
 from dataclasses import dataclass, replace
+from typing import NoReturn
 
 import numpy as np
 
@@ -10,23 +11,18 @@ from srelm._compute.threads import for_each, spans
 from srelm._core import blas
 from srelm._core.sensitivity import magnitudes
 from srelm._data.copies import with_copies
-from srelm._data.rows import Rows, ends_of
+from srelm._data.overflow import check_overflow
+from srelm._data.rows import Rows
+from srelm._data.sources import Source
 from srelm._data.task import Task
-from srelm._network import Layer, Scaling
+from srelm._network import Layer
 from srelm._statistics.box_counts import BoxCounts
 from srelm._statistics.byte_products import ByteGram, byte_gram_available, times_bytes
-from srelm._statistics.hidden import InUnits
+from srelm._statistics.hidden import InUnits, choose_units
 from srelm._statistics.sums import Statistics, Units
 from srelm._typing import Array
 
 CHUNK_ROWS = 4096  # rows to a Gram product: enough to hide the pass over the float64 sums
-MAX_VALUE = 1e100  # A weight times two such values still fits float64.
-MAX_FLOAT32_INPUT = 1e15  # Sums of its squares still fit float32.
-
-_TOO_LARGE = (
-    "X, y or the weights hold values so large that their squares overflow. "
-    "Rescale them, or remove the outliers."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,23 +107,29 @@ def _add_cross(cross: Array, T: Array, U: Array, factor: float, n_threads: int) 
     for_each(add_strip, spans(U.shape[1], 128), n_threads)
 
 
-def check_range(rows: Rows, layer: Layer | None) -> None:
-    """Refuse, on arrival, rows that would overflow the statistics when their turn came."""
-    if not len(rows):
-        return
-    ends = ends_of(rows.X)
-    if max(np.abs(ends).max(), np.abs(rows.y).max(), rows.weights.max()) > MAX_VALUE:
-        raise ValueError(_TOO_LARGE)
-    for first, *_ in (block.parts for block in layer.blocks) if layer else ():
-        inputs = ends
-        if isinstance(first, Scaling):
-            inputs = ends[:, first.columns]
-            inputs = inputs if first.bounds is None else inputs.clip(*first.bounds)
-            inputs = (inputs - first.offset) * first.scale
-        if np.abs(inputs).max() > MAX_FLOAT32_INPUT:
-            raise ValueError(_TOO_LARGE)
+class Summed(Source):
+    """What is left of a stream: its pool's statistics, and the rows that were held out."""
+
+    can_reread = False
+
+    def __init__(self, sums: Statistics, kept_rows: Rows) -> None:
+        self.sums, self._kept_rows = sums, kept_rows
+
+    def held_out(self, task: Task) -> list[Rows]:
+        return [self._kept_rows]
+
+    def sample(self) -> NoReturn:
+        raise RuntimeError("A stream's rows are gone once they have been read.")
+
+    def summarise(self, *_: object, **__: object) -> NoReturn:
+        self.sample()
 
 
-def check_overflow(*sums: Array) -> None:
-    if not all(np.isfinite(values).all() for values in sums):
-        raise ValueError(_TOO_LARGE)
+def sum_rows(
+    source: Source, layer: Layer, task: Task, precision: str, runtime: Runtime
+) -> Statistics:
+    """The statistics of all the source's rows."""
+    if isinstance(source, Summed):
+        return source.sums
+    units = choose_units(layer, task, source.sample(), precision, runtime.n_threads)
+    return source.summarise(Accumulator(layer, task, units), Statistics.__add__, runtime)

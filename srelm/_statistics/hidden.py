@@ -52,8 +52,9 @@ def choose_units(layer: Layer, task: Task, sample: Rows, precision: str, n_threa
         room = np.maximum(high - low, np.median(high - low) or 1) / 2
         origin = np.where(low < 0, low - room, np.maximum(low - room, 0))
         step = (low + 3 * room - origin) / 255
-    classes = task.kind != "regression"
-    target_origin = np.full(task.n_columns, -1.0) if classes else task.code(sample.y).mean(axis=0)
+    target_origin = (
+        np.full(task.n_columns, -1.0) if task.has_signs else task.code(sample.y).mean(axis=0)
+    )
     return Units(precision, origin.astype(float), step.astype(float), target_origin)
 
 

@@ -14,7 +14,8 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import twin
 from srelm import RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor, load
 from srelm._data.duplicates import with_groups
-from srelm._data.rows import Rows, split
+from srelm._data.rows import Rows
+from srelm._data.splits import split
 from srelm._data.task import Task
 from srelm._nodes import families
 

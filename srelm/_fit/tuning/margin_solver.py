@@ -5,20 +5,20 @@ import numpy as np
 from srelm._compute.runtime import Runtime
 from srelm._data.rows import Rows
 from srelm._data.sources import Source
-from srelm._fit.plan import Pool
+from srelm._fit.pool import Pool
+from srelm._fit.tuning.hard_rows import choose_rows
 from srelm._fit.tuning.rounds import Selection
 from srelm._network import Network
 from srelm._solvers.losses import MARGIN_LOSSES
 from srelm._solvers.margin import MAX_STEPS, Preconditioner, solve_margin
 from srelm._solvers.ridge import Readout
-from srelm._solvers.working_set import WorkingSet, gather_rows
+from srelm._solvers.working_set import WorkingSet
 from srelm._typing import Array
 
 # Only about a tenth of the margins curve at the optimum, so the Hessian is near H'H / 10 + alpha I.
-# On MNIST, 20 steps then come within 1% of the least objective, against 3.5% at alpha itself.
 PRECONDITIONER_ALPHA = 10  # times alpha
-# A loss that nobody asked for may yet lose to ridge, so it gets fewer steps. Rounds need no such
-# limit: their factor, being of the hard rows, converges in about as many.
+# If ridge may yet be kept instead, the solver gets fewer steps. After rounds it needs no limit,
+# since a factor of the hard rows makes it converge in about as many.
 STEPS_UNASKED = 20
 
 
@@ -44,7 +44,7 @@ class MarginSolver:
         self.release()
         coef, intercept, _ = self._start(self.layer.n_nodes)
         network = Network.of(self.layer, np.ascontiguousarray(coef), intercept, self._serving)
-        rows, is_whole = gather_rows(
+        rows, is_whole = choose_rows(
             source, excluded, network, self._task, self._loss, self._plan.precision, self._runtime
         )
         self.use(rows)

@@ -8,15 +8,14 @@ import numpy as np
 
 from srelm._compute.runtime import Runtime
 from srelm._data.copies import with_copies
-from srelm._data.rows import MAX_HELD_OUT, MAX_ROWS_FOR_FOLDS, Rows, split
+from srelm._data.rows import MAX_HELD_OUT, MAX_ROWS_FOR_FOLDS, Rows
 from srelm._data.sources import InMemory, Source
+from srelm._data.splits import rest_and_held, split
 from srelm._data.task import Task
-from srelm._fit.plan import Pool
+from srelm._fit.pool import Pool
 from srelm._fit.tuning.folds import Fold
-from srelm._nodes.families.boxes import with_boxes_regrown
-from srelm._nodes.family import Draw
 from srelm._solvers.ridge import GramRidge, Ridge, RowRidge
-from srelm._statistics.accumulate import Accumulator
+from srelm._statistics.accumulate import Accumulator, sum_rows
 from srelm._statistics.hidden import hidden_outputs
 from srelm._statistics.sums import Statistics
 
@@ -38,23 +37,20 @@ def pose(pool: Pool, source: Source, validation: Rows | None, runtime: Runtime) 
     problem, rows = _pose(pool, source, validation, runtime), source.rows
     if rows is None or len(rows) * pool.task.examples_per_row > MAX_ROWS_FOR_FOLDS:
         return problem  # The nodes were drawn without the rows that are held out.
-    if pool.recipe and pool.recipe.has_boxes and validation is None:
+    if pool.draw and pool.draw.recipe.traits.refit and validation is None:
         copied = Rows.join([rows])  # Folds may be made later, when the caller has refilled X.
         return replace(problem, make_folds=partial(_regrown_folds, pool, copied, runtime))
     return problem
 
 
 def _regrown_folds(pool: Pool, rows: Rows, runtime: Runtime) -> list[Fold]:
-    """Boxes know the targets of the rows that they were grown on, so each fold grows its own."""
-    assert pool.recipe and pool.rng
-    folds, weights = [], pool.task.weigh(rows.y, rows.weights)
-    for held in split(rows, pool.task):
-        if 0 < np.count_nonzero(weights[held]) < np.count_nonzero(weights):
-            rest = rows[np.delete(np.arange(len(rows)), held)]
-            draw = Draw(pool.recipe, rest, 0, pool.rng, runtime.n_threads)
-            own = replace(pool, layer=with_boxes_regrown(pool.layer, draw))
-            (fold,) = _pose(own, InMemory(rest), rows[held], runtime.quiet()).make_folds()
-            folds.append(replace(fold, left_out=rows.positions[held], layer=own.layer))
+    """Nodes that know their rows' targets cannot be scored on those, so each fold fits its own."""
+    assert pool.draw and pool.draw.recipe.traits.refit
+    folds, refit = [], pool.draw.recipe.traits.refit
+    for rest, held in rest_and_held(rows, pool.task):
+        own = replace(pool, layer=refit(pool.layer, replace(pool.draw, sample=rest)))
+        (fold,) = _pose(own, InMemory(rest), held, runtime.quiet()).make_folds()
+        folds.append(replace(fold, left_out=held.positions, layer=own.layer))
     return folds
 
 
@@ -87,7 +83,7 @@ def _from_statistics(
     pool: Pool, source: Source, validation: Rows | None, runtime: Runtime
 ) -> Problem:
     plan, task = pool.plan, pool.task
-    sums = source.statistics(pool.layer, task, plan.precision, runtime)
+    sums = sum_rows(source, pool.layer, task, plan.precision, runtime)
     ridge = GramRidge(sums, task, plan.fit_intercept, runtime.n_threads)
     held_out = source.held_out(task) if validation is None else []
 
@@ -128,7 +124,7 @@ def _learnable(held: Rows, sums: Statistics, task: Task) -> Rows:
     No model of the fold can get such a row right. Under balanced weights it would outweigh the
     rest, and choose the model that says least.
     """
-    if task.kind != "classification":
+    if not task.has_classes:
         return held
     weights = np.bincount(held.y, task.weigh(held.y, held.weights), task.n_columns)
     is_seen = (weights < sums.totals[1:] / 2 * (1 - 1e-9))[held.y]  # Totals count each row twice.

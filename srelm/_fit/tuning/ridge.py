@@ -1,6 +1,5 @@
 """A pool under squared error: the search on folds, and the last ranking and solve."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,12 +9,13 @@ from scipy.linalg import LinAlgWarning
 from srelm._compute.runtime import Runtime
 from srelm._fit.calibration import HeldOut
 from srelm._fit.on_demand import MAX_KEPT_BYTES, OnDemand
-from srelm._fit.plan import Pool
+from srelm._fit.pool import Pool
 from srelm._fit.tuning.folds import Fold
 from srelm._fit.tuning.problem import Problem
 from srelm._fit.tuning.search import Choice, Scores, Search, guess
 from srelm._fit.tuning.tuned import Solution, Tuned, gather_held_out
 from srelm._network import Layer
+from srelm._notices import notify
 from srelm._solvers.ranking import rank
 from srelm._solvers.ridge import Readout, Ridge
 from srelm._typing import Array
@@ -25,9 +25,14 @@ class TunedRidge(Tuned):
     """The search is lazy: with alpha and the size given, it may never run."""
 
     def __init__(self, pool: Pool, problem: Problem, runtime: Runtime) -> None:
+        super().__init__(pool, runtime)
         scoring = "accuracy" if pool.plan.scoring == "accuracy" else "squared_error"
         self.plan = replace(pool.plan, loss="squared_error", scoring=scoring, rounds=0)
-        self.task, self.pool, self.problem, self.runtime = pool.task, pool, problem, runtime
+        self.problem = problem
+
+    @property
+    def n_rows(self) -> int:
+        return self.problem.n_rows
 
     @cached_property
     def folds(self) -> list[Fold]:
@@ -48,9 +53,7 @@ class TunedRidge(Tuned):
 
     @property
     def size(self) -> int:
-        return (
-            (self.plan.n_keep or self.plan.n_hidden) if self.plan.is_settled else self.choice.size
-        )
+        return self.plan.depth if self.plan.is_settled else self.choice.size
 
     @property
     def scores(self) -> Scores:
@@ -62,7 +65,7 @@ class TunedRidge(Tuned):
         outputs = self.choice.outputs
         if size != self.size:
             outputs = self._search.outputs(self.choice.orders, size)(self.alpha)
-        return gather_held_out(self.folds, outputs)
+        return gather_held_out([fold.rows for fold in self.folds if fold.rows], outputs, self.task)
 
     def first_nodes(self, size: int) -> Layer:
         return self.pool.layer.take(self.choice.orders[0][:size])
@@ -81,7 +84,7 @@ class TunedRidge(Tuned):
         if self.problem.validation is not None and self.folds:  # That fold has all rows.
             return self.choice.orders[0]
         ridge, alpha = self.problem.ridge, self.alpha
-        vars(self).pop("folds", None)  # Their memory is needed.
+        vars(self).pop("folds", None)  # Ranking needs their memory.
         return rank(ridge, self.plan.ranking, alpha, depth, ridge.n_bytes > MAX_KEPT_BYTES).order
 
 
@@ -89,11 +92,11 @@ def solve_ridge(ridge: Ridge, alpha: float, nodes: Array) -> Readout:
     """The readout that is served."""
     readout = ridge.solve(alpha, nodes)
     if readout.alpha > alpha:
-        warnings.warn(
-            f"The system is too ill-conditioned for alpha={alpha:.3g}, so it was solved with "
-            f"alpha={readout.alpha:.3g}. Raise alpha, or use fewer nodes.",
-            LinAlgWarning,
-            stacklevel=2,
+        notify(
+            LinAlgWarning(
+                f"The system is too ill-conditioned for alpha={alpha:.3g}, so it was solved with "
+                f"alpha={readout.alpha:.3g}. Raise alpha, or use fewer nodes."
+            )
         )
     return readout
 

@@ -8,16 +8,17 @@ import numpy as np
 from srelm._compute.runtime import Runtime
 from srelm._data.rows import Rows
 from srelm._data.sources import InMemory
-from srelm._data.task import Task
-from srelm._fit.plan import Pool
+from srelm._data.task import QuantityTask
+from srelm._fit.pool import Pool
 from srelm._fit.tuning.tuned import NODE_OVERHEAD
 from srelm._network import Layer
 from srelm._solvers.losses import MARGIN_LOSSES
 from srelm._solvers.ranking import forward
 from srelm._solvers.ridge import GramRidge, Ridge
+from srelm._statistics.accumulate import sum_rows
 from srelm._typing import Array
 
-# Held-out log loss on Fashion-MNIST is 0.234 with 8,000 and 0.227 with 16,000.
+# More hard rows choose better nodes, and take longer: see the `frontier` benchmark.
 MIN_HARD_ROWS = 16_000
 HARD_ROWS_PER_NODE = 3  # of the pool, so that a large one cannot just learn them by heart
 MIN_CURVATURE = 0.01  # which bounds the step of a readout that has all but no rows near its margin
@@ -43,22 +44,22 @@ def run_round(
 ) -> Selection:
     """`margins` are those of `rows`, of shape (n_outputs, n_rows), under the kept nodes."""
     plan, task, loss = pool.plan, pool.task, MARGIN_LOSSES[pool.plan.loss]
-    assert pool.recipe and pool.rng
+    assert pool.draw
     n_hard = max(MIN_HARD_ROWS, HARD_ROWS_PER_NODE * plan.n_hidden)
     hard = np.sort(np.argsort(margins.min(axis=0), kind="stable")[:n_hard])
     rows, margins = rows[hard], margins[:, hard].T
-    recipe, n_fresh = replace(pool.recipe, is_first=False), plan.n_hidden - kept.n_nodes
-    layer = Layer.join([kept, recipe.draw(rows, n_fresh, pool.rng, runtime.n_threads)]).merged()
+    draw = replace(pool.draw, sample=rows, n_nodes=plan.n_hidden - kept.n_nodes, is_first=False)
+    layer = Layer.join([kept, draw.layer()]).merged()
 
     # A Newton step, with the loss's mean curvature c for every row's own: it is ridge regression
-    # towards o + y pull / c, under alpha / c. Plain relaxed targets, c = 1, mostly ask for the old
-    # outputs again: 256 local nodes then end at 97.9% on held-out MNIST rows, against 98.2%.
+    # towards o + y pull / c, under alpha / c. With c = 1, the targets would mostly be the old
+    # outputs again, and fresh nodes would have little to gain.
     pulls = loss.pull(margins)
     curvature = max(float(loss.curvature(pulls).mean()), MIN_CURVATURE)
     targets = task.targets(rows.y) * (margins + pulls / curvature)
     relaxed = replace(rows, y=targets, weights=task.weigh(rows.y, rows.weights))
-    regression = Task("regression", targets.shape[1])
-    sums = InMemory(relaxed).statistics(layer, regression, plan.precision, runtime.quiet())
+    regression = QuantityTask(targets.shape[1])
+    sums = sum_rows(InMemory(relaxed), layer, regression, plan.precision, runtime.quiet())
     ridge = GramRidge(sums, regression, plan.fit_intercept, runtime.n_threads)
 
     costs = layer.node_costs + float(NODE_OVERHEAD)

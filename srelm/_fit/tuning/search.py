@@ -42,7 +42,7 @@ class Choice:
 class Search:
     def __init__(self, folds: Sequence[Fold], plan: Plan, task: Task, runtime: Runtime) -> None:
         self.folds, self.plan, self.runtime = folds, plan, runtime
-        self.depth = plan.n_keep or plan.n_hidden
+        self.depth = plan.depth
         self.total_weight = sum(fold.weights.sum() for fold in folds)
         by_accuracy = plan.scoring == "accuracy"
         self.measure = accuracy_measure(task) if by_accuracy else Measure.SQUARED_ERROR
@@ -82,7 +82,7 @@ class Search:
             with self.runtime.progress("Ranking", "alphas", 1):
                 orders, curve = self.curve(alpha)
             size = fewest_nodes(curve, self.plan)
-        # The rest of the surface is only for looking at, so the dear dual systems are left out.
+        # The rest of the surface is only for looking at, so the slow dual solves are left out.
         sizes = halvings(self.depth)
         sizes = sizes[(sizes <= ridge.n_rows) | (sizes == self.depth)]
         surface = np.column_stack([self.surface(orders, alphas, sizes[:-1]), largest])
@@ -182,14 +182,14 @@ def best_alpha(alphas: Sequence[float], scores: Array) -> int:
 def guess(ridge: Ridge, plan: Plan) -> Choice:
     """The choice when there is not even a row to hold out."""
     alpha = max(plan.alphas) if plan.alphas else first_alpha(ridge, plan)
-    size = plan.n_keep or plan.n_hidden
+    size = plan.depth
     unknown = np.full((1, 1), np.nan), np.full(size, np.nan)
     return Choice(alpha, size, Scores(np.array([alpha]), np.array([size]), *unknown), [], [])
 
 
 def first_alpha(ridge: Ridge, plan: Plan) -> float:
     """A guess, in proportion to the mean squared length of a row of H."""
-    share = (plan.n_keep or plan.n_hidden) / plan.n_hidden
+    share = plan.depth / plan.n_hidden
     return max(plan.noise_ratio * share * float(ridge.diagonal.sum()) / ridge.n_rows, ridge.floor)
 
 

@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from srelm._compute.runtime import Runtime
 from srelm._data.copies import are_originals
+from srelm._data.rows import Rows
 from srelm._data.task import Task
-from srelm._fit.calibration import HeldOut
+from srelm._fit.calibration import Calibration, HeldOut
 from srelm._fit.on_demand import OnDemand
-from srelm._fit.plan import Plan
-from srelm._fit.tuning.folds import Fold
+from srelm._fit.pool import Pool
 from srelm._fit.tuning.search import Scores
 from srelm._network import Layer
 from srelm._solvers.ridge import Readout
 from srelm._typing import Array
 
 # Multiply-adds of bytes that a node costs beyond its own: for its readout in float32, and for the
-# inputs that only its neighbours in a panel need. Against ranking by gain alone, this saves a
-# quarter of the default image model's work at equal accuracy; 256 local nodes lose 0.1 points.
+# inputs that only its neighbours in a panel need. A lower value favours cheap nodes more.
 NODE_OVERHEAD = 128
 PANEL = 32  # The widest of any kernel. Fewer nodes than a whole number of panels save nothing.
 N_PREFIXES = 4
@@ -36,8 +36,13 @@ class Solution(NamedTuple):
 class Tuned(ABC):
     """Its nodes are ranked, so every prefix of them is a model too."""
 
-    plan: Plan
-    task: Task
+    def __init__(self, pool: Pool, runtime: Runtime) -> None:
+        self.pool, self.plan, self.task, self.runtime = pool, pool.plan, pool.task, runtime
+
+    @property
+    @abstractmethod
+    def n_rows(self) -> int:
+        """Of training, without their copies."""
 
     @property
     @abstractmethod
@@ -63,6 +68,23 @@ class Tuned(ABC):
     def solve(self, sizes: Sequence[int]) -> Solution:
         """On all rows, for these prefixes, which ascend. It can be called once."""
 
+    def calibrate(self) -> Calibration | None:
+        """The probabilities and thresholds of the chosen model, unless it is a regression."""
+        if not self.task.has_signs:
+            return None
+        if held_out := self.held_out(self.size):
+            plain = held_out.calibrate(self.task, self.plan.may_shift)
+            return held_out.shifted(plain).with_acceptance(
+                plain, self.task, self.pool.settings.kind
+            )
+        return Calibration.neutral(self.task.n_outputs)
+
+    def log_loss(self) -> float:
+        """Of the calibrated probabilities. Models of different losses can be compared by it."""
+        held_out = self.held_out(self.size)
+        assert held_out
+        return held_out.log_loss(self.task, held_out.calibrate(self.task, self.plan.may_shift))
+
 
 def prefix_sizes(size: int) -> list[int]:
     """About half of `size`, a quarter and so on, smallest first."""
@@ -70,8 +92,15 @@ def prefix_sizes(size: int) -> list[int]:
     return sorted({n - n % PANEL if n > PANEL else n for n in halves if n})
 
 
-def gather_held_out(folds: Sequence[Fold], outputs: Sequence[Array]) -> HeldOut:
-    """Of the rows as they came. Their copies help to choose, but do not score or calibrate."""
-    Y, weights = [fold.Y for fold in folds], [fold.weights for fold in folds]
-    kept = np.concatenate([are_originals(fold.rows) for fold in folds if fold.rows])
-    return HeldOut(*(np.concatenate(parts)[kept] for parts in (outputs, Y, weights)))
+def gather_held_out(
+    held: Sequence[Rows], outputs: Sequence[Array], task: Task, with_copies: bool = False
+) -> HeldOut:
+    """Of all folds together. Distorted copies help to choose, but do not score or calibrate."""
+    y, weights = (
+        np.concatenate([rows.y for rows in held]),
+        np.concatenate([rows.weights for rows in held]),
+    )
+    kept = np.concatenate([are_originals(rows) for rows in held]) | with_copies
+    return HeldOut(
+        np.concatenate(outputs)[kept], task.targets(y[kept]), task.weigh(y, weights)[kept]
+    )

@@ -10,6 +10,7 @@ from srelm._data.scaling import MANY_COLUMNS, Columns
 from srelm._network import AffineNodes, Layer, RadialNodes
 from srelm._nodes.context import Context
 from srelm._nodes.family import Draw, Family, Recipe, round_weights
+from srelm._nodes.trials import Trials
 from srelm._typing import Array
 
 N_PROBE_ROWS = 512  # on which a node's spread is measured, to within 1 / sqrt(2 * 512) = 3%
@@ -34,22 +35,26 @@ class AdaptedFamily(Family):
         return centres
 
     def choose(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
-        if not context.settings.image_shape:
-            return self._for_table(context, n_nodes)
+        return self.choose_by(Trials(context, n_nodes), context, n_nodes, rng)
+
+    def choose_by(
+        self, trials: Trials, context: Context, n_nodes: int, rng: np.random.Generator
+    ) -> Recipe:
+        if not context.settings.kind.shares_scale:
+            return self._for_table(trials, context)
         recipe = self.for_images(context, n_nodes, rng)
         if recipe.activation in ("relu", "identity") or not context.settings.supervised:
             return recipe  # It has no width to try.
-        return context.trials(n_nodes).choose([recipe], [recipe.activation], emphasise=False)
+        return trials.choose([recipe], [recipe.activation], emphasise=False)
 
     def for_images(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         """Bytes go unscaled into integer weights. Other images get one scale for all pixels."""
         activation = context.settings.activation or "relu"
         rounded = context.columns.are_bytes and activation != "rbf"
         stages = () if rounded else (context.columns.common(one_offset=True),)
-        shape = context.settings.image_shape
-        return Recipe(self, activation, stages, image_shape=shape, rounded=rounded)
+        return Recipe(self, activation, stages, rounded=rounded)
 
-    def _for_table(self, context: Context, n_nodes: int) -> Recipe:
+    def _for_table(self, trials: Trials, context: Context) -> Recipe:
         settings, columns = context.settings, context.columns
         plain = Recipe(self, settings.activation or "relu", (columns.common(),))
         candidates = [plain]
@@ -66,7 +71,7 @@ class AdaptedFamily(Family):
         pixels = context.n_features >= MANY_COLUMNS and columns.are_bytes
         activations = [settings.activation] if settings.activation else ["rbf", "relu"]
         emphasise = settings.scale and not pixels
-        return context.trials(n_nodes).choose(candidates, activations, emphasise)
+        return trials.choose(candidates, activations, emphasise)
 
     def draw(self, draw: Draw) -> Layer:
         if draw.recipe.activation == "rbf":

@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from srelm._fit.settings import Settings
 from srelm._network import Block, BoxNodes, Layer
-from srelm._nodes.context import Context
-from srelm._nodes.family import Draw, Family, Recipe
+from srelm._nodes.context import Context, NodeSettings
+from srelm._nodes.family import Draw, Family, Recipe, Traits
 from srelm._nodes.trees import grow_boxes
 
-# Twice as many gain 0.15 points on the training rows of docs/benchmarks.md#mixed-tables, and take
-# three times as long to fit.
+# More boxes are a little more accurate in the `mixed` benchmark, and far slower to fit.
 ROWS_PER_BOX, BOX_RANGE = 6, (50, 1_400)
 MAX_TREE_ROWS, MAX_TREE_VALUES = 50_000, 2**24  # of the sample that trees are grown on
 NOISE_RATIO = 1.0  # Boxes are made to fit their rows, so they need more of a penalty than others.
@@ -21,7 +19,7 @@ class Boxes(Family):
     name = "boxes"
     needs_targets = True
 
-    def check(self, settings: Settings, n_features: int) -> None:
+    def check(self, settings: NodeSettings, n_features: int) -> None:
         super().check(settings, n_features)
         if settings.activation:
             raise ValueError("Boxes take no activation: leave it 'auto'.")
@@ -35,20 +33,18 @@ class Boxes(Family):
     def choose(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         # Cuts are float32, so a large offset must come off first. The scale changes nothing else.
         stages = (context.columns.standard(unit_flags=True),)
-        return Recipe(self, "step", stages, noise_ratio=NOISE_RATIO, task=context.task)
+        return Recipe(self, "step", stages, noise_ratio=NOISE_RATIO, traits=TRAITS)
 
     def draw(self, draw: Draw) -> Layer:
         return Layer.of(draw_boxes(draw), draw.recipe.stages)
 
 
 def draw_boxes(draw: Draw) -> BoxNodes:
-    task, rows = draw.recipe.task, draw.sample
-    assert task
+    task, rows = draw.context.task, draw.sample
     rows = rows.at_most(count_tree_rows(rows.X.shape[1]))
     U, weights = draw.recipe.inputs(rows.X, draw.n_threads), task.weigh(rows.y, rows.weights)
     weights = weights if weights.any() else rows.weights
-    are_signs = task.kind != "regression"
-    return grow_boxes(U, task.targets(rows.y), weights, are_signs, draw.n_nodes, draw.rng)
+    return grow_boxes(U, task.targets(rows.y), weights, task.has_signs, draw.n_nodes, draw.rng)
 
 
 def count_tree_rows(n_features: int) -> int:
@@ -68,4 +64,13 @@ def with_boxes_regrown(layer: Layer, draw: Draw) -> Layer:
     return Layer(tuple(map(regrown, layer.blocks)), layer.order)
 
 
+TRAITS = Traits(
+    relative_tol=0.0005,  # Boxes cost little, and on noisy tables most of the error is noise.
+    # Boxes level off at the edge of the data. Without a bound, the nodes beside them would turn one
+    # mistyped cell into a prediction far beyond any target.
+    reach=0.25,
+    is_noisy=True,
+    count_rows=count_tree_rows,
+    refit=with_boxes_regrown,
+)
 FAMILY = Boxes()

@@ -25,20 +25,20 @@ from srelm._typing import Array
 
 # Up to 5,000 rows, the features are the nodes. docs/benchmarks.md#images measures that at 1,000.
 FEATURES_PER_ROW, FEATURE_RANGE = 4, (500, 3_000)
-# 4,000 do no better on held-out rows, and of 3,400 few enough are kept to stay in the L2 cache.
+# A larger pool is no more accurate, and the nodes kept from this one fit the L2 cache.
 POOL_WITH_ROUNDS = 3_400
 POOL_WITHOUT_ROUNDS = 6_000  # where each node does less
 
-# The figures below are held-out accuracies on Fashion-MNIST. On MNIST these choices hardly matter.
+# These trade time for accuracy on Fashion-MNIST, in the `frontier` benchmark.
 FILTERS_IN_A_PANEL = 32
-NODES_PER_PANEL = 4_000  # of the pool. At that size 64 filters gain only 0.3 points.
+NODES_PER_PANEL = 4_000  # of the pool
 N_GRID_PLACES = 36  # about
-WINDOW_SIDES = (2, 3)  # in the pooled grid. Either alone is as good; together they let cost decide.
+WINDOW_SIDES = (2, 3)  # in the pooled grid. With both sizes, selection can weigh gain against cost.
 # A node's direction is a difference of two rows times (covariance + damping * mean variance)^-1, as
-# in Fisher's discriminant: 92.6%, against 92.1% for normal weights.
+# in Fisher's discriminant.
 DAMPING = 2.0
 N_COVARIANCE_ROWS = 2_000
-MAX_LINEAR_SHARE = 1 / 3  # of a pool, for features that pass as they are: without, 0.5 less
+MAX_LINEAR_SHARE = 1 / 3  # of a pool, for features that pass through as nodes
 MAX_SAMPLE_VALUES = 2**21  # of the images that filters are drawn from
 
 
@@ -61,22 +61,17 @@ class Conv(Pairs):
 
     def for_images(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         settings, columns, rounded = context.settings, context.columns, context.columns.are_bytes
-        assert settings.image_shape
         if context.is_large or settings.activation:
             # Padding is zero, so that must be the darkest value, as it is for bytes.
             stages = () if rounded else (columns.from_least(),)
-            geometry, pixels = (
-                Geometry.of(settings.image_shape, padded=True),
-                self._pixels(context, stages, rng),
-            )
+            geometry = Geometry.of(context.images.shape, padded=True)
+            pixels = self._pixels(context, stages, rng)
             convolution = draw_clusters(geometry, pixels, _count_filters(n_nodes), rounded, rng)
             convolution = with_byte_features(convolution, pixels, context.n_threads)
             return Recipe(self, settings.activation or "relu", (*stages, convolution), rounded=True)
         stages = () if rounded else (columns.common(one_offset=True),)
-        geometry, pixels = (
-            Geometry.of(settings.image_shape, padded=False),
-            self._pixels(context, stages, rng),
-        )
+        geometry = Geometry.of(context.images.shape, padded=False)
+        pixels = self._pixels(context, stages, rng)
         n_filters = -(-n_nodes // geometry.n_windows)
         return Recipe(
             self, "identity", (*stages, draw_patches(geometry, pixels, n_filters, rounded, rng))
@@ -96,7 +91,7 @@ class Conv(Pairs):
             return identity.FAMILY.draw(draw)
         if recipe.activation != "relu":
             return super().draw(draw)
-        most_linear = int(MAX_LINEAR_SHARE * draw.n_nodes) if recipe.is_first else 0
+        most_linear = int(MAX_LINEAR_SHARE * draw.n_nodes) if draw.is_first else 0
         n_linear = min(draw.n_inputs, most_linear)
         windowed = replace(draw, n_nodes=draw.n_nodes - n_linear)
         nodes = through_anchors(windowed, *self.directions(windowed))

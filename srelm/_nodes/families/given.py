@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from srelm._fit.settings import Settings
 from srelm._network import Layer
-from srelm._nodes.context import Context
+from srelm._nodes.context import Context, NodeSettings
 from srelm._nodes.family import Draw, Family, Recipe
 
 
@@ -14,7 +13,7 @@ class Given(Family):
     def __init__(self, layer: Layer) -> None:
         self._layer = layer
 
-    def check(self, settings: Settings, n_features: int) -> None:
+    def check(self, settings: NodeSettings, n_features: int) -> None:
         if self._layer.n_features != n_features:
             raise ValueError(
                 f"The layer given as hidden takes {self._layer.n_features} features, "

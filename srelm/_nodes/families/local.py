@@ -8,14 +8,11 @@ from srelm._nodes.families.adapted import AdaptedFamily, probe
 from srelm._nodes.family import Draw
 from srelm._typing import Array
 
-# The figures are held-out accuracies of 256 nodes on MNIST, after rounds.
-# A window's sides, as shares of the image's. With its taper, 98.2%; from 1 / 6 and without, 98.1%.
+# A window's sides, as shares of the image's. Smaller windows cost less, and are less accurate.
 SIDES = (0.3, 0.5)
-NOISY_SHARE = (
-    0.5  # of the nodes, which take blurred noise for their weights. None, or all, is as good.
-)
+NOISY_SHARE = 0.5  # of the nodes, which take blurred noise for their weights
 BLUR = 1 / 20  # of the image's side: that noise's standard deviation
-CONTRAST_SHARE = 0.8  # of the nodes, whose weights sum to zero. Half is as good.
+CONTRAST_SHARE = 0.8  # of the nodes, whose weights sum to zero.
 
 
 class Local(AdaptedFamily):
@@ -26,7 +23,7 @@ class Local(AdaptedFamily):
     def directions(self, draw: Draw) -> tuple[Array, Array]:
         """The directions of pairs, cut down to a window each, and varied."""
         directions, anchors = pairs.FAMILY.directions(draw)
-        shape, windows = _image_shape(draw), _windows(draw)
+        shape, windows = draw.context.images.shape, _windows(draw)
         directions *= windows
         # Blurred noise widens the choice, and stands in wherever the two images agree.
         noisy = ~directions.any(axis=1) | (draw.rng.random(draw.n_nodes) < NOISY_SHARE)
@@ -44,14 +41,9 @@ class Local(AdaptedFamily):
         return np.where(_windows(draw) > 0, draw.blends(), mean)
 
 
-def _image_shape(draw: Draw) -> tuple[int, int, int]:
-    assert draw.recipe.image_shape
-    return draw.recipe.image_shape
-
-
 def _windows(draw: Draw) -> Array:
     """A rectangle for each node, centred where the images vary, under a sine window's taper."""
-    height, width, channels = _image_shape(draw)
+    height, width, channels = draw.context.images.shape
     variation = probe(draw).std(axis=0, dtype=float).reshape(-1, channels).sum(axis=1) + 1e-30
     middles = draw.rng.choice(len(variation), draw.n_nodes, p=variation / variation.sum())
     inside = []

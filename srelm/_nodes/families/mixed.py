@@ -4,7 +4,7 @@ A trial gives each of those blocks a penalty of its own, and leaves out the ones
 The pool has one alpha, so a block's penalty becomes the size of its outputs.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from srelm._network import Block, BoxNodes, ColumnNodes, Layer, Nodes
 from srelm._nodes.block_trial import BlockTrial
 from srelm._nodes.context import Context
 from srelm._nodes.families import boxes, gaussian
-from srelm._nodes.family import USUAL_NOISE_RATIO, Draw, Family, Recipe
-from srelm._nodes.trials import RELU_PREFERENCE
+from srelm._nodes.family import USUAL_NOISE_RATIO, Draw, Family, Recipe, Traits
+from srelm._nodes.trials import MAX_NODES, RELU_PREFERENCE, Trials
 from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array
 
@@ -22,15 +22,22 @@ KINDS = LINEAR, RAMPS, BOXES, SMOOTH = range(4)
 MAX_LINEAR, MAX_RAMPS, RAMPS_PER_COLUMN = 1_000, 240, 8
 MAX_LINEAR_SHARE = 0.25  # of a pool that is too small for all that is wanted
 TRIAL_SIZES = np.array([300, 120, 300, 300])
-# The rest is judged on the training rows of the tables in docs/benchmarks.md.
+# These trade the time of a fit for accuracy, in the `mixed` and `tables` benchmarks.
 MIN_GAIN = 0.005  # the share of the trial's error that ramps or boxes must save, beyond chance
 # If the trial's second half of smooth nodes saves less than this share, the pool gets this many.
 SMOOTH_SIZES = {0.01: 300, 0.05: 800}
-# A regression's products are in float64, at twice the cost, so it takes a last step too. The
-# gain on `diamonds` is up to 0.12, and there 4,000 nodes take over twice the time of 2,000.
+# A regression multiplies in float64, at twice the cost, so it has one more such step.
 LAST_GAIN, LAST_SIZE = 0.2, 2_000
-FEW_ROWS = 1_000  # With these, that gain is mostly noise, and the whole pool is cheap.
+FEW_ROWS = 1_000  # With these, the trial's gains are mostly noise, and the whole pool is cheap.
 N_SPREAD_ROWS = 1_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MixedRecipe(Recipe):
+    """The recipe of the smooth nodes, and the share of each of the KINDS."""
+
+    sizes: Array
+    variances: Array | None = None  # summed over each block's outputs, up to a common factor
 
 
 class Mixed(Family):
@@ -44,30 +51,31 @@ class Mixed(Family):
         return n_linear + MAX_RAMPS + n_boxes + gaussian.FAMILY.default_size(context)
 
     def useful_size(self, recipe: Recipe, sample: Rows) -> int:
-        assert recipe.block_sizes is not None
-        return int(recipe.block_sizes.sum())
+        assert isinstance(recipe, MixedRecipe)
+        return int(recipe.sizes.sum())
 
     def choose(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         n_smooth = context.settings.n_hidden or gaussian.FAMILY.default_size(context)
-        # Under many rows the other blocks matter too, so less time goes on the smooth one's recipe.
-        n_tried = TRIAL_SIZES[SMOOTH] if context.is_large else context.max_trial_nodes
-        smooth = gaussian.FAMILY.choose(replace(context, max_trial_nodes=n_tried), n_smooth, rng)
-        if useful := gaussian.FAMILY.useful_size(smooth, context.sample):
-            n_smooth = min(n_smooth, useful)
-        recipe = replace(smooth, family=self, task=context.task)
-        U = recipe.inputs(context.sample.at_most(N_SPREAD_ROWS).X, context.n_threads)
+        # With many rows the other blocks matter too, so less time goes on the smooth nodes' trials.
+        trials = Trials(context, n_smooth, TRIAL_SIZES[SMOOTH] if context.is_large else MAX_NODES)
+        smooth = gaussian.FAMILY.choose_by(trials, context, n_smooth, rng)
+        n_smooth = min(n_smooth, gaussian.FAMILY.useful_size(smooth, context.sample) or n_smooth)
+        U = smooth.inputs(context.sample.at_most(N_SPREAD_ROWS).X, context.n_threads)
         n_ramps = min(MAX_RAMPS, RAMPS_PER_COLUMN * len(_numeric(U)))
         n_linear, n_boxes = min(U.shape[1], MAX_LINEAR), boxes.FAMILY.default_size(context)
         sizes = np.array([n_linear, n_ramps, n_boxes, n_smooth])
 
-        recipe, trial, penalties = _try(context, recipe, sizes)
-        is_open = recipe.activation == "rbf" and not context.settings.activation
-        if is_open and context.task.kind == "regression":
-            # Beside boxes, ReLU nodes may do all that radial ones did, and they carry trends on.
-            relu = replace(recipe, activation="relu", width=1.0, narrowing=1.0)
-            found = _try(context, replace(relu, noise_ratio=USUAL_NOISE_RATIO), sizes)
-            if found[1].error(found[2]) < RELU_PREFERENCE * trial.error(penalties):
-                recipe, trial, penalties = found
+        # Radial nodes were narrowed for the whole pool. A small one takes the trials' own width.
+        is_radial = smooth.activation == "rbf"
+        small = replace(smooth, width=smooth.width / trials.narrowing) if is_radial else smooth
+        trial, penalties = self._try(context, small, sizes)
+        if is_radial and not context.settings.activation and not context.task.has_signs:
+            # Beside boxes, ReLU nodes may do all that radial ones did, and they continue trends.
+            relu = replace(smooth, activation="relu", width=1.0, noise_ratio=USUAL_NOISE_RATIO)
+            rival, its_penalties = self._try(context, relu, sizes)
+            if rival.error(its_penalties) < RELU_PREFERENCE * trial.error(penalties):
+                smooth, small, trial, penalties = relu, relu, rival, its_penalties
+
         errors_without = {}
         for kind in (BOXES, RAMPS):
             without = trial.tune(np.where(np.equal(KINDS, kind), np.inf, penalties), [SMOOTH])
@@ -78,28 +86,28 @@ class Mixed(Family):
                 penalties, sizes[kind] = without, 0
         halved, whole = trial.error(penalties, halved=SMOOTH), trial.error(penalties)
         enough = [size for gain, size in SMOOTH_SIZES.items() if halved * (1 - gain) < whole]
-        if sizes[BOXES] and errors_without[BOXES] > halved:  # More boxes are the better buy.
+        if sizes[BOXES] and errors_without[BOXES] > halved:  # More boxes would gain more.
             enough.append(max(SMOOTH_SIZES.values()))
         if (size := min(enough, default=n_smooth)) < n_smooth and context.n_rows > FEW_ROWS:
-            sizes[SMOOTH], recipe = size, replace(recipe, width=recipe.width / recipe.narrowing)
-        elif context.task.kind == "regression" and halved * (1 - LAST_GAIN) < whole:
+            sizes[SMOOTH], smooth = size, small
+        elif not context.task.has_signs and halved * (1 - LAST_GAIN) < whole:
             sizes[SMOOTH] = min(n_smooth, LAST_SIZE)
-        variances = 1 / penalties
-        return replace(
-            recipe,
-            block_sizes=sizes,
-            block_variances=variances,
-            noise_ratio=float(1 / variances.sum()),
-            task=context.task if sizes[BOXES] else None,
+        variances, traits = 1 / penalties, boxes.TRAITS if sizes[BOXES] else Traits()
+        chosen = replace(smooth, family=self, noise_ratio=float(1 / variances.sum()), traits=traits)
+        return MixedRecipe(**vars(chosen), sizes=sizes, variances=variances)
+
+    def _try(self, context: Context, smooth: Recipe, sizes: Array) -> tuple[BlockTrial, Array]:
+        """A trial of a small pool, and the best penalty for each of its blocks."""
+        recipe = MixedRecipe(
+            **vars(replace(smooth, family=self)), sizes=np.minimum(sizes, TRIAL_SIZES)
         )
+        trial = BlockTrial(recipe, recipe.sizes, context)
+        return trial, trial.tune(trial.first_penalties())
 
     def draw(self, draw: Draw) -> Layer:
         recipe, blocks = draw.recipe, []
-        assert recipe.block_sizes is not None
-        rows, sizes = (
-            draw.sample.at_most(N_SPREAD_ROWS),
-            _share_out(recipe.block_sizes, draw.n_nodes),
-        )
+        assert isinstance(recipe, MixedRecipe)
+        rows, sizes = draw.sample.at_most(N_SPREAD_ROWS), _share_out(recipe.sizes, draw.n_nodes)
         U = recipe.inputs(rows.X, draw.n_threads, "float64")
         for kind in np.flatnonzero(sizes):
             own = replace(draw, n_nodes=int(sizes[kind]))
@@ -111,21 +119,15 @@ class Mixed(Family):
                 make = _linear_terms if kind == LINEAR else _ramps
                 blocks.append(Block(recipe.stages, make(U, own.n_nodes)))
         layer = Layer(tuple(blocks))
-        if recipe.block_variances is None:
+        if recipe.variances is None:
             return layer
         H = hidden_outputs(layer, rows.X, "float64", draw.n_threads)
         found = np.add.reduceat(H.var(axis=0), layer.starts[:-1])
-        wanted = recipe.block_variances[sizes > 0]
+        wanted = recipe.variances[sizes > 0]
         # Radial nodes have no factor of their own, so the others are sized against the smooth ones.
         factors = np.sqrt(wanted / wanted[-1] * (found[-1] or 1) / np.where(found > 0, found, 1))
         scaled = map(_scaled, blocks[:-1], factors)
         return Layer((*scaled, blocks[-1]))
-
-
-def _try(context: Context, recipe: Recipe, sizes: Array) -> tuple[Recipe, BlockTrial, Array]:
-    small = replace(recipe, block_sizes=np.minimum(sizes, TRIAL_SIZES))
-    trial = BlockTrial(small, context.trial_rows, context.settings.seed, context.n_threads)
-    return recipe, trial, trial.tune(trial.first_penalties())
 
 
 def _share_out(wanted: Array, n_nodes: int) -> Array:

@@ -15,7 +15,7 @@ class Uniform(Family):
         settings, columns = context.settings, context.columns
         stages: tuple[Stage, ...] = ()
         if settings.scale:
-            stages = (columns.peak() if settings.image_shape else columns.standard(),)
+            stages = (columns.peak() if settings.kind.shares_scale else columns.standard(),)
         return Recipe(self, settings.activation or "sigmoid", stages)
 
     def draw(self, draw: Draw) -> Layer:
