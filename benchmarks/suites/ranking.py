@@ -12,7 +12,7 @@ from srelm import HiddenLayer, RELMClassifier
 from srelm._compute.blas_threads import serial_blas
 from srelm._compute.threads import count_threads
 from srelm._core.scores import Measure
-from srelm._data.task import Task
+from srelm._data.task import ClassTask
 from srelm._fit.tuning.folds import Fold
 from srelm._solvers.ranking import Ranking, rank
 from srelm._solvers.ridge import RowRidge
@@ -26,7 +26,7 @@ METHODS = {"Random order": None, "Eq. 13": "sensitivity", "Forward": "forward"}
 def curves(n_rows: int, n_nodes: int, depth: int, with_op: bool) -> dict[str, tuple[float, Any]]:
     """For each ranking of one pool, its seconds and the test accuracy of every refitted prefix."""
     train, test = load_dataset("mnist"), load_dataset("mnist", "test")
-    X, y, task = train.X[:n_rows], train.y[:n_rows], Task("classification", 10)
+    X, y, task = train.X[:n_rows], train.y[:n_rows], ClassTask(10)
     layer = HiddenLayer(n_nodes, hidden="local", image_shape=(28, 28), random_state=0).fit(X, y)
     alpha = RELMClassifier(hidden=layer).fit(X, y).alpha_
     H, Y = layer.transform(X), task.targets(y)

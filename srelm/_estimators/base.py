@@ -32,8 +32,8 @@ from srelm._estimators.transformer import HiddenLayer
 from srelm._fit.pipeline import fit_source
 from srelm._fit.plan import choose_family
 from srelm._fit.report import Fit
+from srelm._fit.streams import Buffering, Retaining
 from srelm._fit.updates.learner import Learner
-from srelm._fit.updates.streams import Buffering, Retaining
 from srelm._format.file import write_model
 from srelm._model.model import Model
 from srelm._serving.predictor import Predictor

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 
 from scipy import sparse
 
+from srelm._compute.on_demand import OnDemand
 from srelm._data.duplicates import Duplicates
 from srelm._data.rows import Matrix, Rows
 from srelm._data.task import TASKS, Augmentation, Task
 from srelm._fit.calibration import Calibration
-from srelm._fit.on_demand import OnDemand
 from srelm._fit.plan import Plan
 from srelm._fit.report import Report
 from srelm._fit.settings import Settings
+from srelm._fit.streams import Buffering, Retaining, Streaming
 from srelm._fit.tuning.search import Scores
 from srelm._fit.updates.learner import Learner
 from srelm._fit.updates.margin import MarginReadout
 from srelm._fit.updates.readout_only import ReadoutOnly
-from srelm._fit.updates.streams import Buffering, Retaining, Streaming
 from srelm._model.acceptance import Acceptance
 from srelm._model.ranges import Ranges
 from srelm._network import Layer

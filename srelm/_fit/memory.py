@@ -3,11 +3,10 @@
 from srelm._compute.limits import bytes_available
 from srelm._data.rows import MAX_HELD_OUT, MAX_ROWS_FOR_FOLDS
 from srelm._data.splits import N_FOLDS
-from srelm._fit.tuning.hard_rows import MAX_WORKING_BYTES
 from srelm._solvers.ridge import MAX_WIDE_GRAM
 from srelm._statistics.accumulate import CHUNK_ROWS
 
-# Of a margin solver's rows and their outputs; or as much as the nodes' Gram matrix, if that is more.
+# Of a margin solver's rows and their outputs; or the size of the Gram matrix, if that is more.
 MAX_WORKING_BYTES = 200e6
 BYTES_PER_WEIGHT = 16  # while nodes are drawn: four arrays of float32
 

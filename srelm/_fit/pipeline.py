@@ -3,13 +3,13 @@
 import numpy as np
 
 from srelm._compute.blas_threads import serial_blas
+from srelm._compute.on_demand import MAX_KEPT_BYTES, OnDemand
 from srelm._compute.runtime import Runtime
 from srelm._data.rows import Matrix, Rows
 from srelm._data.sources import Source
 from srelm._data.task import Task
 from srelm._fit.calibration import Calibration
 from srelm._fit.early_exit import choose_stops
-from srelm._fit.on_demand import MAX_KEPT_BYTES, OnDemand
 from srelm._fit.plan import stays_sparse
 from srelm._fit.pool import Pool, draw_pool
 from srelm._fit.readout import make_network, solve_stops, verified
@@ -96,7 +96,9 @@ def fit_pool(
         sums = sums.take(order[: layer.n_nodes], runtime.n_threads)
     else:
         sums = sum_rows(source, layer, pool.task, pool.plan.precision, runtime)
-    margin = MarginReadout(*solution.readouts[-1][:2], ridge_calibration) if ridge_calibration else None
+    margin = (
+        MarginReadout(*solution.readouts[-1][:2], ridge_calibration) if ridge_calibration else None
+    )
     is_exact = network.precision == "float64"
     nodes = layer, sums, pool.ranges
     return fit, ReadoutOnly(

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from srelm._compute.on_demand import OnDemand
 from srelm._fit.calibration import Calibration
-from srelm._fit.on_demand import OnDemand
 from srelm._fit.plan import Plan
 from srelm._fit.tuning.search import Scores
 from srelm._model.ranges import Ranges

@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 
 from srelm._compute.blas_threads import serial_blas
+from srelm._compute.on_demand import MAX_KEPT_BYTES
 from srelm._compute.runtime import Runtime
 from srelm._data.duplicates import Duplicates
 from srelm._data.overflow import check_range
 from srelm._data.rows import SAMPLE_SIZE, Rows, n_bytes_of
 from srelm._data.sources import InMemory, Source
 from srelm._data.task import Task
-from srelm._fit.on_demand import MAX_KEPT_BYTES
 from srelm._fit.pipeline import fit_pool, fit_source
 from srelm._fit.plan import Plan, stays_sparse
 from srelm._fit.pool import Pool, draw_pool

@@ -6,10 +6,10 @@ For a linear model that is the size of the standardised coefficient.
 import numpy as np
 from scipy import sparse
 
+from srelm._compute.on_demand import OnDemand
 from srelm._compute.threads import spans
 from srelm._data.rows import Matrix, dense, n_bytes_of
 from srelm._data.task import Task
-from srelm._fit.on_demand import OnDemand
 from srelm._network import ColumnNodes, Convolution, Layer, Network, Nodes, Scaling, Stage
 from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array

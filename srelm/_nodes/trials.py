@@ -75,7 +75,7 @@ class Trials:
         return replace(recipe, width=recipe.width * self.narrowing) if is_radial else recipe
 
     def _handicapped(self, trial: Trial) -> float:
-        """Favour ReLU for a regression: it continues trends beyond the data, which no trial sees."""
+        """Favour ReLU for a regression: it continues trends past the data, which no trial sees."""
         loses_trends = not self._context.task.has_signs and trial.recipe.activation != "relu"
         return trial.error * (RELU_PREFERENCE if loses_trends else 1)
 

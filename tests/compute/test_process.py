@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from srelm import HiddenLayer, RELMClassifier, SRELMClassifier
 from srelm._compute import limits as _limits
 from srelm._compute.blas_threads import serial_blas
+from srelm._fit.streams import Buffering
 from srelm._fit.updates import learner as updates
 
 X = np.random.default_rng(0).standard_normal((12_000, 3))
@@ -133,7 +134,7 @@ def test_a_layer_alone_needs_no_memory_for_a_gram_matrix():
 def test_looking_at_an_updated_model_does_not_solve_it(monkeypatch):
     model = RELMClassifier(20).partial_fit(X[:99], Y[:99])
     with monkeypatch.context() as patch:
-        patch.setattr(updates.Buffering, "solve", lambda *_: pytest.fail("It was solved."))
+        patch.setattr(Buffering, "solve", lambda *_: pytest.fail("It was solved."))
         assert {"classes_", "predict"} <= set(dir(model))
         assert "RELMClassifier" in model._repr_html_()
     model.predict(X[:1])

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 from sklearn.datasets import load_iris
 
 from srelm import HiddenLayer, RELMRegressor, SRELMClassifier
+from srelm._estimators.classifiers import RELMClassifier
 
 X, Y = load_iris(return_X_y=True)
 
@@ -185,3 +186,13 @@ def test_an_array_of_raw_columns_is_told_to_be_a_frame(column):
 def test_images_with_no_shape_are_told_to_give_it():
     with pytest.raises(ValueError, match="give image_shape"):
         SRELMClassifier().fit(np.ones((2, 3, 3)), [0, 1])
+
+
+def test_plain_arrays_with_nan_are_refused_even_where_no_node_reads_them():
+    rows = np.random.default_rng(0).standard_normal((50, 6))
+    model = SRELMClassifier(hidden="identity", n_keep=1).fit(rows, rows[:, 0] > 0)
+    rows[7, 5] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(rows)
+    with pytest.raises(ValueError, match="NaN"):
+        RELMClassifier().fit(rows, rows[:, 0] > 0)

@@ -12,7 +12,7 @@ from srelm import RELMClassifier, SRELMClassifier, load
 from srelm._data.copies import are_originals, count_copies, with_copies
 from srelm._data.distortions import DISTORTIONS
 from srelm._data.rows import Rows
-from srelm._data.task import NO_CLASS, Augmentation, Task
+from srelm._data.task import NO_CLASS, Augmentation, ClassTask
 
 SMALL, Y = load_digits(return_X_y=True)
 SHAPE = (16, 16)
@@ -29,7 +29,7 @@ def fit(n_rows, X=X, y=Y, kind=SRELMClassifier, **params):
 def copies(X, kind="handwriting", shape=(*SHAPE, 1), are_bytes=True, rows=slice(None)):
     how = Augmentation(kind, shape, count_copies(kind, 10**5), True, are_bytes, seed=5)
     sources = Rows(X, Y[: X.shape[0]], np.ones(X.shape[0]), np.arange(X.shape[0]))
-    return with_copies(sources[rows], Task("classification", 10, augmentation=how), 2)
+    return with_copies(sources[rows], ClassTask(10, augmentation=how), 2)
 
 
 @pytest.mark.parametrize(

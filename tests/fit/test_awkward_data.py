@@ -16,7 +16,7 @@ from srelm import RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor
 from srelm._data.duplicates import with_groups
 from srelm._data.rows import Rows
 from srelm._data.splits import split
-from srelm._data.task import Task
+from srelm._data.task import ClassTask
 from srelm._nodes import families
 
 PIXELS, DIGITS = datasets.load_digits(return_X_y=True)
@@ -97,7 +97,7 @@ def test_no_split_parts_duplicates(n_rows, form):
     sources = rng.integers(n_rows // 2, size=n_rows)
     X = rng.normal(size=(n_rows, 3))[sources]
     rows = with_groups(Rows(form(X), sources % 2, np.ones(n_rows), np.arange(n_rows)), 10_000)
-    splits = split(rows, Task("classification", 2))
+    splits = split(rows, ClassTask(2))
     assert splits
     for held in splits:
         assert len(held) and not np.isin(np.delete(sources, held), sources[held]).any()

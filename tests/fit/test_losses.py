@@ -11,6 +11,7 @@ from sklearn.svm import LinearSVC
 
 import srelm
 from srelm import HiddenLayer, RELMClassifier, SRELMClassifier
+from srelm._fit.tuning import hard_rows
 from srelm._solvers import margin, working_set
 
 MARGIN_LOSSES = ["squared_hinge", "log_loss"]
@@ -117,7 +118,7 @@ def test_too_many_rows_are_sampled_with_little_loss(form, monkeypatch, tmp_path)
     model = RELMClassifier(hidden=NODES, alpha=10, loss="squared_hinge")
     whole = model.fit(rows, y).predict(X)
     sizes, make = [], working_set.WorkingSet.of
-    monkeypatch.setattr(working_set, "MAX_WORKING_BYTES", 6e6)
+    monkeypatch.setattr(hard_rows, "MAX_WORKING_BYTES", 6e6)
     monkeypatch.setattr(
         working_set.WorkingSet, "of", lambda *a: sizes.append(len(a[2])) or make(*a)
     )
@@ -133,7 +134,7 @@ def test_too_many_rows_are_sampled_with_little_loss(form, monkeypatch, tmp_path)
 
 def test_a_sample_s_weights_keep_its_sums_unbiased(monkeypatch):
     totals, make = [], working_set.WorkingSet.of
-    monkeypatch.setattr(working_set, "MAX_WORKING_BYTES", 3e6)
+    monkeypatch.setattr(hard_rows, "MAX_WORKING_BYTES", 3e6)
     monkeypatch.setattr(
         working_set.WorkingSet, "of", lambda *a: totals.append(a[2].weights.sum()) or make(*a)
     )

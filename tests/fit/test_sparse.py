@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks import twin
 from srelm import Predictor, RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor, load
-from srelm._fit.tuning import sparse as tuned_sparse
+from srelm._solvers import descent
 
 WIDTH = 20_000
 
@@ -46,7 +46,7 @@ def test_the_default_is_linear_as_good_as_an_svm_and_never_dense(n_rows, n_class
 
 
 def test_the_readouts_are_those_of_scikit_learn(monkeypatch):
-    monkeypatch.setattr(tuned_sparse, "TOLERANCE", 1e-12)
+    monkeypatch.setattr(descent, "TOLERANCE", 1e-12)
     weights, summed = np.random.default_rng(0).uniform(0.5, 2, len(Y)), X.copy()
     summed.sum_duplicates()
     ours = RELMClassifier(alpha=0.5, loss="squared_hinge", fit_intercept=False).fit(X, Y, weights)
@@ -89,7 +89,7 @@ def test_a_row_s_result_does_not_depend_on_its_form(tmp_path):
 
 
 def test_updates_fit_the_retained_rows_again(tmp_path):
-    model = SRELMClassifier(random_state=0).fit(X[Y < 3], Y[Y < 3])
+    model = SRELMClassifier(keep_statistics=True, random_state=0).fit(X[Y < 3], Y[Y < 3])
     before = model.decision_function(X_NEW[:20])
     model.save(tmp_path / "m.srelm", statistics=True)
     for each in (load(tmp_path / "m.srelm"), pickle.loads(pickle.dumps(model))):

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits, make_classification
 import srelm
 from srelm import HiddenLayer, RELMClassifier, RELMRegressor, SRELMClassifier
 from srelm._fit import pipeline as fit
-from srelm._fit.updates import learner as updates
+from srelm._fit import streams
 
 N = 23_000
 X, Y = make_classification(N, 6, n_informative=4, n_classes=3, random_state=0)
@@ -115,8 +115,8 @@ def test_a_stream_can_predict_from_its_first_row_and_still_end_well():
 
 
 def test_solving_waits_for_a_prediction(monkeypatch):
-    solves, solve = [], updates.Streaming.solve
-    monkeypatch.setattr(updates.Streaming, "solve", lambda *args: solves.append(1) or solve(*args))
+    solves, solve = [], streams.Streaming.solve
+    monkeypatch.setattr(streams.Streaming, "solve", lambda *args: solves.append(1) or solve(*args))
     model = streamed(fixed(), batches(3000))
     assert not solves
     model.predict(X[:5])

@@ -9,7 +9,7 @@ import pytest
 
 from srelm import Predictor, load
 from srelm._encoding.intake import TableIntake
-from srelm._fit.updates.streams import Buffering
+from srelm._fit.streams import Buffering
 
 SAVED = Path(__file__).with_name("saved")
 FILES, PICKLES = sorted(SAVED.glob("*.srelm")), sorted(SAVED.glob("*.pickle"))

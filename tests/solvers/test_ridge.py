@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from srelm._compute.runtime import Runtime
 from srelm._core.scores import Measure
 from srelm._data.rows import Rows
-from srelm._data.task import Task
+from srelm._data.task import QuantityTask
 from srelm._fit.tuning.folds import Fold
 from srelm._network import ColumnNodes, Layer
 from srelm._solvers import ranking, ridge
@@ -27,7 +27,7 @@ class Problem:
         if form == "rows":
             self.ridge = ridge.RowRidge(self.H, self.Y, self.weights, intercept, 2)
             return
-        rows, task = Rows(self.H, self.Y, self.weights, np.arange(n_rows)), Task("regression", 2)
+        rows, task = Rows(self.H, self.Y, self.weights, np.arange(n_rows)), QuantityTask(2)
         layer = Layer.of(ColumnNodes.identity(n_nodes))
         units = choose_units(layer, task, rows[:3], "float64", 1)
         sums = Accumulator(layer, task, units)(rows, Runtime(2))
@@ -135,7 +135,7 @@ def test_a_line_search_ends_at_the_best_step_within_its_bounds(target, expected)
 def test_a_search_on_bytes_in_float32_agrees_with_one_in_float64(monkeypatch):
     rng = np.random.default_rng(0)
     H, Y = rng.random((900, 301)), rng.normal(size=(900, 3))
-    rows, task = Rows(H, Y, np.ones(900), np.arange(900)), Task("regression", 3)
+    rows, task = Rows(H, Y, np.ones(900), np.arange(900)), QuantityTask(3)
     layer = Layer.of(ColumnNodes.identity(301))
     sums = Accumulator(layer, task, choose_units(layer, task, rows, "uint8", 1))(rows, Runtime(2))
 

@@ -6,15 +6,16 @@ from scipy import sparse
 from benchmarks import twin
 from srelm._compute.runtime import Runtime
 from srelm._data.rows import MAX_HELD_OUT, SAMPLE_SIZE, Rows
-from srelm._data.task import Task
+from srelm._data.task import ClassTask
 from srelm._network import Block, Layer
+from srelm._nodes.context import Context, NodeSettings
 from srelm._nodes.families import family_named
-from srelm._nodes.family import Recipe
+from srelm._nodes.family import Draw, Recipe
 from srelm._statistics import accumulate, box_counts
 from srelm._statistics.hidden import choose_units
 from tests.network.networks import draw_nodes
 
-TASK = Task("classification", 3)
+TASK = ClassTask(3)
 
 
 def make_rows(n, weighted=False):
@@ -26,7 +27,9 @@ def make_rows(n, weighted=False):
 
 
 def make_accumulator(rows, precision, activation="relu"):
-    layer = Recipe(family_named("gaussian"), activation).draw(rows, 37, np.random.default_rng(0), 1)
+    context = Context(NodeSettings(0), TASK, rows, len(rows), False, 1)
+    recipe = Recipe(family_named("gaussian"), activation)
+    layer = Draw(recipe, context, rows, 37, np.random.default_rng(0)).layer()
     units = choose_units(layer, TASK, rows, precision, 1)
     return accumulate.Accumulator(layer, TASK, units)
 

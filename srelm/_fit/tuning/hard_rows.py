@@ -17,6 +17,7 @@ from srelm._data.copies import with_copies
 from srelm._data.rows import Rows, n_bytes_of
 from srelm._data.sources import Source
 from srelm._data.task import Task
+from srelm._fit.memory import MAX_WORKING_BYTES
 from srelm._network import Network
 from srelm._serving.engine import Engine
 from srelm._solvers.losses import Loss

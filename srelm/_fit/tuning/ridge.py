@@ -6,9 +6,9 @@ from functools import cached_property
 
 from scipy.linalg import LinAlgWarning
 
+from srelm._compute.on_demand import MAX_KEPT_BYTES, OnDemand
 from srelm._compute.runtime import Runtime
 from srelm._fit.calibration import HeldOut
-from srelm._fit.on_demand import MAX_KEPT_BYTES, OnDemand
 from srelm._fit.pool import Pool
 from srelm._fit.tuning.folds import Fold
 from srelm._fit.tuning.problem import Problem

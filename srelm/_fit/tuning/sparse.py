@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from srelm._compute.on_demand import OnDemand
 from srelm._compute.runtime import Runtime
 from srelm._compute.threads import for_each
 from srelm._core.sensitivity import sensitivities
 from srelm._data.rows import Matrix, Rows
 from srelm._data.sources import Source
 from srelm._data.splits import rest_and_held
-from srelm._fit.on_demand import OnDemand
 from srelm._fit.pool import Pool
 from srelm._fit.tuning.iterative import TunedIteratively
 from srelm._fit.tuning.tuned import Solution

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from srelm._compute.on_demand import OnDemand
 from srelm._compute.runtime import Runtime
 from srelm._data.copies import are_originals
 from srelm._data.rows import Rows
 from srelm._data.task import Task
 from srelm._fit.calibration import Calibration, HeldOut
-from srelm._fit.on_demand import OnDemand
 from srelm._fit.pool import Pool
 from srelm._fit.tuning.search import Scores
 from srelm._network import Layer

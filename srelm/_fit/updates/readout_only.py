@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 
 from srelm._compute.blas_threads import serial_blas
+from srelm._compute.on_demand import OnDemand
 from srelm._compute.runtime import Runtime
 from srelm._compute.threads import spans
 from srelm._data.rows import SAMPLE_SIZE, Rows
 from srelm._data.task import Task
 from srelm._fit.calibration import Calibration
-from srelm._fit.on_demand import OnDemand
 from srelm._fit.readout import make_network
 from srelm._fit.report import Fit, Report
 from srelm._fit.tuning.ridge import solve_ridge
