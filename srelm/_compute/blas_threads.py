@@ -40,7 +40,7 @@ def serial_blas() -> Iterator[None]:
 
 @contextmanager
 def threaded_blas(n_threads: int) -> Iterator[None]:
-    """Within a hold, give BLAS threads again, unless another thread's fit needs it without."""
+    """Lift the one-thread limit for a block, unless a fit on another thread also holds it."""
     libraries = _controller().lib_controllers
     with _lock:
         is_alone = list(_depths) == [threading.get_ident()]

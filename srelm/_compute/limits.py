@@ -15,7 +15,7 @@ GROUPS = Path("/sys/fs/cgroup")
 
 
 def count_cores() -> int:
-    """By the CPU affinity, and by the quota of every group that the process is in."""
+    """The cores allowed by the CPU affinity, and by the quota of each control group."""
     affinity = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
     counts = [len(affinity) or os.cpu_count() or 1]
     for folder in _groups("cpu"):
@@ -26,7 +26,7 @@ def count_cores() -> int:
 
 
 def bytes_available() -> int:
-    """What the machine, every group's limit and `ulimit -v` all still leave."""
+    """The free bytes under the tightest limit: the machine, a control group or `ulimit -v`."""
     import psutil
 
     rooms = [psutil.virtual_memory().available]
@@ -35,7 +35,7 @@ def bytes_available() -> int:
         if limit and limit[0].isdecimal():
             words = _read(folder, "memory.stat")
             usage = dict(zip(words[::2], words[1::2], strict=False))
-            # Cached files also count as used, but give way.
+            # Cached files count as used, but the system frees them on demand.
             rooms.append(int(limit[0]) - int(usage.get("anon") or usage.get("total_rss", "0")))
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()

@@ -114,7 +114,7 @@ def solve(A: Array, B: Array, n_threads: int) -> bool:
 def solve_by_dposv(A: Array, B: Array, n_threads: int) -> bool:
     """`solve` as one LAPACK call on BLAS's own threads, at the orders where that is safe.
 
-    It is for a fit's last system alone: on a busy machine, BLAS's threads crawl and tiles do not.
+    It is for a fit's last system alone: on a busy machine, BLAS's threads are far slower.
     """
     if len(A) not in THREADED_DPOSV:
         return solve(A, B, n_threads)

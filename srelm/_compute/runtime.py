@@ -1,4 +1,4 @@
-"""How a fit runs, as against what it computes."""
+"""Options that change how a fit runs, but not its result."""
 
 from dataclasses import dataclass
 

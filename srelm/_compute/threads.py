@@ -58,9 +58,7 @@ def for_each(work: Callable[[Item], object], items: Iterable[Item], n_threads: i
             stopped = True
 
     helpers = []
-    with suppress(
-        RuntimeError
-    ):  # No thread can start, as once the main one has ended: go on alone.
+    with suppress(RuntimeError):  # No thread can start after the main one ends, so work alone.
         for _ in range(min(n_threads, queue.qsize()) - 1):
             helpers.append(_executor().submit(copy_context().run, drain))
     try:

@@ -2,6 +2,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from srelm._core.structs import Struct
+
 GRAM_MAX_ROWS: int
 GRAM_BAND: int
 
@@ -14,7 +16,7 @@ class Kernel:
     @property
     def gram_depth(self) -> int: ...
     def panel_width(self, precision: str) -> int: ...
-    def bind(self, network: dict[str, Any], precision: str) -> Program: ...
+    def bind(self, network: Struct, precision: str) -> Program: ...
     def to_bytes(
         self, H: NDArray[Any], low: NDArray[Any], step: NDArray[Any], out: NDArray[Any]
     ) -> None: ...

@@ -93,7 +93,7 @@ cdef class Kernel:
         return self.routines(precision).panel_width
 
     def bind(self, network, precision):
-        """The program that runs a network's descriptor, packed for this kernel and precision."""
+        """The program that runs a `srelm_network`, packed for this kernel and precision."""
         cdef Program program = Program.__new__(Program)
         program.routines = self.routines(precision)
         program.arrays = []
@@ -240,11 +240,11 @@ cdef class Program:
 
 
 cdef link(field, list arrays):
-    """A descriptor's field as a word of C. Whatever it points to joins `arrays`."""
+    """A Struct's field as an integer or an address. `arrays` keeps what it points to alive."""
     if isinstance(field, dict):
         field = [field]
     if isinstance(field, list):
-        words = [link(value, arrays) for struct in field for value in struct.values()]
+        words = [link(value, arrays) for struct in field for value in struct.in_order()]
         field = np.array(words, np.uintp)
     if isinstance(field, np.ndarray):
         arrays.append(field)

@@ -45,7 +45,7 @@ cdef void _extract(
 
 
 cdef void _eliminate(floating[:, ::1] panel, Py_ssize_t t, Py_ssize_t j) noexcept nogil:
-    """Take the panel's first t columns of the factor off its next, below row j."""
+    """Subtract the panel's first t columns' contribution from its next column, below row j."""
     cdef int n = <int>panel.shape[1], n_below = n - <int>j - 1, n_done = <int>t, unit = 1
     cdef floating one = 1, minus_one = -1
     if n_below == 0 or n_done == 0:

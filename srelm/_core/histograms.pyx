@@ -61,7 +61,7 @@ def best_cut(
     with nogil:
         for j in range(columns.shape[0]):
             stop = columns[j, 1]
-            # From each end towards the unlisted bin, whose own sums are then never needed.
+            # Scan from each end towards the unlisted bin, so that its own sums are never needed.
             for step in range(-1, 2, 2):
                 b, g, c = columns[j, 0] if step > 0 else columns[j, 2] - 1, 0, 0
                 while b != stop:

@@ -1,4 +1,4 @@
-"""Passes over a scan's bytes, which in a small one take NumPy and SciPy several times as long."""
+"""Loops over a scan's pixels. On small pictures, NumPy and SciPy take several times as long."""
 
 from libc.stdint cimport uint8_t
 from libc.string cimport memset

@@ -41,7 +41,8 @@ modules = {
   'warp': [],
 }
 
-py.install_sources('__init__.py', 'kernel.py', subdir: 'srelm/_core')
+py.install_sources('__init__.py', 'kernel.py', 'structs.py', subdir: 'srelm/_core')
+py.install_sources('kernels/kernels.h', subdir: 'srelm/_core/kernels')  # structs.py reads it.
 foreach name, libraries : modules
   py.extension_module(
     name,

@@ -1,4 +1,4 @@
-"""From a network's outputs to probabilities or verdicts, in one call so that a row pays little.
+"""Turn outputs into probabilities or verdicts, in one call to keep a single row quick.
 
 Rounding can turn a narrow win into a tie. Both functions keep the winner ahead by the last bit, so
 that probabilities always agree with `predict`.
@@ -91,11 +91,11 @@ _empty = np.empty
 cdef class Judge:
     """Finds each row's winner and its confidence, the sigmoid of these logits:
 
-        outputs that go by their signs   min(sharpness * |output|)
+        outputs decided by their signs   min(sharpness * |output|)
         classes that compete             sharpness * (best - second)
         the same, given two cutoffs      that, or 2 sharpness * min(best - low, high - second)
 
-    Of the last two, the less counts. It is negative where no class claims the row, or two do.
+    With cutoffs the smaller logit counts. It is negative if no class claims the row, or two do.
     """
 
     cdef const double[::1] sharpness

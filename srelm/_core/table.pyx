@@ -14,7 +14,7 @@ cdef extern from "Python.h":
     const char *PyUnicode_AsUTF8AndSize(object text, Py_ssize_t *size)
 
 cdef enum:
-    MAX_DIGITS = 15  # Their number and its power of ten are exact, so the quotient is well rounded.
+    MAX_DIGITS = 15  # Such an integer and its power of ten are exact, so division rounds right.
     MAX_REMEMBERED = 8192  # distinct cells in a column
     MAX_REMEMBERED_LENGTH = 256
 

@@ -109,7 +109,7 @@ cdef void _sample(
             top, left = <Py_ssize_t>rows[x], <Py_ssize_t>columns[x]
             p = source + (top + 1) * stride + left + 1
             upper = p[0]
-            if upper != p[1] or upper != p[stride] or upper != p[stride + 1]:  # Most is paper.
+            if upper != p[1] or upper != p[stride] or upper != p[stride + 1]:  # Most is blank.
                 u = columns[x] - left
                 upper += u * (p[1] - upper)
                 lower = p[stride] + u * (p[stride + 1] - p[stride])

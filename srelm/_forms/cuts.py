@@ -5,11 +5,11 @@ import numpy as np
 from srelm._forms.ink import OUTLINE
 from srelm._typing import Array
 
-SLANTS = (-0.2, 0, 0.2, 0.4, 0.6)  # Columns to the right for each row up: most writing leans so.
-MAX_CUTS = 20  # With 8, 68% of simulated pairs are read rightly, and with 20, 76%.
-MIN_SHARE = 0.15  # of the ink on each side of a cut, which a 1 beside an 8 still has
+SLANTS = (-0.2, 0, 0.2, 0.4, 0.6)  # Columns to the right for each row up. Most writing leans right.
+MAX_CUTS = 20  # More cuts part more pairs correctly, but take longer: see benchmarks/forms.py.
+MIN_SHARE = 0.15  # Each side of a cut needs this share of the ink. A 1 beside an 8 has that much.
 MIN_CHANGE = 0.02  # Cuts that differ by a smaller share of the pixels are the same.
-MIN_HEIGHT = 0.55  # of each side, in heights of the blot
+MIN_HEIGHT = 0.55  # Each side needs this share of the blot's height.
 
 
 def cut_in_two(ink: Array) -> list[tuple[Array, Array]]:

@@ -13,7 +13,7 @@ from srelm._typing import Array
 SIDE = 28
 BOX = 20  # The digit's longer side.
 WORKING_SIDE = 640
-MIN_STROKE = 2.0  # in final pixels; a pen's line in a large photo is far thinner
+MIN_STROKE = 2.0  # Strokes are thickened to this many final pixels; in a large photo they are thin.
 
 
 def redraw_digit(picture: Any) -> Array | None:
@@ -39,7 +39,7 @@ def shrink(grey: Array, height: int, width: int) -> Array:
     """The picture, scaled down if it does not fit this size."""
     if grey.shape[0] > height or grey.shape[1] > width:
         picture = Image.fromarray(grey)
-        picture.thumbnail((width, height), Image.Resampling.BILINEAR)  # It has no halos.
+        picture.thumbnail((width, height), Image.Resampling.BILINEAR)  # Bilinear leaves no halos.
         grey = np.asarray(picture)
     return np.ascontiguousarray(grey)
 
@@ -57,7 +57,7 @@ def draw(ink: Array) -> Array:
 
 
 def _centring(masses: Array) -> int:
-    """Where a row of masses must start, for their centre to be in the middle."""
+    """The offset at which this profile of ink has its centre of mass in the middle."""
     centre = float(masses @ np.arange(len(masses)) / masses.sum())
     return min(max(round(SIDE / 2 - centre), 0), SIDE - len(masses))
 

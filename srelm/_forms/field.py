@@ -16,20 +16,19 @@ from srelm._model.model import Model
 from srelm._typing import Array
 
 EPSILON = float(np.finfo(float).eps)
-HEIGHTS = 100, WORKING_SIDE  # In a lower picture, a comb's teeth are too short to be measured.
-DUST_HEIGHT = 8  # pixels: too few to draw a digit with
+HEIGHTS = 100, WORKING_SIDE  # Fields are resized to this range, so a comb's teeth can be measured.
+DUST_HEIGHT = 8  # pixels. Marks no taller than this are dust.
 MAX_ZOOM = 3
 MAX_WIDTH = 4 * WORKING_SIDE
 # A mark is one digit or two, whichever reading has the higher score:
 #   one   logit(confidence)
 #   two   min(logit(confidence) of each, MAX_LOGIT) + SIZE_WEIGHT (size - PAIR_SIZE)
 # The size is the mark's width, plus any height beyond the usual, in usual heights of a digit. The
-# weight is a logistic regression's, on `benchmarks/forms.py` with MNIST's training digits. There,
-# about 2% of single digits are unclear, and 3% of touching pairs are accepted but misread.
+# weight sets how far size outweighs the model's confidence: see benchmarks/forms.py.
 SIZE_WEIGHT = 18
 PAIR_SIZE = 1.2
 MAX_LOGIT = 10
-MIN_LEAD = 4  # by which a reading must beat each that gives other digits, to be clear
+MIN_LEAD = 4  # A reading is clear if it outscores every reading of other digits by this much.
 MAX_PART = 1.3  # A side of a cut that is wider, in usual heights, may itself be two digits.
 
 

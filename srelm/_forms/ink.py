@@ -1,4 +1,4 @@
-"""Part the writing in a scan or photo from the paper and what is printed on it."""
+"""Separate the writing in a scan or photo from the paper and what is printed on it."""
 
 from dataclasses import dataclass
 
@@ -11,16 +11,16 @@ from srelm._typing import Array
 
 MIN_CONTRAST = 16  # of 255
 OUTLINE = 0.25  # The share of full ink at which a stroke ends.
-FAINTEST_LINE = 0.12  # The same for print: half of that, so that a faint line is found unbroken.
-DUST = 6  # So many of the darkest pixels may be dust or noise.
+FAINTEST_LINE = 0.12  # The share at which print ends. It is lower, to keep faint lines unbroken.
+DUST = 6  # This many of the darkest pixels are ignored, as they may be dust or noise.
 SPECK = 0.04  # A blot with less than this share of the largest one's ink is dirt.
-DARK_PAPER = 100  # Paper below this may be the ground of light writing.
+DARK_PAPER = 100  # A picture whose median is below this may be light writing on a dark ground.
 # The grain is the lower quartile of the pixels' darkness. In multiples of it:
 NO_INK = 1.5  # the darkness at which ink begins
 ABOVE_GRAIN = 0.7  # what a line must at least add to that
 
-HALO = 1.5  # What erasing a line leaves is under this many times the faintest line's darkness.
-FILLED = 0.7  # Writing that spans this share of a side, and reaches an edge, has been cropped to.
+HALO = 1.5  # Erasing a line leaves traces up to this many times as dark as the faintest line.
+FILLED = 0.7  # If writing spans this share of a side and meets an edge, the picture was cropped.
 # Shares of the picture's shorter side.
 MIN_HEIGHT = 0.1  # of writing among printed lines
 RIM = 0.05
@@ -68,7 +68,7 @@ def find_writing(grey: Array) -> Blots | None:
     rim = int(RIM * min(grey.shape))
     blots = _find_blots(_paper(grey, rim) - grey, rim)
     if blots and blots.skew is None and _is_cropped(blots):
-        # What is dark in a corner, or lies along an edge, is a stroke after all.
+        # In a cropped picture, dark corners and edges are strokes and not shadows.
         blots = _find_blots(grey.max() - grey, 0)
     return blots
 
@@ -77,8 +77,8 @@ def _paper(grey: Array, rim: int) -> Array:
     """Each pixel's brightness without ink.
 
     Ink has paper between it and every corner of the picture. Shadows, dim corners and a table's
-    edge do not: towards some corner, nothing is lighter than they are. Nor has a printed line that
-    the picture's edge cuts, so the rim takes its paper from just inside it.
+    edge do not: towards some corner, nothing is lighter than they are. A printed line that the
+    edge cuts would pass for a shadow too, so the rim takes its paper from just inside it.
     """
     paper = find_paper(grey)
     paper[:rim], paper[~rim:] = paper[rim], paper[~rim]

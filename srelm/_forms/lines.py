@@ -17,8 +17,8 @@ MAX_TRIES = 200  # Only a texture has more long runs than this.
 MIN_SLENDERNESS = 8  # length / thickness, blur included
 MIN_BARE = 0.2  # The share of a line's length that must be clear of strokes, for it to be measured.
 MAX_BEND = 0.5, 0.002  # Its middle strays by at most a + b length pixels, as a root mean square.
-MAX_STEP = 2  # The pixels by which two pieces of one line may be out of true.
-DARKER = 2  # Ink so much darker than a line is a stroke. A hairline's own peaks vary by up to this.
+MAX_STEP = 2  # Two pieces of one line may be misaligned by this many pixels.
+DARKER = 2  # Ink this many times as dark as a line is a stroke. A thin line itself varies by less.
 
 
 class Line(NamedTuple):
@@ -63,7 +63,7 @@ def find_lines(wide: Array, min_length: int) -> list[Line]:
 
 
 def join_pieces(wide: Array, lines: list[Line], max_gap: float) -> list[Line]:
-    """Make one line of those that continue each other, as the sides of a row of boxes do."""
+    """Join lines that continue each other, as the sides of a row of boxes do."""
     joined: list[Line] = []
     for line in sorted(lines):
         for place, left in enumerate(joined):
@@ -96,7 +96,7 @@ def erase(ink: Array, line: Line) -> None:
 
 
 def _half_width(line: Line) -> int:
-    """The rows from a line's middle to the first that is surely clear of it."""
+    """The distance from a line's middle to the first row that is surely clear of it."""
     return int(line.thickness / 2 + 1.5)
 
 

@@ -15,11 +15,11 @@ from srelm._typing import Array
 
 SKIP = 0.08  # The widest gap in a stroke, as a share of the largest blot's length.
 LARGE = 0.25  # Strokes with this share of the largest one's ink set the usual height of a digit.
-SPECK = 0.02  # One with less than this share of their median ink is dirt.
+SPECK = 0.02  # A stroke with less than this share of the large strokes' median ink is dirt.
 OVERLAP = 0.6  # Blots that share this much of the narrower one's columns are one mark.
-MAX_PRINT_WIDTH = 0.35  # in its own heights. A narrow 0 or 8 has a straight middle too.
-MAX_SWAY = 0.4  # The pixels by which print's middle strays from square, as a root mean square.
-# In usual heights.
+MAX_PRINT_WIDTH = 0.35  # As a share of its height. A wider mark may be a narrow 0 or 8.
+MAX_SWAY = 0.4  # pixels. A mark whose centre line deviates less from upright may be print.
+# Shares of a digit's usual height.
 MIN_HEIGHT = 0.55  # of a digit
 SQUAT = 0.4, 0.75  # A flat 2 or 0 has at least this height and width.
 REACH = 0.25  # the widest gap between a digit and a piece of it
@@ -28,7 +28,7 @@ HIGH = 0.3  # A piece whose middle is this near a digit's top may be the bar of 
 
 class Marks(NamedTuple):
     inks: list[Array]  # from left to right, as `Blots.crop` gives them
-    height: float  # the usual one of a digit, in pixels
+    height: float  # a digit's usual height, in pixels
     has_strays: bool  # whether there may be other things, such as a point, a dash or print
 
 
@@ -97,7 +97,7 @@ def _find_strokes(blots: Blots) -> list[list[_Group]]:
 
 
 def _may_be_print(ink: Array, skew: float) -> bool:
-    """Whether a mark is as thin, straight and square as a wall or a tooth, and so may be no 1."""
+    """Whether a mark is so thin, straight and upright that it may be a printed line, not a 1."""
     if ink.shape[1] > MAX_PRINT_WIDTH * len(ink):
         return False
     rows = np.flatnonzero(ink.sum(axis=1) > ink.sum() / len(ink) / 2)

@@ -18,10 +18,10 @@ from srelm._typing import Array
 
 # The least length of a box's side, and of any other rule, as shares of the picture's shorter side.
 MIN_SIDE, MIN_RULE = 0.3, 0.6
-# The least length of a rule that is clear of the writing, and of any other, in its heights.
+# The least length of a rule that is clear of the writing, and of any other, in writing heights.
 CLEAR, LONG = 0.8, 1.5
 MAX_GAP = 0.15  # between boxes in a row, as a share of the picture's shorter side
-CROPPED = 0.8  # Writing that spans this share of the picture's height has been cropped to.
+CROPPED = 0.8  # If writing spans this share of the picture's height, the picture was cropped to it.
 SPECKS = 0.02  # The share of the writing's pixels that may lie beyond each side of its extent.
 
 
@@ -48,7 +48,7 @@ def erase_rules(ink: Array, faintest: int, rim: int) -> tuple[Array, float | Non
         if not any(_is_within(line, double) for double in doubles)
     ]
     teeth = {rule: find_teeth(transposed, rule) for rule in rules}
-    while True:  # Each line that proves to be a stroke is more writing to judge the others by.
+    while True:  # A line found to be a stroke joins the writing, and the rest are judged again.
         walls = doubles + [line for line in down if _is_wall(line, rules, ink.shape)]
         if not rules and not walls:
             return ink, None
@@ -68,7 +68,7 @@ def erase_rules(ink: Array, faintest: int, rim: int) -> tuple[Array, float | Non
 
 @dataclass(eq=False)
 class _Reading:
-    """A guess at which ink is writing, against which the lines that it left out are tested."""
+    """A guess at which ink is writing. The remaining lines are judged by their place beside it."""
 
     mask: Array  # all the ink
     writing: Array

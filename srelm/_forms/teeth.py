@@ -1,4 +1,4 @@
-"""Find what stands on a rule to part it into cells: the teeth of a comb, and double walls."""
+"""Find the upright lines that divide a rule into cells: a comb's teeth, and double walls."""
 
 from itertools import combinations
 from statistics import median_low
@@ -14,7 +14,7 @@ MIN_HEIGHT = 0.08
 MIN_PITCH = 0.25
 BORDER = 0.2
 MIN_ROW = 1.15  # The least width of a box and a part of the next, in heights.
-HOLLOW = 0.95  # Two lines are at most this dark between them.
+HOLLOW = 0.95  # The gap between two close lines has at most this share of their darkness.
 MAX_LEAN = 0.02  # The tangent by which printed lines may be out of square.
 SLACK = 3  # The pixels by which lines that meet may miss each other.
 
@@ -22,8 +22,8 @@ SLACK = 3  # The pixels by which lines that meet may miss each other.
 def find_teeth(wide: Array, rule: Line) -> list[Line]:
     """The teeth on a rule, in the widened mask of the transposed picture.
 
-    A 1 can look just like a tooth, which is therefore one only at the end of the rule or of the
-    picture, or in a row of them at even spaces.
+    A 1 can look just like a tooth. So a line counts as a tooth only at the end of the rule or of
+    the picture, or in an evenly spaced row of such lines.
     """
     width, height = wide.shape
     side, margin = min(wide.shape), rule.thickness + SLACK
@@ -76,7 +76,7 @@ def find_double_walls(ink: Array, wide: Array, rules: list[Line]) -> list[Line]:
 
 
 def _runs(is_set: Array, max_gap: int) -> list[list[int]]:
-    """The places that are set, in groups that wider gaps part."""
+    """The indices that are set, split into groups at the wider gaps."""
     runs: list[list[int]] = []
     for place in is_set.nonzero()[0].tolist():
         if not runs or place > runs[-1][-1] + 1 + max_gap:
@@ -103,7 +103,7 @@ def _find_stems(wide: Array, rule: Line, heights: Array) -> dict[float, Line]:
 def _even_places(
     stems: dict[float, Line], rule: Line, heights: Array, min_pitch: float
 ) -> list[float]:
-    """The most columns at even spaces, all along a rule, at each of which something stands."""
+    """The longest series of evenly spaced columns along a rule that all have an upright line."""
     feet = list(stems)
     best: list[float] = []
     least = 0.7 * median_low(stem.length for stem in stems.values())

@@ -4,9 +4,9 @@
     Layer   = blocks
     Block   = the stages that make its input + nodes of one type
 
-Each type of stage and of node has one module here, with its checks, pruning, cost, record, packing
-and export, and one header in srelm/_core/kernels/generic. Every part checks itself when made, so
-that no inconsistent one reaches a kernel.
+Each type of stage and of node has one module here, with its checks, pruning, cost, gradient,
+packing and exports, and one header in srelm/_core/kernels/generic. Every part checks itself when
+made, so that no inconsistent one reaches a kernel.
 """
 
 from srelm._network.activations import ACTIVATIONS

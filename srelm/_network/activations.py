@@ -21,7 +21,6 @@ def _cosine(graph: Graph, a: str) -> str:
     return graph.op("Cos", a)
 
 
-# In the order of the enum in kernels.h.
 ACTIVATIONS = {
     "identity": Activation(lambda graph, a: a, "a", np.ones_like),
     "relu": Activation(lambda graph, a: graph.op("Relu", a), "a < 0 ? 0 : a", lambda a: a > 0),
@@ -37,8 +36,6 @@ ACTIVATIONS = {
 }
 
 
-def activation_code(name: str) -> int:
-    """The activation's number in the kernels. It must have one."""
+def check_activation(name: str) -> None:
     if name not in list(ACTIVATIONS):
         raise ValueError(f"activation must be one of {tuple(ACTIVATIONS)}, not {name!r}.")
-    return list(ACTIVATIONS).index(name)

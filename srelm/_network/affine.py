@@ -7,15 +7,17 @@ from typing import Self
 
 import numpy as np
 
-from srelm._network.activations import ACTIVATIONS, activation_code
+from srelm._core.structs import Struct, enum_value
+from srelm._network.activations import ACTIVATIONS, check_activation
 from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.graph import Graph
-from srelm._network.codegen.literals import as_indices, c_type
+from srelm._network.codegen.literals import as_indices, c_type, index_size
 from srelm._network.codegen.runs import group_by_runs
-from srelm._network.packing.layout import Descriptor, Layout
+from srelm._network.packing.layout import Layout
 from srelm._network.packing.sparsity import group_by_support, pack_sparsely
 from srelm._network.parts import (
     MAX_BYTE_INPUTS,
+    Memory,
     Nodes,
     check_array,
     check_counts,
@@ -29,6 +31,7 @@ class AffineNodes(Nodes):
     """h = activation(gain * (weights @ u) + bias)"""
 
     TYPE = "affine"
+    FACTORS = BY_UNIT = "weights", "gain", "bias"
 
     weights: Array  # (n_nodes, n_inputs) int8 or float32
     gain: Array  # (n_nodes,) float64
@@ -36,7 +39,7 @@ class AffineNodes(Nodes):
     activation: str
 
     def __post_init__(self) -> None:
-        activation_code(self.activation)
+        check_activation(self.activation)
         check_array("gain", self.gain, (None,), "float64")
         check_array("bias", self.bias, self.gain.shape, "float64")
         check_array("weights", self.weights, (len(self), None), "int8", "float32")
@@ -53,21 +56,22 @@ class AffineNodes(Nodes):
         return self.weights.dtype == np.int8 and self.n_inputs <= MAX_BYTE_INPUTS
 
     @property
-    def factors(self) -> list[Array]:
-        return [self.weights, self.gain, self.bias]
-
-    @property
-    def multiply_adds(self) -> Array:
+    def operations(self) -> Array:
         return 1 + np.count_nonzero(self.weights, axis=1)
+
+    def memory(self, real: int) -> Memory:
+        groups, flash = group_by_runs(self.weights), np.full(len(self), 2.0 * real)
+        start, end = index_size(self.n_inputs - 1), index_size(len(self))
+        for group in groups:  # Its nodes share one list of runs.
+            indices = (start * len(group.starts) + end) / len(group.nodes)
+            flash[group.nodes] += group.weights[0].nbytes + indices
+        # A group's inputs are gathered as reals and, where they are bytes, as int16.
+        gathered = max(group.weights.shape[1] for group in groups) * (real + 2 * self.takes_bytes)
+        return Memory(np.ceil(flash).astype(int), real, shared_ram=gathered)
 
     @property
     def reads(self) -> Array:
         return np.asarray(self.weights.any(axis=0))
-
-    def take(self, nodes: Array) -> Self:
-        return replace(
-            self, weights=self.weights[nodes], gain=self.gain[nodes], bias=self.bias[nodes]
-        )
 
     def followed_by(self, others: Nodes) -> Self | None:
         if not isinstance(others, AffineNodes) or others.activation != self.activation:
@@ -118,18 +122,19 @@ class AffineNodes(Nodes):
         check_array("weights", weights, (None, n_inputs), "int8", "float32")
         return cls(weights, *rest)
 
-    def pack(self, layout: Layout) -> tuple[Descriptor, Array]:
+    def pack(self, layout: Layout) -> tuple[Struct, Array]:
         steps, order = layout.as_steps(self.weights), np.arange(len(self))
         if (grouped := group_by_support(steps, layout.panel_width)) is not None:
             steps, order = steps[grouped], grouped
-        return {
-            "n_steps": steps.shape[1],
-            "on_bytes": layout.on_bytes,
+        return Struct(
+            "srelm_affine",
+            n_steps=steps.shape[1],
+            on_bytes=layout.on_bytes,
             **pack_sparsely(steps, layout),
-            "gain": layout.padded(self.gain[order]),
-            "bias": layout.padded(self.bias[order]),
-            "activation": activation_code(self.activation),
-        }, order
+            gain=layout.padded(self.gain[order]),
+            bias=layout.padded(self.bias[order]),
+            activation=enum_value(self.activation),
+        ), order
 
     def to_onnx(self, graph: Graph, inputs: str) -> str:
         # The file keeps the weights' own small type; a runtime folds these two steps as it loads.

@@ -1,17 +1,17 @@
 """Nodes that are constant where a few conditions on single inputs all hold, and zero elsewhere."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
 from srelm._compute.threads import spans
+from srelm._core.structs import Struct
 from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.graph import Graph
-from srelm._network.codegen.literals import as_indices, c_type
-from srelm._network.packing.layout import Descriptor, Layout, pad
-from srelm._network.parts import Nodes, check_array, check_counts, check_indices, read_fields
-from srelm._typing import Array, Record
+from srelm._network.codegen.literals import as_indices, c_type, index_size
+from srelm._network.packing.layout import Layout, pad
+from srelm._network.parts import ColumnReaders, Memory, check_array, check_counts, check_indices
+from srelm._typing import Array
 
 PAGE_BOXES = 512  # SRELM_PAGE_BOXES in kernels.h
 MAX_CONDITIONS = 32
@@ -19,18 +19,18 @@ BOX_COST = 16  # multiply-adds that take as long as a box does
 
 
 @dataclass(frozen=True, eq=False)
-class BoxNodes(Nodes):
+class BoxNodes(ColumnReaders):
     """h = heights * all((float32(u[columns]) > cuts) == above)
 
     A box with fewer conditions than others repeats one. Rounding u makes every precision agree.
     """
 
     TYPE = "boxes"
+    FACTORS = ("heights",)
+    BY_UNIT = "columns", "cuts", "above", "heights"
     activation = "step"
 
-    width: int  # the length of u
-    columns: Array  # (n_nodes, n_conditions) int64
-    cuts: Array  # (n_nodes, n_conditions) float32
+    cuts: Array  # (n_nodes, n_conditions) float32; `columns` has this shape too
     above: Array  # (n_nodes, n_conditions) bool
     heights: Array  # (n_nodes,) float64
 
@@ -48,36 +48,21 @@ class BoxNodes(Nodes):
         return len(self.heights)
 
     @property
-    def n_inputs(self) -> int:
-        return self.width
-
-    @property
-    def factors(self) -> list[Array]:
-        return [self.heights]
-
-    @property
-    def multiply_adds(self) -> Array:
+    def operations(self) -> Array:
         return np.full(len(self), BOX_COST)
 
-    @property
-    def reads(self) -> Array:
-        return np.bincount(self.columns.ravel(), minlength=self.width) > 0
-
-    def take(self, nodes: Array) -> Self:
-        arrays = self.columns, self.cuts, self.above, self.heights
-        return type(self)(self.width, *(array[nodes] for array in arrays))
-
-    def take_inputs(self, kept: Array) -> Self:
-        places = np.cumsum(kept, dtype=np.int64) - 1
-        return replace(self, width=int(kept.sum()), columns=places[self.columns])
+    def memory(self, real: int) -> Memory:
+        counts = self._distinct().sum(axis=1)
+        condition = index_size(self.width - 1) + 4 + 1  # a column, a cut and a side
+        return Memory(counts * condition + index_size(counts.sum()) + real, real)
 
     def backward(self, inputs: Array, upstream: Array) -> Array:
-        """A step has no slope, so this is a secant's: to the next row's value of each input.
+        """A step has no slope, so use the change as each input takes a neighbouring row's value.
 
         For a staircase along a line, its root mean square is the line's slope.
         """
         others, result = np.roll(inputs, 1, axis=0), np.zeros_like(inputs)
-        fails = self._failures(inputs)
+        fails = (inputs[:, self.columns] > self.cuts) != self.above
         n_failed, spreads = fails.sum(axis=2), np.sqrt(2) * inputs.std(axis=0)
         for column in np.flatnonzero(self.reads & (spreads > 0)):
             is_on = self.columns == column
@@ -91,22 +76,12 @@ class BoxNodes(Nodes):
             result[:, column] = change * direction / spreads[column]
         return result
 
-    def _failures(self, inputs: Array) -> Array:
-        return (inputs[:, self.columns] > self.cuts) != self.above
-
-    def to_record(self) -> Record:
-        return {"n_inputs": self.width} | {key: getattr(self, key) for key in _ARRAYS}
-
-    @classmethod
-    def from_record(cls, record: Record) -> Self:
-        return cls(*read_fields(record, cls.TYPE, "n_inputs", *_ARRAYS))
-
-    def pack(self, layout: Layout) -> tuple[Descriptor, Array]:
+    def pack(self, layout: Layout) -> tuple[Struct, Array]:
         order = np.arange(len(self))
         pages = [self.take(order[span])._pack_page() for span in spans(len(self), PAGE_BOXES)]
-        return {"pages": pages, "heights": layout.padded(self.heights)}, order
+        return Struct("srelm_boxes", pages=pages, heights=layout.padded(self.heights)), order
 
-    def _pack_page(self) -> Descriptor:
+    def _pack_page(self) -> Struct:
         pairs = np.column_stack([self.columns.ravel(), self.cuts.ravel()])
         distinct, numbers = np.unique(pairs, axis=0, return_inverse=True)
         columns, counts = np.unique(distinct[:, 0].astype(np.int64), return_counts=True)
@@ -116,13 +91,14 @@ class BoxNodes(Nodes):
         bins, allowed = np.arange(len(owners))[:, None], np.ones((len(owners), len(self)), bool)
         for column, last, above in zip(self.columns.T, last_bins.T, self.above.T, strict=True):
             allowed &= (owners != column) | ((bins > last) == above)
-        return {
-            "n_columns": len(columns),
-            "columns": columns,
-            "starts": np.r_[0, np.cumsum(counts)].astype(np.int64),
-            "cuts": distinct[:, 1].astype(np.float32),
-            "masks": pad(np.packbits(allowed, 1, "little"), PAGE_BOXES // 8, np.uint8),
-        }
+        return Struct(
+            "srelm_box_page",
+            n_columns=len(columns),
+            columns=columns,
+            starts=np.r_[0, np.cumsum(counts)].astype(np.int64),
+            cuts=distinct[:, 1].astype(np.float32),
+            masks=pad(np.packbits(allowed, 1, "little"), PAGE_BOXES // 8, np.uint8),
+        )
 
     def to_onnx(self, graph: Graph, inputs: str) -> str:
         rounded, inside = graph.cast(inputs, "float32"), None
@@ -133,10 +109,14 @@ class BoxNodes(Nodes):
         assert inside
         return graph.op("Mul", graph.cast(inside, graph.precision), graph.real(self.heights))
 
-    def to_c(self, source: CSource, inputs: Vector, h: Vector) -> Array:
+    def _distinct(self) -> Array:
+        """The mask of the conditions that do not repeat an earlier one of their box."""
         conditions = np.stack([self.columns, self.cuts, self.above], axis=2)
         are_same = (conditions[:, :, None] == conditions[:, None]).all(axis=3)
-        is_new = ~np.tril(are_same, -1).any(axis=2)
+        return ~np.tril(are_same, -1).any(axis=2)
+
+    def to_c(self, source: CSource, inputs: Vector, h: Vector) -> Array:
+        is_new = self._distinct()
         source.call(
             "boxes",
             inputs,
@@ -150,6 +130,3 @@ class BoxNodes(Nodes):
             heights=source.real(self.heights),
         )
         return np.arange(len(self))
-
-
-_ARRAYS = "columns", "cuts", "above", "heights"

@@ -1,23 +1,17 @@
 """Square filters slid over an image, then pooled."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from srelm._core.structs import Struct
 from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.graph import Graph
 from srelm._network.codegen.literals import c_type
-from srelm._network.packing.layout import Descriptor, Layout, pad
-from srelm._network.parts import (
-    MAX_BYTE_INPUTS,
-    Stage,
-    check_array,
-    check_counts,
-    read_fields,
-)
+from srelm._network.packing.layout import Layout, pad
+from srelm._network.parts import MAX_BYTE_INPUTS, Memory, Stage, check_array, check_counts
 from srelm._typing import Array, Record
 
 
@@ -32,6 +26,8 @@ class Convolution(Stage):
     """
 
     TYPE = "convolution"
+    FACTORS = "filters", "bias"
+    BY_UNIT = "filters", "bias", "byte_scale"
     pools = True
 
     image_shape: tuple[int, int, int]
@@ -43,6 +39,7 @@ class Convolution(Stage):
     byte_scale: Array | None = None  # (n_filters,) float32
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "image_shape", tuple(self.image_shape))  # A record has a list.
         if len(self.image_shape) != 3:
             raise ValueError(f"image_shape must have three sizes, not {self.image_shape}.")
         check_counts("image_shape, window and stride", *self.image_shape, self.window, self.stride)
@@ -92,25 +89,28 @@ class Convolution(Stage):
         return self.byte_scale is not None
 
     @property
-    def factors(self) -> list[Array]:
-        return [self.filters, self.bias]
+    def operations(self) -> Array:
+        return np.full(len(self.filters), math.prod(self._pooled_positions) * self.filters[0].size)
 
-    @property
-    def multiply_adds(self) -> int:
-        return math.prod(self._pooled_positions) * self.filters.size
+    def memory(self, real: int) -> Memory:
+        cell, down, across = self._cells
+        flash = (self.filters[0].size + 1) * real + (4 if self.gives_bytes else real)
+        features = math.prod(self.output_shape[:2]) * (1 if self.gives_bytes else real)
+        # The export's function for rows of bytes has a buffer of features to itself.
+        ram = (cell + down * across) * real + features * (1 + self.takes_bytes)
+        image = math.prod(self._padded_shape) * real + self._padded_shape[0] * across
+        return Memory(flash, ram, shared_ram=image)
 
     @property
     def _pooled_positions(self) -> list[int]:
         """The positions of a filter, down and across, that the windows span."""
         return [(count - 1) * self.stride + self.window for count in self.output_shape[:2]]
 
-    def take(self, needed: Array) -> tuple[Self, Array]:
-        kept = needed.reshape(-1, len(self.filters)).any(axis=0)
-        byte_scale = None if self.byte_scale is None else self.byte_scale[kept]
-        fewer = replace(
-            self, filters=self.filters[kept], bias=self.bias[kept], byte_scale=byte_scale
-        )
-        return fewer, np.resize(kept, len(needed))
+    @property
+    def _cells(self) -> tuple[int, int, int]:
+        """The side of the squares that windows are made of, and their number down and across."""
+        cell, (down, across) = math.gcd(self.window, self.stride), self._pooled_positions
+        return cell, down // cell, across // cell
 
     def backward(self, inputs: Array, upstream: Array) -> Array:
         """The gradient of sum(upstream * outputs) by each row's pixels, as if none were rounded."""
@@ -122,7 +122,7 @@ class Convolution(Stage):
         maps = sum(np.tensordot(strips[:, i : i + n_down], w) for i, w in filter_rows) + self.bias
         down, across = (self._pooling(axis, maps.shape[1 + axis]) for axis in (0, 1))
         sums = np.einsum("ry,cx,nyxf->nrcf", down, across, np.maximum(maps, 0), optimize=True)
-        # d sqrt(c s) / ds = c / (2 sqrt(c s)), which is held to what it is a level above zero.
+        # d sqrt(c s) / ds = c / (2 sqrt(c s)), which is capped at its value one byte level above 0.
         factor = self.window**-2.0 if self.byte_scale is None else self.byte_scale
         features = np.sqrt(factor * sums)
         level = features.max() / 255 or 1
@@ -142,67 +142,53 @@ class Convolution(Stage):
         return ((offsets >= 0) & (offsets < self.window)).astype(float)
 
     def to_record(self) -> Record:
-        return {
-            "image_shape": list(self.image_shape),
-            "filters": self.filters,
-            "bias": self.bias,
-            "window": self.window,
-            "stride": self.stride,
-            "padding": self.padding,
-            "byte_scale": self.byte_scale,
-        }
+        return super().to_record() | {"image_shape": list(self.image_shape)}
 
-    @classmethod
-    def from_record(cls, record: Record) -> Self:
-        keys = "image_shape", "filters", "bias", "window", "stride", "padding", "byte_scale"
-        image_shape, *rest = read_fields(record, cls.TYPE, *keys)
-        return cls(tuple(image_shape), *rest)
-
-    def pack(self, layout: Layout) -> Descriptor:
+    def pack(self, layout: Layout) -> Struct:
         _, width, channels = self._padded_shape
-        line, cell = width * channels, math.gcd(self.window, self.stride)
+        line, (cell, cells_down, cells_across) = width * channels, self._cells
         taps, weights = self._quads() if layout.on_bytes else self._values()
         down, across = np.indices((cell, cell), np.int64).reshape(2, -1)
-        cells_down, cells_across = (count // cell for count in self._pooled_positions)
         steps = layout.as_steps(weights).T
         panels = pad(
             steps, layout.panel_width, steps.dtype if layout.on_bytes else layout.precision
         )
         panels = panels.reshape(len(taps), -1, layout.panel_width)
         scale = self.byte_scale
-        return {
-            "n_inputs": self.n_inputs,
-            "input_line": self.n_inputs // self.image_shape[0],
-            "n_padded": math.prod(self._padded_shape),
-            "line": line,
-            "margin": self.padding * (line + channels),
-            "on_bytes": layout.on_bytes,
-            "n_filters": len(self.filters),
-            "n_steps": len(taps),
-            "taps": taps,
-            "weights": pad(panels.swapaxes(0, 1), 1, panels.dtype),
-            "bias": layout.padded(self.bias),
-            "n_positions": cell * cell,
-            "positions": down * line + across * channels,
-            "cells_down": cells_down,
-            "cells_across": cells_across,
-            "cell_down": cell * line,
-            "cell_across": cell * channels,
-            "reach_down": cell + self.size - 1,
-            "reach_across": (cell + self.size - 1) * channels,
-            "window": self.window // cell,
-            "stride": self.stride // cell,
-            "byte_scale": None if scale is None else pad(scale, layout.panel_width, "float32"),
-        }
+        return Struct(
+            "srelm_convolution",
+            n_inputs=self.n_inputs,
+            input_line=self.n_inputs // self.image_shape[0],
+            n_padded=math.prod(self._padded_shape),
+            line=line,
+            margin=self.padding * (line + channels),
+            on_bytes=layout.on_bytes,
+            n_filters=len(self.filters),
+            n_steps=len(taps),
+            taps=taps,
+            weights=pad(panels.swapaxes(0, 1), 1, panels.dtype),
+            bias=layout.padded(self.bias),
+            n_positions=cell * cell,
+            positions=down * line + across * channels,
+            cells_down=cells_down,
+            cells_across=cells_across,
+            cell_down=cell * line,
+            cell_across=cell * channels,
+            reach_down=cell + self.size - 1,
+            reach_across=(cell + self.size - 1) * channels,
+            window=self.window // cell,
+            stride=self.stride // cell,
+            byte_scale=None if scale is None else pad(scale, layout.panel_width, "float32"),
+        )
 
     def _values(self) -> tuple[Array, Array]:
-        """A step for each weight: where it reads, from a patch's corner; and the weights."""
+        """The offset from a patch's corner at which each weight reads, and the weights."""
         _, width, channels = self._padded_shape
         down, across = np.indices((self.size, self.size * channels), np.int64).reshape(2, -1)
         return down * width * channels + across, self.filters.reshape(len(self.filters), -1)
 
     def _quads(self) -> tuple[Array, Array]:
-        """The same for steps of four bytes: 5 x 5 takes seven, where its five rows would take ten.
+        """`_values` for steps of four bytes. A 5 x 5 filter takes seven steps, or ten row by row.
 
         Groups of four rows are read from the image of vertical quads, and the rows that are left
         from that of horizontal quads, which follows it in memory.
@@ -271,8 +257,8 @@ class Convolution(Stage):
 
     def to_c(self, source: CSource, inputs: Vector) -> Vector:
         real, (height, width, channels) = source.precision, self.image_shape
-        (rows, columns, n_filters), cell = self.output_shape, math.gcd(self.window, self.stride)
-        cells_down, cells_across = (count // cell for count in self._pooled_positions)
+        rows, columns, n_filters = self.output_shape
+        cell, cells_down, cells_across = self._cells
         if self.byte_scale is None:
             feature, scale = "real_feature", source.real(np.full(n_filters, self.window**-2.0))
         else:
@@ -282,7 +268,7 @@ class Convolution(Stage):
         source.call(
             "convolution",
             pixels,
-            source.buffer("padded", real, math.prod(self._padded_shape[:2]) * channels),
+            source.buffer("padded", real, math.prod(self._padded_shape)),
             source.buffer("is_live", "uint8", self._padded_shape[0] * cells_across),
             source.buffer("responses", real, cell * n_filters),
             source.buffer("cells", real, cells_down * cells_across * n_filters),

@@ -1,14 +1,14 @@
 """A hidden layer with its readouts."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from srelm._network.layer import Layer
-from srelm._network.parts import check_array, read_fields
+from srelm._network.parts import Cost, check_array, read_fields
 from srelm._typing import Array, Record
 
 PRECISIONS = ("float32", "float64")
@@ -39,6 +39,9 @@ class Exit:
     @property
     def nodes(self) -> slice:
         return slice(self.first_node, self.first_node + self.coef.shape[1])
+
+
+_EXIT_KEYS = [each.name for each in fields(Exit)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +88,11 @@ class Network:
     def n_outputs(self) -> int:
         return len(self.exits[0].intercept)
 
+    @property
+    def safe_precision(self) -> str:
+        """`precision`, or float64 if the layer's parameters could overflow float32."""
+        return self.precision if self.layer.fits_float32 else "float64"
+
     def without_early_exits(self) -> Self:
         """The last exit alone, with the nodes that it reads."""
         last = self.exits[-1]
@@ -98,6 +106,15 @@ class Network:
         n_blocks = int(np.searchsorted(self.layer.starts, stop))
         n_read = sum(max(0, min(stop, each.nodes.stop) - each.first_node) for each in self.exits)
         return Layer(self.layer.blocks[:n_blocks]).multiply_adds + n_read * self.n_outputs
+
+    def cost(self) -> Cost:
+        """Of a row that reaches the last exit, and of the layer and readouts in exported C."""
+        precision, n_exits = self.safe_precision, len(self.exits)
+        coef = [each for i in range(len(self.layer.blocks)) for each in self.readouts(i).values()]
+        doubles = 8 * self.n_outputs  # An exit's intercept, its sums, or a block's magnitudes.
+        n_weights = sum(each.size for each in coef)
+        flash = n_weights * np.dtype(precision).itemsize + (len(coef) + n_exits) * doubles
+        return Cost.total(self.layer.cost(precision), Cost(n_weights, flash, n_exits * doubles))
 
     def readouts(self, block: int) -> dict[int, Array]:
         """By the index of each exit that reads this block, its coef for the block's nodes."""
@@ -116,22 +133,13 @@ class Network:
         return stops.index(stop) if stop in stops else None
 
     def to_record(self) -> Record:
-        exits = [
-            {
-                "coef": each.coef,
-                "intercept": each.intercept,
-                "first_node": each.first_node,
-                "threshold": each.threshold,
-            }
-            for each in self.exits
-        ]
+        exits = [{key: getattr(each, key) for key in _EXIT_KEYS} for each in self.exits]
         return {"layer": self.layer.to_record(), "exits": exits, "precision": self.precision}
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         layer, exits, precision = read_fields(record, "network", "layer", "exits", "precision")
-        keys = "coef", "intercept", "first_node", "threshold"
-        exits = tuple(Exit(*read_fields(each, "exit", *keys)) for each in exits)
+        exits = tuple(Exit(*read_fields(each, "exit", *_EXIT_KEYS)) for each in exits)
         return cls(Layer.from_record(layer), exits, precision)
 
 

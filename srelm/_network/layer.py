@@ -12,16 +12,16 @@ from srelm._network.affine import AffineNodes
 from srelm._network.boxes import BoxNodes
 from srelm._network.columns import ColumnNodes
 from srelm._network.convolution import Convolution
-from srelm._network.parts import Nodes, Part, Stage, check_indices, read_fields
+from srelm._network.parts import ColumnReaders, Cost, Nodes, Part, Stage, check_indices, read_fields
 from srelm._network.radial import RadialNodes
 from srelm._network.scaling import Scaling
 from srelm._typing import Array, Record
 
-# In the order of the enums in kernels.h.
+# The types that a model file may name.
 STAGE_TYPES: tuple[type[Stage], ...] = (Scaling, Convolution)
 NODE_TYPES: tuple[type[Nodes], ...] = (AffineNodes, RadialNodes, ColumnNodes, BoxNodes)
 
-# From here on, a Gram matrix of the columns is as dear as a whole pool's.
+# With this many columns, their Gram matrix costs as much as that of a whole pool of nodes.
 MIN_WIDE_FEATURES = 2_000
 # Float32 kernels take inputs up to 1e18. Their sums cannot overflow with weights within this.
 MAX_FLOAT32_PARAMETER = 1e15
@@ -48,6 +48,20 @@ class Block:
     @property
     def parts(self) -> tuple[Part, ...]:
         return *self.stages, self.nodes
+
+    @property
+    def widens_bytes(self) -> bool:
+        """Whether its stages give bytes to nodes whose weights need reals."""
+        needs_reals = not (self.nodes.takes_bytes or isinstance(self.nodes, ColumnReaders))
+        return bool(self.stages) and self.stages[-1].gives_bytes and needs_reals
+
+    def units_read(self) -> Array:
+        """An (n_nodes, n_units) mask of the last stage's units that each node needs.
+
+        Nodes that need the same unit share its cost. Every node needs all of any earlier stage.
+        """
+        each = (self.nodes.take(np.array([node])) for node in range(len(self.nodes)))
+        return np.array([self.stages[-1].units_for(node.reads) for node in each])
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +108,7 @@ class Layer:
 
     @property
     def places(self) -> Array:
-        """`order`, spelt out."""
+        """`order` as an array, even if the nodes are in order."""
         return np.arange(self.n_nodes, dtype=np.int64) if self.order is None else self.order
 
     @property
@@ -104,7 +118,7 @@ class Layer:
 
     @property
     def activation(self) -> str:
-        """That of the nodes that have one; of several, that of the last."""
+        """The last block's activation that is not the identity, if there is one."""
         names = [block.nodes.activation for block in self.blocks]
         return next((name for name in reversed(names) if name != "identity"), "identity")
 
@@ -132,9 +146,9 @@ class Layer:
     @property
     def is_linear(self) -> bool:
         """Whether the nodes are just the row's own columns, perhaps scaled."""
-        parts = (part for block in self.blocks for part in block.parts)
-        are_columns = all(isinstance(part, Scaling | ColumnNodes) for part in parts)
-        return are_columns and self.activation == "identity"
+        are_columns = all(isinstance(block.nodes, ColumnNodes) for block in self.blocks)
+        are_rescaled = all(stage.origins is not None for stage in self.stages)
+        return are_columns and are_rescaled and self.activation == "identity"
 
     @property
     def is_wide_and_plain(self) -> bool:
@@ -159,15 +173,27 @@ class Layer:
     @property
     def node_costs(self) -> Array:
         """The multiply-adds of each hidden output, for one row, without those of the stages."""
-        return np.concatenate([block.nodes.multiply_adds for block in self.blocks])[self.places]
+        return np.concatenate([block.nodes.operations for block in self.blocks])[self.places]
 
     @property
     def multiply_adds(self) -> int:
         """For one row."""
-        return sum(stage.multiply_adds for stage in self.stages) + int(self.node_costs.sum())
+        return sum(int(part.operations.sum()) for part in self.parts)
+
+    def cost(self, precision: str) -> Cost:
+        """An upper bound: the sum of its parts' costs, with the blocks' outputs in one buffer."""
+        real = np.dtype(precision).itemsize
+        total = Cost.total(*(cost for part in self.parts for cost in part.costs(precision)))
+        saved = self.n_nodes - int(np.diff(self.starts).max())
+        # A row that is not scaled is copied to reals. So are bytes that meet real weights, once in
+        # each of the export's two functions.
+        is_copied = any(not b.stages or b.stages[0].origins is None for b in self.blocks)
+        widened = (block.nodes.n_inputs for block in self.blocks if block.widens_bytes)
+        copies = is_copied * self.n_features + 2 * max(widened, default=0)
+        return Cost.total(total, Cost(ram=real * (copies - saved)))
 
     def groups(self) -> list[tuple[tuple[Stage, ...], list[Nodes]]]:
-        """Each run of blocks that share their stages: those, and the blocks' nodes."""
+        """For each run of blocks that share their stages: the stages, and each block's nodes."""
         runs = groupby(self.blocks, lambda block: block.stages)
         return [(stages, [block.nodes for block in run]) for stages, run in runs]
 
@@ -193,7 +219,7 @@ class Layer:
         return type(self)(tuple(blocks), _unless_sorted(order))
 
     def pruned(self) -> Self:
-        """Without the filters and inputs that no node reads."""
+        """Without the units of each block's last stage that no node reads."""
         blocks = tuple(block for group in self.groups() for block in _drop_unread(*group))
         return type(self)(blocks, self.order)
 
@@ -226,8 +252,9 @@ class Layer:
 def _drop_unread(stages: tuple[Stage, ...], readers: list[Nodes]) -> list[Block]:
     needed = np.logical_or.reduce([nodes.reads for nodes in readers])
     if stages and needed.any() and not needed.all():
-        last, kept = stages[-1].take(needed)
-        if not kept.all():
+        units = stages[-1].units_for(needed)
+        if not units.all():
+            kept, last = units[stages[-1].units], stages[-1].take(np.flatnonzero(units))
             stages, readers = (*stages[:-1], last), [nodes.take_inputs(kept) for nodes in readers]
     return [Block(stages, nodes) for nodes in readers]
 

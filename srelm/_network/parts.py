@@ -1,13 +1,15 @@
 """What every type of stage and of node provides, and the checks that they share."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from srelm._core.structs import Struct
 from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.graph import Graph
-from srelm._network.packing.layout import Descriptor, Layout
+from srelm._network.packing.layout import Layout
 from srelm._typing import Array, Record
 
 # AVX2 adds two products of a byte and a weight in a saturating int16: 2 * 255 * 63 just fits.
@@ -15,10 +17,38 @@ MAX_INTEGER_WEIGHT = 63
 MAX_BYTE_INPUTS = 2**31 // (255 * MAX_INTEGER_WEIGHT)  # Their sum fits an int32.
 
 
-class Part(ABC):
-    """A stage, or some nodes."""
+class Cost(NamedTuple):
+    """Totals, or arrays with an entry for each unit of a part. Memory is that of exported C."""
 
-    TYPE: ClassVar[str]  # its name in a model file
+    operations: Any = 0  # multiply-adds for one row
+    flash: Any = 0  # bytes of constants, without the code
+    ram: Any = 0  # bytes of workspace, without the stack
+
+    @classmethod
+    def total(cls, *costs: "Cost") -> Self:
+        return cls(*(sum(int(np.sum(x)) for x in column) for column in zip(*costs, strict=True)))
+
+
+class Memory(NamedTuple):
+    """The bytes that a part takes in exported C: for each unit, and for all of them together."""
+
+    flash: Array | int
+    ram: int
+    shared_flash: int = 0
+    shared_ram: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Part(ABC):
+    """A stage, or some nodes.
+
+    It is made of *units*, each of which can be kept or dropped alone: a filter, a column, a node.
+    """
+
+    TYPE: ClassVar[str]  # its name in a model file and in kernels.h
+    FACTORS: ClassVar[tuple[str, ...]] = ()  # the fields that kernels hold in their own precision
+    # The fields with an entry for each unit, along their first axis. They may be None.
+    BY_UNIT: ClassVar[tuple[str, ...]] = ()
     pools: ClassVar[bool] = False  # whether each output sums many responses, and so is seldom zero
 
     @property
@@ -36,17 +66,43 @@ class Part(ABC):
         return False
 
     @property
-    @abstractmethod
     def factors(self) -> list[Array]:
-        """The parameters that the kernels hold in the network's precision."""
+        return [getattr(self, name) for name in self.FACTORS]
+
+    @property
+    @abstractmethod
+    def operations(self) -> Array:
+        """The multiply-adds of each unit, for one row."""
 
     @abstractmethod
+    def memory(self, real: int) -> Memory:
+        """Of the constants and buffers that `to_c` adds, if a real takes this many bytes."""
+
+    def costs(self, precision: str) -> tuple[Cost, Cost]:
+        """What each unit costs, and what the part costs however few units it keeps."""
+        flash, ram, *shared = self.memory(np.dtype(precision).itemsize)
+        return Cost(*np.broadcast_arrays(self.operations, flash, ram)), Cost(0, *shared)
+
+    def take(self, units: Array) -> Self:
+        """Just these units, in this order."""
+        arrays = {name: getattr(self, name) for name in self.BY_UNIT}
+        return replace(self, **{name: a[units] for name, a in arrays.items() if a is not None})
+
+    @abstractmethod
+    def backward(self, inputs: Array, upstream: Array) -> Array:
+        """The gradient of sum(upstream * outputs) by each row's inputs."""
+
     def to_record(self) -> Record:
         """Its fields in a model file. docs/model-format.md is the specification."""
+        return dict(zip(self._keys(), (getattr(self, f.name) for f in fields(self)), strict=True))
 
     @classmethod
-    @abstractmethod
-    def from_record(cls, record: Record) -> Self: ...
+    def from_record(cls, record: Record) -> Self:
+        return cls(*read_fields(record, cls.TYPE, *cls._keys()))
+
+    @classmethod
+    def _keys(cls) -> list[str]:
+        return [each.metadata.get("key", each.name) for each in fields(cls)]
 
     @abstractmethod
     def to_onnx(self, graph: Graph, inputs: str) -> str:
@@ -66,16 +122,21 @@ class Stage(Part):
         return False
 
     @property
-    @abstractmethod
-    def multiply_adds(self) -> int:
-        """For one row."""
+    def origins(self) -> Array | None:
+        """If the stage only rescales columns one by one, the input behind each output."""
+        return None
+
+    @property
+    def units(self) -> Array:
+        """The unit that makes each output. By default the outputs cycle through the units."""
+        return np.arange(self.n_outputs) % len(self.operations)
+
+    def units_for(self, outputs: Array) -> Array:
+        """The mask of the units that make the outputs in this mask."""
+        return np.bincount(self.units[outputs], minlength=len(self.operations)) > 0
 
     @abstractmethod
-    def take(self, needed: Array) -> tuple[Self, Array]:
-        """The least stage that gives the outputs in this mask, and the mask of those it gives."""
-
-    @abstractmethod
-    def pack(self, layout: Layout) -> Descriptor: ...
+    def pack(self, layout: Layout) -> Struct: ...
 
     @abstractmethod
     def to_c(self, source: CSource, inputs: Vector) -> Vector:
@@ -90,34 +151,41 @@ class Nodes(Part):
     @abstractmethod
     def __len__(self) -> int: ...
 
-    @property
-    @abstractmethod
-    def multiply_adds(self) -> Array:
-        """Of each node, for one row."""
-
-    @abstractmethod
-    def take(self, nodes: Array) -> Self:
-        """Just these nodes, in this order."""
-
     def followed_by(self, others: "Nodes") -> Self | None:
         """These and the others, on the same input, if one block can hold them."""
         return None
-
-    @abstractmethod
-    def backward(self, inputs: Array, upstream: Array) -> Array:
-        """The gradient of sum(upstream * outputs) by each row's inputs."""
 
     @abstractmethod
     def take_inputs(self, kept: Array) -> Self:
         """The same nodes, on just the inputs in this mask."""
 
     @abstractmethod
-    def pack(self, layout: Layout) -> tuple[Descriptor, Array]:
-        """The descriptor, and the order in which it holds the nodes."""
+    def pack(self, layout: Layout) -> tuple[Struct, Array]:
+        """Its struct, and the order in which it holds the nodes."""
 
     @abstractmethod
     def to_c(self, source: CSource, inputs: Vector, h: Vector) -> Array:
         """Add code that fills `h` from bytes or reals, and return the order of the nodes there."""
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnReaders(Nodes):
+    """Nodes that each read a few inputs, which they name by index."""
+
+    width: int = field(metadata={"key": "n_inputs"})  # the length of u
+    columns: Array  # (n_nodes, ...) int64
+
+    @property
+    def n_inputs(self) -> int:
+        return self.width
+
+    @property
+    def reads(self) -> Array:
+        return np.bincount(self.columns.ravel(), minlength=self.width) > 0
+
+    def take_inputs(self, kept: Array) -> Self:
+        places = np.cumsum(kept, dtype=np.int64) - 1
+        return replace(self, width=int(kept.sum()), columns=places[self.columns])
 
 
 def read_fields(record: Record, what: str, *keys: str) -> list[Any]:

@@ -5,12 +5,13 @@ from typing import Self
 
 import numpy as np
 
+from srelm._core.structs import Struct
 from srelm._network.affine import AffineNodes
 from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.graph import Graph
 from srelm._network.codegen.literals import c_type
-from srelm._network.packing.layout import Descriptor, Layout
-from srelm._network.parts import Nodes, check_array, read_fields
+from srelm._network.packing.layout import Layout
+from srelm._network.parts import Memory, Nodes, check_array, read_fields
 from srelm._typing import Array, Record
 
 
@@ -45,15 +46,18 @@ class RadialNodes(Nodes):
         return [*self.affine.factors, self.metric]
 
     @property
-    def multiply_adds(self) -> Array:
-        return self.affine.multiply_adds
+    def operations(self) -> Array:
+        return self.affine.operations
+
+    def memory(self, real: int) -> Memory:
+        return self.affine.memory(real)._replace(shared_flash=self.metric.nbytes)
 
     @property
     def reads(self) -> Array:
         return self.affine.reads | (self.metric != 0)
 
-    def take(self, nodes: Array) -> Self:
-        return replace(self, affine=self.affine.take(nodes))
+    def take(self, units: Array) -> Self:
+        return replace(self, affine=self.affine.take(units))
 
     def take_inputs(self, kept: Array) -> Self:
         return type(self)(self.affine.take_inputs(kept), self.metric[kept])
@@ -72,9 +76,10 @@ class RadialNodes(Nodes):
         affine, metric = read_fields(record, cls.TYPE, "affine", "metric")
         return cls(AffineNodes.from_record(affine), metric)
 
-    def pack(self, layout: Layout) -> tuple[Descriptor, Array]:
+    def pack(self, layout: Layout) -> tuple[Struct, Array]:
         affine, order = self.affine.pack(layout)
-        return {"affine": affine, "n_inputs": self.n_inputs, "metric": self.metric.copy()}, order
+        metric = self.metric.copy()
+        return Struct("srelm_radial", affine=affine, n_inputs=len(metric), metric=metric), order
 
     def to_onnx(self, graph: Graph, inputs: str) -> str:
         norms = graph.op("Gemm", graph.op("Mul", inputs, inputs), graph.real(self.metric[:, None]))

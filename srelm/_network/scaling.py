@@ -5,12 +5,13 @@ from typing import Self
 
 import numpy as np
 
+from srelm._core.structs import Struct
 from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.graph import Graph
-from srelm._network.codegen.literals import as_indices, c_type
-from srelm._network.packing.layout import Descriptor, Layout
-from srelm._network.parts import Stage, check_array, check_counts, check_indices, read_fields
-from srelm._typing import Array, Record
+from srelm._network.codegen.literals import as_indices, c_type, index_size
+from srelm._network.packing.layout import Layout
+from srelm._network.parts import Memory, Stage, check_array, check_counts, check_indices
+from srelm._typing import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,63 +55,61 @@ class Scaling(Stage):
         return len(self.offset)
 
     @property
+    def origins(self) -> Array:
+        return self.columns
+
+    @property
     def reads(self) -> Array:
         return np.bincount(self.columns, minlength=self.n_features) > 0
 
     @property
-    def factors(self) -> list[Array]:
-        return []
+    def operations(self) -> Array:
+        return np.ones(self.n_outputs, int)
 
-    @property
-    def multiply_adds(self) -> int:
-        return self.n_outputs
+    def memory(self, real: int) -> Memory:
+        # A column has an index, two bounds, an offset, a scale and a flag. Its result is a double,
+        # which is then copied to a real.
+        return Memory(index_size(self.n_features - 1) + 4 * 8 + 1, 8 + real)
 
-    def take(self, needed: Array) -> tuple[Self, Array]:
-        arrays = (self.columns, self.offset, self.scale, self.squashed)
-        columns, offset, scale, squashed = (array[needed] for array in arrays)
-        bounds = None if self.bounds is None else self.bounds[:, needed]
-        return type(self)(self.n_features, columns, offset, scale, squashed, bounds), needed
+    def take(self, units: Array) -> Self:
+        arrays = (array[units] for array in (self.columns, self.offset, self.scale, self.squashed))
+        columns, offset, scale, squashed = arrays
+        bounds = None if self.bounds is None else self.bounds[:, units]
+        return type(self)(self.n_features, columns, offset, scale, squashed, bounds)
+
+    def backward(self, inputs: Array, upstream: Array) -> Array:
+        x, result = inputs[:, self.columns], np.zeros_like(inputs)
+        clipped = x if self.bounds is None else x.clip(*self.bounds)
+        divisor = np.where(self.squashed, np.hypot(1, (clipped - self.offset) * self.scale), 1)
+        result[:, self.columns] = upstream * (clipped == x) * self.scale / divisor
+        return result
 
     def within(self, bounds: Array) -> Self:
-        """The scaling that clips to these, of shape (2, n_outputs) or (2, 1). Infinity is none."""
+        """Clip to these bounds, of shape (2, n_outputs) or (2, 1). An infinite one is no bound."""
         if np.isinf(bounds).all():
             return self
         return replace(self, bounds=np.nan_to_num(np.broadcast_to(bounds, (2, self.n_outputs))))
 
     def without_offsets(self, largest: float) -> tuple[Self, Array]:
-        """The scaling that gives `z + shift`, and the shift: each offset up to this, scaled."""
+        """Drop the offsets that scale to at most `largest`. Also return what that adds to z."""
         with np.errstate(over="ignore", under="ignore"):
             shift = self.offset * self.scale
         moved = (np.abs(shift) <= largest) & ~self.squashed
         return replace(self, offset=np.where(moved, 0, self.offset)), np.where(moved, shift, 0)
 
-    def to_record(self) -> Record:
-        return {
-            "n_features": self.n_features,
-            "columns": self.columns,
-            "offset": self.offset,
-            "scale": self.scale,
-            "squashed": self.squashed,
-            "bounds": self.bounds,
-        }
-
-    @classmethod
-    def from_record(cls, record: Record) -> Self:
-        keys = "n_features", "columns", "offset", "scale", "squashed", "bounds"
-        return cls(*read_fields(record, cls.TYPE, *keys))
-
-    def pack(self, layout: Layout) -> Descriptor:
+    def pack(self, layout: Layout) -> Struct:
         squashed = np.flatnonzero(self.squashed).astype(np.int64)
-        return {
-            "n_inputs": self.n_inputs,
-            "n_outputs": self.n_outputs,
-            "columns": self.columns.copy() if self.n_outputs < self.n_inputs else None,
-            "bounds": None if self.bounds is None else self.bounds.flatten(),
-            "offset": self.offset.copy(),
-            "scale": self.scale.copy(),
-            "n_squashed": len(squashed),
-            "squashed": squashed,
-        }
+        return Struct(
+            "srelm_scaling",
+            n_inputs=self.n_inputs,
+            n_outputs=self.n_outputs,
+            columns=self.columns.copy() if self.n_outputs < self.n_inputs else None,
+            bounds=None if self.bounds is None else self.bounds.flatten(),
+            offset=self.offset.copy(),
+            scale=self.scale.copy(),
+            n_squashed=len(squashed),
+            squashed=squashed,
+        )
 
     def to_onnx(self, graph: Graph, inputs: str) -> str:
         x = graph.cast(inputs, "float64")

@@ -10,17 +10,17 @@ from srelm._compute.on_demand import OnDemand
 from srelm._compute.threads import spans
 from srelm._data.rows import Matrix, dense, n_bytes_of
 from srelm._data.task import Task
-from srelm._network import ColumnNodes, Convolution, Layer, Network, Nodes, Scaling, Stage
+from srelm._network import ColumnNodes, Layer, Network, Stage
 from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array
 
-# As many rows as this many multiply-adds allow: a tenth of a second in NumPy, or about that.
+# More rows give steadier importances. This many multiply-adds take NumPy about a tenth of a second.
 MAX_PRODUCTS, MIN_ROWS, MAX_ROWS = 2e8, 64, 2_000
 CHUNK_VALUES, MAX_CHUNK_VALUES = 2**16, 2**18
 
 
 def importances_of(network: Network, task: Task, X: Matrix) -> OnDemand[Array | None]:
-    """Of the last exit, on the first of these rows. They sum to 1, unless all are 0."""
+    """The last exit's importances, from the first rows of X. They sum to 1, unless all are 0."""
     if network.layer.is_wide_and_plain:
         return OnDemand.known(_of_plain_columns(network, task, sparse.csr_array(X, dtype=float)))
     X = X[: int(np.clip(MAX_PRODUCTS / network.layer.multiply_adds, MIN_ROWS, MAX_ROWS))].copy()
@@ -28,16 +28,13 @@ def importances_of(network: Network, task: Task, X: Matrix) -> OnDemand[Array | 
 
 
 def gradients(layer: Layer, X: Matrix, by_node: Array) -> Array:
-    """Of sum(by_node * H), by each column of X as it is after the scaling, if there is one."""
+    """The gradient of sum(by_node * H) by each column of X, in its scaled units if it has any."""
     result, in_blocks = np.zeros(X.shape), by_node[:, np.argsort(layer.places)]
     for block, upstream in zip(layer.blocks, np.hsplit(in_blocks, layer.starts[1:-1]), strict=True):
-        columns: Array | slice = slice(None)
-        for depth, part in reversed(list(enumerate(block.parts))):
-            if isinstance(part, Scaling):
-                columns = part.columns
-            else:
-                assert isinstance(part, Nodes | Convolution)
-                upstream = part.backward(_after(block.stages[:depth], X), upstream)
+        origins = block.stages[0].origins if block.stages else None
+        first, columns = (0, slice(None)) if origins is None else (1, origins)
+        for depth in reversed(range(first, len(block.parts))):
+            upstream = block.parts[depth].backward(_after(block.stages[:depth], X), upstream)
         result[:, columns] += upstream
     return result
 
@@ -75,8 +72,8 @@ def _relative_coef(network: Network, task: Task) -> Array:
 def _scaled(layer: Layer, X: Matrix) -> Array:
     Z = dense(X)
     for stages, _ in layer.groups():
-        if stages and isinstance(stages[0], Scaling):
-            Z[:, stages[0].columns] = _after(stages[:1], X)
+        if stages and stages[0].origins is not None:
+            Z[:, stages[0].origins] = _after(stages[:1], X)
     return Z
 
 

@@ -24,16 +24,16 @@ MAX_PIECE_PRODUCTS = 2**34
 # About 150 microseconds of float32 products: less is not worth waking a thread for.
 MIN_THREAD_PRODUCTS = 2**23
 TILE_ROWS = 12  # a multiple of every kernel's tile
-# A check of the units takes as long as several rows. So it is made in the first calls, on batches
-# that dwarf it, and wherever a model of bytes is given something else.
+# Checking the rows' units takes as long as computing several rows. So only these are checked: the
+# first calls, large batches, and rows that a model of bytes cannot take as bytes.
 N_CHECKED_CALLS, MIN_CHECKED_BATCH = 16, 4_096
 
 
 class _Programs:
     """One computation in several kinds of arithmetic, the fastest first.
 
-    Each row falls to the first that accepts it, so its result depends on its own values alone.
-    Most never see a second, which is only packed once a row needs it.
+    Each row is computed by the first program that accepts it, so its result depends on its own
+    values alone. The slower programs are packed only once a row needs them.
     """
 
     def __init__(
@@ -100,9 +100,9 @@ class _SparsePrograms(_Programs):
     """Replaces the kernels, for a wide linear model."""
 
     def __init__(self, network: Network, ranges: Ranges | None) -> None:
-        from srelm._serving.sparse_product import SparseProduct  # Others do without SciPy.
+        from srelm._serving.sparse_product import SparseProduct  # Only this needs SciPy.
 
-        self._product, self._ranges = SparseProduct.of(network), ranges
+        self._product, self._ranges = SparseProduct(network), ranges
         self._dense_rows = max(1, MAX_PIECE_VALUES // network.n_features)
         self.piece_rows = self.thread_rows = max(1, MAX_PIECE_VALUES // 8 // network.n_outputs)
 
@@ -177,8 +177,7 @@ class Engine:
         kind: InputKind | None = None,
         ranges: Ranges | None = None,
     ) -> None:
-        is_single = network.precision == "float32" and network.layer.fits_float32
-        precisions = PRECISIONS if is_single else ("float64",)
+        precisions = PRECISIONS if network.safe_precision == "float32" else ("float64",)
         if network.layer.is_wide_and_plain:
             programs: _Programs = _SparsePrograms(network, ranges)
         else:
@@ -194,7 +193,7 @@ class Engine:
             self._direct_rows = min(self._direct_rows, 2 * programs.thread_rows - 1)
 
     def map(self, finish: Callable[[Array], Array], X: Any) -> Array:
-        """`finish(outputs)`, taken piece by piece so that only its results are ever whole."""
+        """`finish(outputs)`, piece by piece, so that the outputs of all rows are never stored."""
         if type(X) is np.ndarray and X.dtype in KERNEL_DTYPES and self._n_calls_to_check <= 0:
             shape = X.shape
             if shape[1:] in self._row_shapes and shape[0] <= self._direct_rows:

@@ -1,6 +1,6 @@
 """Serve a wide linear model from its rows' non-zero values alone."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,16 +13,13 @@ from srelm._typing import Array
 class SparseProduct:
     """Dense rows go the same way, so that a row's result does not depend on its form."""
 
-    def __init__(self, nodes: ColumnNodes, coef: Array, intercept: Array) -> None:
-        self._weights = np.zeros((nodes.n_inputs, len(coef)))
-        np.add.at(self._weights, nodes.columns, (coef * nodes.gain).T)
-        self._intercept = intercept + coef @ nodes.bias
-
-    @classmethod
-    def of(cls, network: Network) -> Self:
+    def __init__(self, network: Network) -> None:
         (block,), (readout,) = network.layer.blocks, network.exits
         assert isinstance(block.nodes, ColumnNodes)
-        return cls(block.nodes.take(network.layer.places), readout.coef, readout.intercept)
+        nodes, coef = block.nodes.take(network.layer.places), readout.coef
+        self._weights = np.zeros((nodes.n_inputs, len(coef)))
+        np.add.at(self._weights, nodes.columns, (coef * nodes.gain).T)
+        self._intercept = readout.intercept + coef @ nodes.bias
 
     def __call__(self, X: Any) -> Array:
         """A row that is not finite, or overflows, has outputs that are not."""

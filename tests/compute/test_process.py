@@ -65,7 +65,8 @@ from srelm import RELMClassifier
 def fit():
     threading.main_thread().join()
     X = np.random.default_rng(0).random((2_000, 3))
-    print(RELMClassifier(300, n_jobs=2).fit(X, X[:, 0] > 0.5).score(X, X[:, 0] > 0.5) > 0.9)
+    model = RELMClassifier(300, hidden="gaussian", n_jobs=2)
+    print(model.fit(X, X[:, 0] > 0.5).score(X, X[:, 0] > 0.5) > 0.9)
 threading.Thread(target=fit).start()
 """
     result = run_python(code, tmp_path)

@@ -209,9 +209,9 @@ def test_models_that_cannot_read_digits_are_refused(examples):
     X, y = examples
     for model, error, message in [
         (DummyClassifier().fit(X, y), TypeError, "Predictor or a fitted classifier"),
-        (RELMRegressor(5).fit(X, y), ValueError, "needs a classifier"),
-        (RELMClassifier(5).fit(X[:, 400:464], y), ValueError, "28 x 28"),
-        (RELMClassifier(5).fit(X, y + 10), ValueError, "not digits: '10'"),
+        (RELMRegressor(5, hidden="gaussian").fit(X, y), ValueError, "needs a classifier"),
+        (RELMClassifier(5, hidden="gaussian").fit(X[:, 400:464], y), ValueError, "28 x 28"),
+        (RELMClassifier(5, hidden="gaussian").fit(X, y + 10), ValueError, "not digits: '10'"),
     ]:
         with pytest.raises(error, match=message):
             read_digits(field(""), model)
@@ -262,7 +262,9 @@ def test_max_error_gives_the_verdicts_of_classify(model, examples, tmp_path):
 
 def test_flags_that_do_not_apply_are_refused(model, examples, tmp_path):
     (table := tmp_path / "table.csv").touch()
-    RELMRegressor(5).fit(*examples).save(regression := tmp_path / "regression.srelm")
+    RELMRegressor(5, hidden="gaussian").fit(*examples).save(
+        regression := tmp_path / "regression.srelm"
+    )
     for arguments, status, message in [
         ((model, table, "--digits"), 1, "only to pictures"),
         ((model, tmp_path / "absent", "--digits"), 1, "absent: "),

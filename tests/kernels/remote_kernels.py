@@ -25,10 +25,10 @@ def encode(value):
 
 
 def flatten(field):
-    """A descriptor's field, as the numbers and arrays that harness.c reads it from."""
+    """A Struct's field, as the numbers and arrays that harness.c reads it from."""
     if isinstance(field, dict | list):
         structs = [field] if isinstance(field, dict) else field
-        words = [value for each in structs for value in each.values()]
+        words = [value for each in structs for value in each.in_order()]
         return [STRUCTS, len(words), *(item for word in words for item in flatten(word))]
     return [ARRAY, field] if isinstance(field, np.ndarray) else [NUMBER, int(field or 0)]
 

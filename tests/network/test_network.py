@@ -1,5 +1,6 @@
 """Pruning, joining, costs and checks of layers and networks."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,10 +8,28 @@ import pytest
 from numpy.testing import assert_allclose
 
 from benchmarks import twin
-from srelm._network import AffineNodes, ColumnNodes, Convolution, Layer, Network, Scaling
+from srelm._export.c import to_c
+from srelm._network import (
+    PRECISIONS,
+    AffineNodes,
+    ColumnNodes,
+    Convolution,
+    Layer,
+    Network,
+    Scaling,
+)
+from srelm._network.parts import Cost
 from srelm._nodes.gradients import gradients
 from tests.format.examples import assert_same
-from tests.network.networks import KINDS, draw_cascade, draw_case, draw_convolution, draw_nodes
+from tests.network.networks import (
+    KINDS,
+    classifier,
+    draw_cascade,
+    draw_case,
+    draw_convolution,
+    draw_nodes,
+    draw_scaling,
+)
 
 
 @pytest.mark.parametrize("activation", ["relu", "rbf"])
@@ -43,6 +62,51 @@ def test_pruning_drops_the_filters_that_nothing_reads():
     pruned = layer.take(np.array([18, 1, 3]))
     assert pruned.stages[0].bias.tolist() == [1, 3]
     assert (layer.multiply_adds, pruned.multiply_adds) == (9 * 4 * 5 + 20, 9 * 4 * 2 + 3)
+
+
+def test_nodes_that_read_one_filter_share_its_cost():
+    convolution = Convolution((4, 4, 1), np.ones((5, 2, 2, 1), np.int8), np.arange(5.0), 2, 1)
+    layer = Layer.of(ColumnNodes.identity(20), [convolution])
+    assert np.array_equal(layer.blocks[0].units_read(), np.tile(np.eye(5), (4, 1)))
+    a_filter = np.array(convolution.costs("float32")[0])[:, 0]
+    a_node = np.array(layer.blocks[0].nodes.costs("float32")[0])[:, 0]
+    one, same, other = (layer.take(np.array(n)).cost("float32") for n in ([1], [1, 6], [1, 7]))
+    assert np.array_equal(np.subtract(same, one), a_node)
+    assert np.array_equal(np.subtract(other, one), a_node + a_filter)
+
+
+def exported_cost(network):
+    """The bytes of the arrays in the exported source, and of those in its workspace."""
+    sizes = {"bool": 1, "float": 4, "double": 8}
+
+    def count(pattern, text):
+        arrays = re.findall(pattern + r" \w+\[(\d+)\]", text, re.MULTILINE)
+        return sum((sizes.get(kind) or np.dtype(kind[:-2]).itemsize) * int(n) for kind, n in arrays)
+
+    code, header = to_c(classifier(network), "model")
+    constants = code.partition("---- Its code")[0]
+    return Cost(flash=count(r"^static (\w+) const", constants), ram=count(r"^    (\w+)", header))
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_stated_memory_is_that_of_exported_c(kind, precision):
+    for seed, activation in enumerate(["relu", "rbf"]):
+        whole, _ = draw_case(kind, activation, seed)
+        layer, (last,) = whole.layer.select(np.arange(whole.layer.n_nodes)[:40]), whole.exits
+        network = Network.of(layer, last.coef[:, :40], last.intercept, precision)
+        stated, found = network.cost(), exported_cost(network)
+        assert stated.operations == network.multiply_adds(-1)
+        assert found.flash <= stated.flash <= 1.1 * found.flash + 32
+        assert found.ram <= stated.ram <= 1.1 * found.ram + 32
+
+
+def test_stated_memory_covers_many_blocks_and_exits():
+    network, _ = draw_cascade(3)
+    stated, found = network.cost(), exported_cost(network)
+    assert stated.operations == network.multiply_adds(-1)
+    assert found.flash <= stated.flash <= 1.1 * found.flash
+    assert found.ram <= stated.ram <= 1.5 * found.ram
 
 
 def test_pruning_drops_the_inputs_that_nothing_reads():
@@ -85,6 +149,8 @@ def test_gradients_are_those_of_finite_differences(seed):
     rng = np.random.default_rng(seed)
     kind, activation = [("float", "rbf"), ("columns", "tanh"), ("bytes", "cosine")][seed % 3]
     stages = (draw_convolution(rng, "conv_float"),) if seed % 2 else ()
+    if seed % 4 == 3:  # Only a first scaling is left out of the gradient.
+        stages += (draw_scaling(rng, stages[0].n_outputs),)
     n_features = stages[0].n_inputs if stages else 9
     nodes = draw_nodes(rng, kind, activation, 7, stages[0].n_outputs if stages else n_features)
     if activation == "rbf":  # As around true centres, whose exponents are never positive.
@@ -94,6 +160,12 @@ def test_gradients_are_those_of_finite_differences(seed):
     change = upstream * (twin.hidden(layer, X + step) - twin.hidden(layer, X - step)) / 2
     found = (gradients(layer, X, upstream) * step).sum(axis=1)
     np.testing.assert_allclose(found, change.sum(axis=1), rtol=1e-3, atol=1e-15)
+
+
+def test_gradients_are_in_the_units_of_a_first_scaling():
+    scaling = Scaling.of_all(np.ones(3), np.full(3, 7.0)).take(np.array([0, 2]))
+    layer = Layer.of(ColumnNodes.identity(2), [scaling])
+    assert gradients(layer, np.ones((1, 3)), np.array([[2.0, 5.0]])).tolist() == [[2, 0, 5]]
 
 
 def test_ramps_are_not_linear():

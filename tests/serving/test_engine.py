@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks import twin
 from srelm._core import kernel as _kernel
+from srelm._core.structs import Struct
 from srelm._network import PRECISIONS, AffineNodes, ColumnNodes, Layer, RadialNodes, Scaling
 from srelm._network.packing.layout import Layout
 from srelm._network.parts import MAX_BYTE_INPUTS
@@ -219,6 +220,19 @@ def test_packing_groups_nodes_that_share_their_zeros():
     weights = (np.arange(128) // 16 == windows[:, None]).astype(np.int8)
     (block,) = pack(affine_layer(weights), Layout("float32", 32, True))["blocks"]
     assert np.bitwise_count(block["nodes"]["used"]).ravel().tolist() == [4] * 8
+
+
+def test_structs_are_filled_by_name():
+    layer, X = affine_layer(np.array([[1, 2], [3, 4]], np.float32)), np.ones((1, 2))
+    kernel, H = _kernel.current_kernel(), np.empty((1, 2), np.float32)
+    packed = pack(layer, Layout("float32", kernel.panel_width("float32"), False))
+    (block,) = packed["blocks"]
+    block["nodes"] = nodes = Struct("srelm_affine", **dict(reversed(block["nodes"].items())))
+    kernel.bind(packed, "float32")(X, H)
+    assert H.tolist() == [[3, 7]]
+    nodes["gains"] = nodes.pop("gain")
+    with pytest.raises(TypeError, match=r"srelm_affine has missing or unknown.*'gain', 'gains'"):
+        kernel.bind(packed, "float32")(X, H)
 
 
 def test_only_small_offsets_move_into_the_bias():

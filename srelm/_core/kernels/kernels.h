@@ -11,15 +11,15 @@
 
 /* ---- Descriptors ----
  *
- * srelm/_network and srelm/_serving/packing.py make these for one kernel, field for field.
- * Every field is one word: a ptrdiff_t or a pointer, which is NULL for what is absent.
+ * Python fills these by name, for one kernel: srelm/_core/structs.py reads their fields from this
+ * file. Every field must be one word: a ptrdiff_t or a pointer, which is NULL for what is absent.
  *
  * Nodes and filters come in panels of `panel_width`, the last one padded with zeros. Their inputs
  * come in steps: one real or, where `on_bytes` is set, a quad of uint8 under a quad of int8
  * weights. Only the float routines work on bytes.
  */
 
-/* In the order of STAGE_TYPES, NODE_TYPES and ACTIVATIONS in srelm/_network. */
+/* Named after each part's TYPE and each key of ACTIVATIONS, in srelm/_network. */
 enum { SRELM_SCALING, SRELM_CONVOLUTION };
 enum { SRELM_AFFINE, SRELM_RADIAL, SRELM_COLUMNS, SRELM_BOXES };
 enum { SRELM_IDENTITY, SRELM_RELU, SRELM_SIGMOID, SRELM_TANH, SRELM_COSINE };
@@ -46,7 +46,7 @@ typedef struct {
     const void *weights; /* [panel][step][filter of the panel] */
     const void *bias;    /* [padded filter] reals */
     ptrdiff_t n_positions;
-    const int64_t *positions;           /* The filter's in a cell, from the cell's corner. */
+    const int64_t *positions;           /* Of the filter in a cell, from the cell's corner. */
     ptrdiff_t cells_down, cells_across; /* How many there are, */
     ptrdiff_t cell_down, cell_across;   /* and the distance from each to the next. */
     ptrdiff_t reach_down, reach_across; /* The lines that a cell reads, and the values in each. */
@@ -93,7 +93,7 @@ typedef struct {
     const int64_t *columns; /* The inputs that some box of the page has a condition on. */
     const int64_t *starts;  /* [column, and one more]: how many cuts come before its own */
     const float *cuts;      /* [column][cut], ascending */
-    const uint32_t *masks;  /* [column][cut, and one more][box / 32]: who allows that bin */
+    const uint32_t *masks;  /* [column][bin][box / 32]: the boxes that allow that bin */
 } srelm_box_page;
 
 typedef struct {

@@ -25,6 +25,11 @@ def as_indices(values: Array) -> Array:
     return np.asarray(values).astype(np.min_scalar_type(np.max(values)))
 
 
+def index_size(largest: int) -> int:
+    """The bytes that `as_indices` gives each value."""
+    return np.min_scalar_type(largest).itemsize
+
+
 def initialiser(array: Array) -> str:
     items = list(map(literal, array.ravel()))
     n = max(1, LINE_WIDTH // (max(map(len, items)) + 2))

@@ -1,17 +1,12 @@
 """How one kernel wants a network's arrays laid out."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from srelm._core.kernel import aligned_zeros
 from srelm._typing import Array
-
-# A struct of kernels.h, field for field: an integer, None for NULL, an array, a descriptor, or a
-# list of descriptors. The last three become pointers.
-Descriptor = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ import numpy as np
 
 from srelm._compute.threads import spans
 from srelm._core.kernel import aligned_zeros
-from srelm._network.packing.layout import Descriptor, Layout, pad
+from srelm._network.packing.layout import Layout, pad
 from srelm._typing import Array
 
-N_SAMPLED_NODES = 64  # that show whether over half the weights are zero
+N_SAMPLED_NODES = 64  # sampled to see whether over half the weights are zero
 GROUP_PANELS = 4  # as many as the widest tile has
-MAX_GROWTH = 1.1  # of the stored weights, through sharing a group
+MAX_GROWTH = 1.1  # Panels share a group only if the stored weights grow by at most this factor.
 # The greedy search is quadratic, so it runs within this many panels' worth of nodes at a time.
 PANELS_IN_A_SEARCH = 64
 NODES_IN_A_STEP = 4  # that join a panel together, which makes the search as many times faster
@@ -25,7 +25,7 @@ def _as_words(flags: Array) -> Array:
     return pad(octets, 8, np.uint8).view("<u8").astype(np.uint64)
 
 
-def pack_sparsely(steps: Array, layout: Layout) -> Descriptor:
+def pack_sparsely(steps: Array, layout: Layout) -> dict[str, Array]:
     """The fields of `srelm_affine` that hold the weights, from a row of steps for each node."""
     width = layout.panel_width
     panels = [steps[span] for span in spans(len(steps), width)]
@@ -48,7 +48,7 @@ def pack_sparsely(steps: Array, layout: Layout) -> Descriptor:
 
 
 def _group_panels(used: Array, skips_zeros: bool) -> Array:
-    """The number of each panel's group. A lone row takes a whole group in one loop.
+    """The number of each panel's group. For a single row, one loop computes a whole group.
 
     Where the row's zeros decide the steps, the ends of loops are mispredicted, and fewer loops are
     worth some zero weights. Otherwise the time is that of fetching weights, so few zeros may join.
@@ -80,7 +80,10 @@ def group_by_support(steps: Array, panel_width: int) -> Array | None:
 
 
 def _fill(support: Array, width: int, n_at_once: int) -> Array:
-    """Start each set with the row whose steps fewest others use; add those that add fewest."""
+    """Order the rows of `support` so that each `width` of them use few steps between them.
+
+    A set begins with the row whose steps are rarest, and takes the rows that add the fewest steps.
+    """
     words, sizes = _as_words(support).T.copy(), support.sum(axis=1)
     n_users = support.sum(axis=0, dtype=np.float32)
     left, order = np.arange(len(support)), []

@@ -44,7 +44,7 @@ INLINE vec reduce(vec a, vec n, double head, double tail) {
     return vec_fma(n, constant(-tail), vec_fma(n, constant(-head), a));
 }
 
-/* exp(a) for a up to `highest`, and no more beyond. */
+/* exp(min(a, highest)) */
 INLINE vec bounded_exp(vec a, double highest) {
     /* Results and their squares stay normal: subnormals slow some CPUs a hundredfold. */
     const double lowest = BY_PRECISION(-40, -300);
@@ -75,7 +75,7 @@ INLINE vec cosine(vec a) {
     return vec_mul(x, taylor(negate(vec_mul(x, x)), 1, 2, BY_PRECISION(11, 19)));
 }
 
-/* The least value that an affine map may store: ReLU costs no pass of its own. */
+/* Affine nodes clamp their sums to this as they store them, so ReLU needs no second pass. */
 INLINE real activation_floor(ptrdiff_t activation) {
     return activation == SRELM_RELU ? 0 : -INFINITY;
 }

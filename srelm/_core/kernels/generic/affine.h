@@ -5,7 +5,7 @@
  */
 
 enum {
-    /* A low tile takes several panels at once, for this many independent sums to hide latency. */
+    /* A tile of few rows takes several panels, so that this many independent sums hide latency. */
     WIDE_VECS = 8,
     WIDE = WIDE_VECS * LANES
 };

@@ -13,7 +13,7 @@ static void *take(arena *from, ptrdiff_t count, size_t item_size) {
     char *piece = from->memory ? from->memory + from->size : NULL;
     const ptrdiff_t size = count * (ptrdiff_t)item_size;
     from->size += round_up(size, CACHE_LINE);
-#if defined(__SANITIZE_ADDRESS__) /* Or one piece could overrun into the next unseen. */
+#if defined(__SANITIZE_ADDRESS__) /* A poisoned gap shows when one piece overruns into the next. */
     from->size += CACHE_LINE;
     if (piece)
         ASAN_POISON_MEMORY_REGION(piece + size, (size_t)(from->memory + from->size - piece - size));

@@ -1,12 +1,12 @@
 /* Boxes: a node's height where all its conditions hold, and 0 elsewhere.
  *
- * A page's cuts part each input into bins, and each bin has a bit for every box that allows it. So
- * a row costs one search and one AND of a cache line for each input, whatever the conditions.
+ * A page's cuts divide each input into bins, and each bin has a bit for every box that allows it.
+ * So a row costs one search and one AND of a cache line for each input, whatever the conditions.
  */
 
 enum {
     PAGE_WORDS = SRELM_PAGE_BOXES / 32,
-    ROWS_IN_STEP = TILE_ROWS % 6 ? TILE_ROWS : 6 /* Each takes a register. */
+    ROWS_IN_STEP = TILE_ROWS % 6 ? TILE_ROWS : 6 /* Rows searched together, a register each. */
 };
 _Static_assert(32 % PANEL == 0, "A panel's bits must lie in one word.");
 
@@ -17,7 +17,7 @@ INLINE void rule_out(const int n_rows, const srelm_box_page *page, ptrdiff_t c, 
     const float *cuts = page->cuts + page->starts[c];
     const uint32_t *masks = page->masks + (page->starts[c] + c) * PAGE_WORDS;
     float value[TILE_ROWS];
-    ptrdiff_t bin[TILE_ROWS]; /* In the end, how many cuts lie below the value. */
+    ptrdiff_t bin[TILE_ROWS]; /* After the search, how many cuts lie below the value. */
     UNROLL (r, n_rows) {
         const real *u = (const real *)(rows->u + (first_row + r) * rows->u_stride);
         value[r] = (float)u[page->columns[c]], bin[r] = 0;

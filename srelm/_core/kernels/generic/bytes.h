@@ -53,7 +53,7 @@ static void bytes_times(const srelm_bytes *q, const float *coef, ptrdiff_t n_out
 
 enum {
     CROSS_VECS = READOUT_ROWS, /* The registers hold as many sums as in a tile of the readout. */
-    CROSS_ROWS = 64            /* that are summed in float, and stay in the L2 cache meanwhile */
+    CROSS_ROWS = 64            /* Rows summed in float at a time. They fit the L2 cache. */
 };
 
 /* Some outputs by CROSS_VECS vectors of nodes, over rows [first, last). `n_outputs` is constant. */

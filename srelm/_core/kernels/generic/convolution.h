@@ -60,7 +60,7 @@ INLINE int has_bits(const uint64_t *words, ptrdiff_t first, ptrdiff_t last) {
 }
 
 static void find_blank_cells(const srelm_convolution *c, const convolution_space *space) {
-    const ptrdiff_t lines_at_once = c->on_bytes ? 4 : 1; /* as a quad runs down */
+    const ptrdiff_t lines_at_once = c->on_bytes ? 4 : 1; /* A vertical quad spans four lines. */
     char *is_blank = space->is_blank;
     for (ptrdiff_t down = 0; down < c->cells_down; down++) {
         const real *top = space->image + down * c->cell_down;
@@ -148,7 +148,7 @@ INLINE void sum_cells_of(const int on_bytes, const srelm_convolution *c,
     const real *weights = (const real *)c->weights + filter * c->n_steps;
     const real *bias = (const real *)c->bias + filter;
     const char *is_blank = space->is_blank;
-    const real *blank_cell = NULL; /* All such have the same sums, so only the first is computed. */
+    const real *blank_cell = NULL; /* Blank cells have equal sums, so only one is computed. */
     real *cell = space->cells;
     for (ptrdiff_t down = 0; down < c->cells_down; down++)
         for (ptrdiff_t across = 0; across < c->cells_across; across++, cell += PANEL) {

@@ -7,7 +7,7 @@
  * GRAM_DEPTH rows.
  */
 enum { BAND_STRIPS = SRELM_GRAM_BAND / LANES, VEC_BYTES = 4 * LANES };
-enum { PACK_AHEAD = 16 }; /* rows: each lies on a page of its own, where no CPU prefetches */
+enum { PACK_AHEAD = 16 }; /* rows. Each lies on its own page, which no CPU prefetches. */
 
 INLINE void interleave(const uint8_t *restrict q, ptrdiff_t stride, uint32_t *restrict lanes) {
     for (int i = 0; i < LANES; i++) {

@@ -47,7 +47,7 @@ static int make_input(const job *j, ptrdiff_t slot) {
     return convert(&x, j->block->on_bytes, j->w.wide_row, input_of(j, slot));
 }
 
-/* The CPU's own prefetcher stops while a tile is computed, which a small network would notice. */
+/* The CPU's own prefetcher stops while a tile is computed, which would slow a small network. */
 static void prefetch_row(const job *j, ptrdiff_t row) {
     const srelm_rows *rows = j->rows;
     if (j->block != j->network->blocks || j->sizes.pass_rows > TILE_ROWS || row >= rows->n_rows)

@@ -1,9 +1,9 @@
 /* How much of a batch is worked on at once, and the memory for that. */
 
 enum {
-    PASS_BYTES = 256 << 10,  /* of inputs, */
-    CHUNK_BYTES = 400 << 10, /* and of weights: together they fit an L2 cache of 1 MB */
-    MIN_PASS_ROWS = 96,      /* over which fetching a chunk's weights is spread */
+    PASS_BYTES = 256 << 10,  /* The inputs of a pass. */
+    CHUNK_BYTES = 400 << 10, /* The weights of a chunk. Both fit an L2 cache of 1 MB. */
+    MIN_PASS_ROWS = 96,      /* Enough rows to repay fetching a chunk's weights. */
     MAX_PASS_ROWS = 384,
     MAX_CHUNK_NODES = 512, /* A tile's results for these fit the L1 cache. */
     /* Enough that the few rows that reach a late exit still fill some tiles. */
