@@ -3,12 +3,12 @@
 import math
 import os
 from functools import cache
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from srelm._core import engine
-from srelm._typing import Array
 
 CACHE_LINE = 64
 
@@ -27,7 +27,7 @@ def current_kernel() -> engine.Kernel:
     return kernels[name]
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Zeros that start on a cache line, so that no vector's load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + CACHE_LINE, np.uint8)
