@@ -16,12 +16,18 @@ Listener = Callable[[Warning], object]
 _LISTENERS: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=())
 
 
+class Remark(UserWarning):
+    """A notice of something ordinary, which a command prints and a script is not bothered with."""
+
+
 def notify(notice: str | Warning) -> None:
     """Hand the notice to the innermost listener or, if there is none, warn at the user's line."""
     notice = UserWarning(notice) if isinstance(notice, str) else notice
     if listeners := _LISTENERS.get():
         with _using(listeners[:-1]):
             listeners[-1](notice)
+        return
+    if isinstance(notice, Remark):
         return
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
     own = takewhile(lambda name: name.startswith(("srelm.", "contextlib")), modules)

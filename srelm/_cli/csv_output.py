@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from srelm._encoding.cells import as_number
-from srelm._format.labels import portable_labels
 from srelm._format.outputs import Kind
+from srelm._model.labels import portable_labels
 from srelm._typing import Array
 
 # Spreadsheets skip blank and invisible characters before a formula, and take full-width signs.

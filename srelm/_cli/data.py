@@ -10,15 +10,17 @@ from typing import Any
 import click
 import numpy as np
 
+from srelm._compute.threads import spans
 from srelm._encoding.columns import listing
-from srelm._encoding.intake import PictureIntake
 from srelm._model.model import Model
+from srelm._notices import notify
 from srelm.io._dataset import Dataset
-from srelm.io._reading import Expectation, Options, note
+from srelm.io._reading import Expectation, Options
 from srelm.io._sources import read_for_model
 
 Command = Callable[..., Any]
 
+MAX_VALUES = 2**20  # in the results of one piece: as Python's floats and text, about 60 MB
 FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 model_argument = click.argument("model_path", metavar="MODEL", type=FILE)
 threads_option = click.option(
@@ -116,24 +118,24 @@ def read_data(
     model: Model, data: str, options: Options, *, labelled: bool, takes_blanks: bool = False
 ) -> Iterator[Dataset]:
     """DATA in batches, as the model needs it. `y` holds the model's own classes where it can."""
-    if labelled and model.task != "classification" and model.network.n_outputs > 1:
+    if labelled and model.head.classes is None and model.network.n_outputs > 1:
         raise ValueError("The model has several targets, and DATA can give only one.")
     expected = replace(Expectation.of_model(model), takes_blanks=takes_blanks)
-    batches = read_for_model(data, expected, options, labelled)
-    return _noting_far_rows(batches, model, data)
-
-
-def _noting_far_rows(batches: Iterable[Dataset], model: Model, data: str) -> Iterator[Dataset]:
-    ranges, intake = model.ranges, model.intake
-    if ranges is None or isinstance(intake, PictureIntake):
-        yield from batches
-        return
+    ranges = None if model.pictures else model.ranges  # Pictures are scaled to the model's range.
     n_rows, columns = 0, np.zeros(model.network.n_features, bool)
-    for batch in batches:
-        if (is_far := ranges.are_far(batch.X)).any():
+    for batch in read_for_model(data, expected, options, labelled):
+        if ranges and (is_far := ranges.are_far(batch.X)).any():
             n_rows, columns = n_rows + int(is_far.any(axis=1).sum()), columns | is_far.any(axis=0)
         yield batch
     if n_rows:
-        names = intake.feature_columns if intake else model.feature_names
+        names = model.table.feature_columns if model.table else model.feature_names
         listed = listing({names[i] if names else i + 1: None for i in np.flatnonzero(columns)}, 6)
-        note(f"{data}: rows with a value far outside training's, in {listed}: {n_rows:,}.")
+        notify(f"{data}: rows with a value far outside training's, in {listed}: {n_rows:,}.")
+
+
+def in_pieces(batches: Iterable[Dataset], values_per_row: int) -> Iterator[Dataset]:
+    """Cut batches, so that the results of each take little memory."""
+    for batch in batches:
+        for rows in spans(len(batch.X), max(1, MAX_VALUES // values_per_row)):
+            y, ids = batch.y, {name: column[rows] for name, column in batch.ids.items()}
+            yield replace(batch, X=batch.X[rows], y=None if y is None else y[rows], ids=ids)

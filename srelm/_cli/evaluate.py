@@ -1,7 +1,6 @@
 """`srelm evaluate`."""
 
 import json
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,20 +9,17 @@ from typing import Any
 import click
 import numpy as np
 
-from srelm._cli.data import model_argument, read_data, reading_options, threads_option
+from srelm._cli.data import in_pieces, model_argument, read_data, reading_options, threads_option
 from srelm._cli.messages import echo_fields, echo_table
-from srelm._cli.pieces import in_pieces, with_compact_labels
 from srelm._encoding.columns import listing
 from srelm._format.file import read_model
 from srelm._model.acceptance import Acceptance
-from srelm._notices import naming
+from srelm._notices import naming, notify
 from srelm._serving.predictor import Predictor
 from srelm._typing import Array
 from srelm.io._dataset import Dataset
 from srelm.io._labels import check_class_count
-from srelm.io._reading import Options, note
-
-Outcomes = Iterable[tuple[Array, Array]]  # Batches of true and predicted values.
+from srelm.io._reading import Options
 
 MAX_PRINTED_MATRIX = 30  # classes
 MAX_JSON_MATRIX = 1_000
@@ -42,28 +38,28 @@ def evaluate(
     model_path: Path, data: str, as_json: bool, options: Options, threads: int | None
 ) -> None:
     """Score a model on labelled DATA."""
-    model = with_compact_labels(read_model(model_path))
+    model = read_model(model_path).compacted()
     predictor = Predictor(model, threads)
     batches = in_pieces(read_data(model, data, options, labelled=True), model.network.n_outputs)
     with naming(data):
-        if model.classes is None or model.task != "classification":
-            outcomes = ((np.asarray(b.y), predictor.predict(b.X).ravel()) for b in batches)
-            report, show = _score_regression(outcomes), _show_regression
+        if (classes := model.head.classes) is None:
+            report, show = _score_regression(predictor, batches), _show_regression
         else:
-            tally = _Tally(predictor, model.classes.tolist(), model.acceptance)
-            report, show = _score_classes(map(tally, batches), tally.classes), _show_classes
-            report |= tally.score_probabilities()
-            report["acceptance"] = tally.score_acceptance(report["n_samples"])
+            tally = _Tally(predictor, classes.tolist(), model.head.acceptance)
+            for batch in batches:
+                tally.add(batch)
+            report, show = tally.report(), _show_classes
     if as_json:
         click.echo(json.dumps(report, default=str))
     else:
         show(report)
 
 
-def _score_regression(outcomes: Outcomes) -> dict[str, Any]:
+def _score_regression(predictor: Predictor, batches: Iterable[Dataset]) -> dict[str, Any]:
     from sklearn import metrics
 
-    truth, predicted = np.hstack([np.empty((2, 0)), *(np.array(pair, float) for pair in outcomes)])
+    pairs = (np.array([batch.y, predictor.predict(batch.X).ravel()], float) for batch in batches)
+    truth, predicted = np.hstack([np.empty((2, 0)), *pairs])
     with np.errstate(over="ignore", invalid="ignore"):
         if not len(truth) or not np.isfinite(np.square([truth, predicted]).sum()):
             raise ValueError("It has no answers to compare with, or they are not finite.")
@@ -87,120 +83,115 @@ def _show_regression(report: dict[str, Any]) -> None:
 
 
 class _Tally:
-    """Predicts each batch, and keeps what the scores of its probabilities and confidence need."""
+    """Counts a classifier's results, batch by batch."""
 
     def __init__(
         self, predictor: Predictor, classes: list[Any], acceptance: Acceptance | None
     ) -> None:
-        self.classes, self._places = classes, {label: i for i, label in enumerate(classes)}
-        self._kept: list[tuple[Array, Array]] = []
-        self._n_known, self._loss = 0, 0.0
+        self._predictor, self._n_classes = predictor, len(classes)
+        # The model's classes come first, and then any other labels in the data.
+        self._places = {label: place for place, label in enumerate(classes)}
+        self._pairs: Counter[tuple[int, int]] = Counter()  # of a true and a predicted place
+        self._kept: list[tuple[Array, Array]] = []  # true places and probabilities, for ranking
+        self._n_known, self._loss = 0, 0.0  # on the rows of the model's classes
         found = {rate: acceptance.threshold(rate) for rate in ERROR_RATES} if acceptance else {}
         self._thresholds = {rate: value for rate, value in found.items() if value is not None}
-        self._predictor, self._counts = predictor, np.zeros((2, len(self._thresholds)), int)
+        self._n_accepted = np.zeros((2, len(self._thresholds)), int)  # in all, and wrongly
 
-    def __call__(self, batch: Dataset) -> tuple[Array, Array]:
-        truth, (labels, confidence, _) = np.asarray(batch.y), self._predictor.classify(batch.X)
-        accepted = confidence[:, None] > list(self._thresholds.values())
-        is_wrong = truth.astype(object) != labels.astype(object)
-        self._counts += [accepted.sum(axis=0), accepted[is_wrong].sum(axis=0)]
-        places = np.array([self._places.get(label, -1) for label in truth.tolist()], int)
-        places, probabilities = (
-            places[places >= 0],
-            self._predictor.predict_proba(batch.X)[places >= 0],
+    def add(self, batch: Dataset) -> None:
+        places, (labels, confidence, _) = self._places, self._predictor.classify(batch.X)
+        truth, predicted = (
+            np.array([places.setdefault(label, len(places)) for label in column.tolist()], int)
+            for column in (np.asarray(batch.y), labels)
         )
-        of_truth = probabilities[np.arange(len(places)), places]
-        self._loss -= np.log(of_truth.clip(np.finfo(float).eps)).sum()  # as scikit-learn clips
-        self._n_known += len(places)
-        if self._n_known * len(self.classes) <= MAX_PROBABILITIES:
-            self._kept.append((places, probabilities))
-        else:
-            self._kept.clear()
-        return truth, labels
+        check_class_count(len(places) - self._n_classes)
+        self._pairs.update(zip(truth.tolist(), predicted.tolist(), strict=True))
+        accepted = confidence[:, None] > list(self._thresholds.values())
+        self._n_accepted += [accepted.sum(axis=0), accepted[truth != predicted].sum(axis=0)]
 
-    def score_probabilities(self) -> dict[str, float | None]:
-        """On rows of the model's classes. Of two, the second is ranked; of more, each in turn."""
+        is_known = truth < self._n_classes
+        truth, probabilities = truth[is_known], self._predictor.predict_proba(batch.X)[is_known]
+        of_truth = probabilities[np.arange(len(truth)), truth]
+        self._loss -= np.log(of_truth.clip(np.finfo(float).eps)).sum()  # as scikit-learn clips
+        self._n_known += len(truth)
+        self._kept.append((truth, probabilities))
+        if self._n_known * self._n_classes > MAX_PROBABILITIES:
+            self._kept.clear()
+
+    def report(self) -> dict[str, Any]:
+        labels, n_rows = list(self._places), self._pairs.total()
+        unknown = listing(labels[self._n_classes :], 6)
+        if not self._n_known:
+            raise ValueError(
+                f"None of its labels ({unknown or 'it has none'}) is among the model's classes "
+                f"({listing(labels[: self._n_classes], 6)}). Is --target the right column?"
+            )
+        if unknown:
+            notify(
+                f"The model does not have the classes {unknown}, so their rows count as mistakes."
+            )
+        rates = zip(self._thresholds, *self._n_accepted.tolist(), strict=True)
+        return {
+            **_score_labels(self._pairs, labels),
+            **self._score_ranking(),
+            "log_loss": self._loss / self._n_known,
+            "acceptance": [
+                {"max_error": rate, "accepted": n / n_rows, "error": _share(n_wrong, n)}
+                for rate, n, n_wrong in rates
+            ],
+        }
+
+    def _score_ranking(self) -> dict[str, float | None]:
+        """Of two classes, the second is ranked. Of more, each is, and the scores are averaged."""
         from sklearn import metrics
 
-        report = {"auc": None, "average_precision": None, "log_loss": self._loss / self._n_known}
-        if self._n_known * len(self.classes) > MAX_PROBABILITIES:
-            note("There are too many rows to rank, so AUC and average precision are left out.")
-            return report
-        places, probabilities = map(np.concatenate, zip(*self._kept, strict=True))
-        if len(present := np.unique(places)) > 1:
-            pairs = [
-                (places == i, probabilities[:, i])
-                for i in (present[1:] if len(self.classes) == 2 else present)
-            ]
-            report["auc"] = np.mean([metrics.roc_auc_score(*pair) for pair in pairs])
-            report["average_precision"] = np.mean(
-                [metrics.average_precision_score(*p) for p in pairs]
-            )
-        return report
-
-    def score_acceptance(self, n_rows: int) -> list[dict[str, Any]]:
-        return [
-            {"max_error": rate, "accepted": n / n_rows, "error": n_wrong / n if n else None}
-            for rate, n, n_wrong in zip(self._thresholds, *self._counts.tolist(), strict=True)
-        ]
+        scorers = {
+            "auc": metrics.roc_auc_score,
+            "average_precision": metrics.average_precision_score,
+        }
+        if not self._kept:
+            notify("There are too many rows to rank, so AUC and average precision are left out.")
+            return dict.fromkeys(scorers)
+        truth, probabilities = map(np.concatenate, zip(*self._kept, strict=True))
+        if len(present := np.unique(truth)) < 2:
+            return dict.fromkeys(scorers)
+        ranked = present[1:] if self._n_classes == 2 else present
+        return {
+            name: float(np.mean([score(truth == i, probabilities[:, i]) for i in ranked]))
+            for name, score in scorers.items()
+        }
 
 
-def _score_classes(outcomes: Outcomes, classes: list[Any]) -> dict[str, Any]:
-    places = {label: place for place, label in enumerate(classes)}
-    pairs: Counter[tuple[int, int]] = Counter()
-    for truth, predicted in outcomes:
-        rows = [places.setdefault(label, len(places)) for label in truth.tolist()]
-        pairs.update(zip(rows, map(places.__getitem__, predicted.tolist()), strict=True))
-        check_class_count(len(places) - len(classes))
-    labels = list(places)
-    unknown = listing(labels[len(classes) :], 6)
-    if not any(row < len(classes) for row, _ in pairs):
-        raise ValueError(
-            f"None of its labels ({unknown or 'it has none'}) is among the model's classes "
-            f"({listing(classes, 6)}). Is --target the right column?"
-        )
-    if unknown:
-        note(f"The model does not have the classes {unknown}, so their rows count as mistakes.")
-    return _report_classes(pairs, labels)
-
-
-def _report_classes(pairs: Counter[tuple[int, int]], labels: list[Any]) -> dict[str, Any]:
+def _score_labels(pairs: Counter[tuple[int, int]], labels: list[Any]) -> dict[str, Any]:
     """From how often each true class met each prediction, both given by their place in `labels`."""
-    from sklearn import metrics
-
-    (true, chosen), counts, every = (
-        np.transpose(list(pairs)),
-        list(pairs.values()),
-        range(len(labels)),
-    )
-    # With an entry for each pair rather than each row, classes look suspiciously many.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        accuracy = metrics.accuracy_score(true, chosen, sample_weight=counts)
-        *figures, supports = metrics.precision_recall_fscore_support(
-            true, chosen, labels=every, average=None, sample_weight=counts, zero_division=np.nan
-        )
-    precision, recall, f1 = ([None if np.isnan(x) else float(x) for x in row] for row in figures)
+    every, counts = range(len(labels)), list(pairs.values())
+    n_true, n_chosen = (np.bincount(side, counts, len(labels)) for side in zip(*pairs, strict=True))
+    classes = [
+        {
+            "label": label,
+            "n_samples": int(n_true[i]),
+            "precision": _share(pairs[i, i], n_chosen[i]),
+            "recall": _share(pairs[i, i], n_true[i]),
+            "f1": _share(2 * pairs[i, i], n_true[i] + n_chosen[i]),
+        }
+        for i, label in enumerate(labels)
+    ]
     confusions = [(i, j, n) for (i, j), n in pairs.most_common() if i != j][:N_CONFUSIONS]
     is_small = len(labels) <= MAX_JSON_MATRIX
     return {
         "n_samples": pairs.total(),
-        "accuracy": accuracy,
-        "balanced_accuracy": np.nanmean(figures[1]),
-        "classes": [
-            {
-                "label": label,
-                "n_samples": int(supports[i]),
-                "precision": precision[i],
-                "recall": recall[i],
-                "f1": f1[i],
-            }
-            for i, label in enumerate(labels)
-        ],
+        "accuracy": sum(pairs[i, i] for i in every) / pairs.total(),
+        "balanced_accuracy": np.mean([row["recall"] for row in classes if row["n_samples"]]),
+        "classes": classes,
         "confusions": [
             {"true": labels[i], "predicted": labels[j], "n_samples": n} for i, j, n in confusions
         ],
         "confusion_matrix": [[pairs[i, j] for j in every] for i in every] if is_small else None,
     }
+
+
+def _share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
 
 
 def _show_classes(report: dict[str, Any]) -> None:

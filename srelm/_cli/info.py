@@ -13,7 +13,6 @@ from srelm._cli.messages import echo_fields, echo_table
 from srelm._cli.rules import strongest_rules
 from srelm._core.kernel import current_kernel
 from srelm._encoding.columns import KINDS, Column, listing
-from srelm._encoding.intake import PictureIntake, TableIntake
 from srelm._format.file import read_model
 from srelm._model.model import Model
 from srelm._network import Block, Convolution, Layer
@@ -63,15 +62,15 @@ def info(model_path: Path) -> None:
 
 
 def describe(model: Model) -> Iterator[Field]:
-    intake, training, report = model.intake, model.training, _report(model)
+    head, training, report = model.head, model.training, _report(model)
     rows = f", fitted on {n:,} rows" if isinstance(n := report.get("n_samples"), int) else ""
     yield "Model", f"{training.get('estimator', 'network')}{rows}"
-    if isinstance(intake, TableIntake) and intake.target:
-        yield "Target", repr(intake.target)
-    if model.classes is None or model.task != "classification":
-        yield "Task", f"{model.task}, outputs: {model.network.n_outputs}"
+    if model.table and model.table.target:
+        yield "Target", repr(model.table.target)
+    if head.classes is None:
+        yield "Task", f"{head.TASK}, outputs: {model.network.n_outputs}"
     else:
-        yield "Classes", f"{len(model.classes):,}: {listing(model.classes, 12)}"
+        yield "Classes", f"{len(head.classes):,}: {listing(head.classes, 12)}"
     yield from _describe_input(model)
     yield from _describe_nodes(model.network.without_early_exits().layer, model)
     if (n_early := len(model.network.exits) - 1) > 0:
@@ -79,8 +78,7 @@ def describe(model: Model) -> Iterator[Field]:
     if "alpha" in report:
         yield "Alpha", _brief(report["alpha"])
     if isinstance(score := report.get("held_out_score"), float):
-        figure = f"R2 {score:.3f}" if model.task == "regression" else f"accuracy {score:.1%}"
-        yield "Held out", f"{figure}, on the rows that chose the settings"
+        yield "Held out", f"{head.SCORE.format(score)}, on the rows that chose the settings"
 
 
 def _report(model: Model) -> Record:
@@ -89,7 +87,7 @@ def _report(model: Model) -> Record:
 
 
 def _tabulate_exits(model: Model) -> list[list[object]]:
-    """Multiply-adds are all that a row has cost by then. Shares are of the held-out rows."""
+    """For each exit: what a row that stops there costs, and the share of held-out rows that do."""
     network, shares = model.network, _report(model).get("exit_shares")
     is_known = isinstance(shares, np.ndarray) and shares.shape == (len(network.exits),)
     table: list[list[object]] = [["Exit", "Nodes", "Multiply-adds", "Share of rows"]]
@@ -102,27 +100,25 @@ def _tabulate_exits(model: Model) -> list[list[object]]:
 
 
 def _importances(model: Model) -> Counter[str]:
-    shares, intake = _report(model).get("importances"), model.intake
+    shares, table = _report(model).get("importances"), model.table
     is_known = isinstance(shares, np.ndarray) and shares.shape == (model.network.n_features,)
-    if shares is None or not is_known or model.image_shape:
+    if shares is None or not is_known or not model.kind.has_columns:
         return Counter()
     names = model.feature_names or [f"column {place}" for place in range(1, len(shares) + 1)]
-    if isinstance(intake, TableIntake):
-        names, shares = intake.names, intake.importances(shares, intake.names)
+    if table:
+        names, shares = table.names, table.importances(shares, table.names)
     return +Counter(dict(zip(names, shares, strict=True)))
 
 
 def _describe_nodes(layer: Layer, model: Model) -> Iterator[Field]:
     counts: Counter[str] = Counter()
     for block in layer.blocks:
-        counts[_describe_block(block, bool(model.image_shape))] += len(block.nodes)
-    result = "prediction" if model.task == "regression" else "score of each class"
-    yield "Nodes", f"{layer.n_nodes:,}. The {result} is a weighted sum of these:"
+        counts[_describe_block(block, f"the {model.kind.noun}")] += len(block.nodes)
+    yield "Nodes", f"{layer.n_nodes:,}. The {model.head.OUTPUT} is a weighted sum of these:"
     yield from (("", f"{count:,} {words}") for words, count in counts.items())
 
 
-def _describe_block(block: Block, are_images: bool) -> str:
-    inputs = "the pixels" if are_images else "the features"
+def _describe_block(block: Block, inputs: str) -> str:
     for stage in block.stages:
         if isinstance(stage, Convolution):
             n_filters, size = stage.filters.shape[:2]
@@ -135,21 +131,19 @@ def _describe_block(block: Block, are_images: bool) -> str:
 
 
 def _describe_input(model: Model) -> Iterator[Field]:
-    intake, n_features = model.intake, model.network.n_features
-    if shape := model.image_shape:
-        is_redrawn = isinstance(intake, PictureIntake) and intake.digit
-        sizes = " x ".join(map(str, shape[:2] if shape[2] == 1 else shape))
-        yield "Input", f"images of {sizes}{', redrawn from scans of digits' * is_redrawn}"
-    elif isinstance(intake, TableIntake):
-        yield "Input", f"{len(intake.columns):,} columns, as {n_features:,} features"
-        for kind in KINDS:
-            if columns := [column for column in intake.columns if column.kind == kind]:
+    kind, table = model.kind, model.table
+    described = kind.describe(model.network.n_features)
+    if table and kind.has_columns:
+        yield "Input", f"{len(table.columns):,} columns, as {described}"
+        for name in KINDS:
+            if columns := [column for column in table.columns if column.kind == name]:
                 rest = f" and {len(columns) - 8:,} more" * (len(columns) > 8)
-                yield f"  {kind} columns", ", ".join(map(_describe_column, columns[:8])) + rest
-    else:
-        yield "Input", f"{n_features:,} features"
-        if model.feature_names:
-            yield "  columns", listing(model.feature_names, 8)
+                yield f"  {name} columns", ", ".join(map(_describe_column, columns[:8])) + rest
+        return
+    is_redrawn = bool(model.pictures and model.pictures.digit)
+    yield "Input", described + ", redrawn from scans of digits" * is_redrawn
+    if model.feature_names and kind.has_columns:
+        yield "  columns", listing(model.feature_names, 8)
 
 
 def _describe_column(column: Column) -> str:

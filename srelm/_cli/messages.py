@@ -1,16 +1,16 @@
 """What commands say: notes, errors without a traceback, and aligned text."""
 
 import errno
-import logging
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import click
 
 from srelm._cli.streams import dependable_streams
 from srelm._format.labels import printable
+from srelm._notices import listening
 
 INTERRUPTED = 130  # What a shell reports for SIGINT.
 MAX_WIDTH = 60  # to which a column is padded. A longer text pushes its own line aside.
@@ -18,7 +18,7 @@ NO_MEMORY = "There is not enough memory. Free some, or give the command a smalle
 
 
 class PoliteGroup(click.Group):
-    """Turns what a user can put right into a line on standard error."""
+    """Prints notices, and errors that a user can put right, as lines on standard error."""
 
     def main(self, *arguments: Any, **settings: Any) -> Any:
         with dependable_streams():
@@ -29,16 +29,12 @@ class PoliteGroup(click.Group):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        logger, handler = logging.getLogger("srelm"), _NoteHandler()
-        logger.addHandler(handler)
+        say_once = cache(lambda text: click.echo(f"Note: {text}", err=True))
         try:
-            with _explaining_errors(), warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: _note(message)
+            with _explaining_errors(), listening(lambda notice: say_once(str(notice))):
                 return super().invoke(ctx)
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
-        finally:
-            logger.removeHandler(handler)
 
 
 @contextmanager
@@ -57,15 +53,6 @@ def _explaining_errors() -> Iterator[None]:
         raise click.ClickException(str(error) if is_explained else NO_MEMORY) from error
     except (ValueError, ModuleNotFoundError) as error:
         raise click.ClickException(str(error)) from error
-
-
-class _NoteHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        _note(record.getMessage())
-
-
-def _note(message: object) -> None:
-    click.echo(f"Note: {message}", err=True)
 
 
 def echo_fields(fields: Iterable[tuple[str, object]]) -> None:

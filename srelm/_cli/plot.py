@@ -7,14 +7,13 @@ from typing import Any
 
 import click
 
-from srelm._cli.data import model_argument, read_data, reading_options
+from srelm._cli.data import in_pieces, model_argument, read_data, reading_options
 from srelm._cli.messages import echo_fields
-from srelm._cli.pieces import in_pieces, with_compact_labels
 from srelm._extras import require
 from srelm._format.labels import printable
 from srelm._format.outputs import PathLike, check_output
-from srelm._notices import naming
-from srelm.io._reading import Options, note
+from srelm._notices import naming, notify
+from srelm.io._reading import Options
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -56,16 +55,16 @@ def plot(model_path: Path, data: str | None, out: Path, suffix: str, options: Op
         "sensitivities": plots.SensitivityDisplay,
         "weights": plots.WeightsDisplay,
     }
-    if estimator._model.task != "regression":
+    if estimator._model.head.link():
         kinds["acceptance"] = plots.AcceptanceDisplay
     displays = {}
     for name, kind in kinds.items():
         try:
             displays[name] = kind.from_estimator(estimator)
         except ValueError as refusal:
-            note(f"Left out {name}.{suffix}. {refusal}")
-    if data is not None and estimator._model.task != "classification":
-        note(f"Left out mistakes.{suffix}. It needs a model that gives each row one class.")
+            notify(f"Left out {name}.{suffix}. {refusal}")
+    if data is not None and estimator._model.head.classes is None:
+        notify(f"Left out mistakes.{suffix}. It needs a model that gives each row one class.")
         data = None
 
     try:
@@ -82,14 +81,14 @@ def plot(model_path: Path, data: str | None, out: Path, suffix: str, options: Op
 
 
 def _find_mistakes(estimator: Any, data: str, options: Options) -> Any:
-    """The display. Rows of a folder have no numbers of their own, so their files are listed."""
+    """The display of mistakes. For pictures, also print the file that each row number means."""
     from srelm.plots._gallery import N_IMAGES, image_shape_of
     from srelm.plots._mistakes import MistakesDisplay
 
     files: list[str] = []
 
     def batches() -> Iterator[tuple[Any, Any]]:
-        model = with_compact_labels(estimator._model)
+        model = estimator._model.compacted()
         read = read_data(model, data, options, labelled=True)
         for batch in in_pieces(read, model.network.n_outputs):
             files.extend(batch.ids.get("file", ()))

@@ -11,13 +11,20 @@ import click
 import numpy as np
 
 from srelm._cli.csv_output import as_cells, as_lines, as_shares, predictions_kind, text_cell
-from srelm._cli.data import FILE, model_argument, read_data, reading_options, threads_option
-from srelm._cli.pieces import in_pieces, with_compact_labels
-from srelm._encoding.intake import PictureIntake, TableIntake
+from srelm._cli.data import (
+    FILE,
+    in_pieces,
+    model_argument,
+    read_data,
+    reading_options,
+    threads_option,
+)
+from srelm._encoding.intake import PictureIntake
 from srelm._format.file import read_model
-from srelm._format.labels import portable_labels
 from srelm._format.outputs import check_output, open_output
 from srelm._forms.field import read_digits
+from srelm._model.heads import ClassHead
+from srelm._model.labels import portable_labels
 from srelm._model.model import Model
 from srelm._notices import naming
 from srelm._serving.predictor import Predictor
@@ -65,12 +72,12 @@ def predict(
     """Write a row of CSV for each row or picture in DATA."""
     model = read_model(model_path)
     for flag, is_given in {"proba": proba, "max-error": max_error, "digits": digits}.items():
-        if is_given and model.task == "regression":
+        if is_given and not model.head.link():
             raise click.UsageError(f"--{flag} needs a classifier, and the model is a regression.")
     if proba and digits:
         raise click.UsageError("--proba does not go with --digits, which gives a confidence.")
-    features = model.intake.names if isinstance(model.intake, TableIntake) else None
-    kind = predictions_kind(features or model.feature_names or (), options.ids)
+    features = model.table.names if model.table else model.feature_names
+    kind = predictions_kind(features or (), options.ids)
     if output:
         check_output(output, kind, [model_path, *data])
     settings, header = (model, threads, max_error), None
@@ -112,16 +119,16 @@ class _Rows:
     def __init__(
         self, model: Model, threads: int | None, max_error: float | None, proba: bool
     ) -> None:
-        self._model, self._max_error, self._proba = with_compact_labels(model), max_error, proba
+        self._model, self._max_error, self._proba = model.compacted(), max_error, proba
         places = labels = list(range(1, model.network.n_outputs + 1))
         self._names = [f"prediction_{n}" for n in places] if len(places) > 1 else ["prediction"]
         self._cells, longest = None, 0
-        if model.task == "classification" and model.classes is not None:
-            # Each label is made a cell once, and the predictor deals in their places.
-            self._names, labels = ["prediction"], portable_labels(model.classes).tolist()
+        if isinstance(head := model.head, ClassHead):
+            # Each label is quoted once, and the predictor returns indices into those cells.
+            self._names, labels = ["prediction"], portable_labels(head.classes).tolist()
             self._cells = np.array([text_cell(str(label)) for label in labels], object)
             longest = max(map(len, self._cells))
-            model = replace(model, classes=np.arange(len(labels)))
+            model = replace(model, head=replace(head, classes=np.arange(len(labels))))
         self._n_shares = len(labels) * proba
         self._names += [f"probability_{label}" for label in labels if proba]
         self._names += VERDICTS if max_error else []

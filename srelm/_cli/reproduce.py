@@ -11,8 +11,8 @@ from srelm._cli.plot import FOLDER, prepare_folder
 from srelm._compute.runtime import Runtime
 from srelm._compute.threads import count_threads
 from srelm._extras import require
+from srelm._notices import notify
 from srelm.io import load_dataset
-from srelm.io._reading import note
 
 
 @click.command()
@@ -57,6 +57,6 @@ def _can_draw() -> bool:
     try:
         require("matplotlib", "plot")
     except ModuleNotFoundError as error:
-        note(f"The figures are left out. {error}")
+        notify(f"The figures are left out. {error}")
         return False
     return True

@@ -1,11 +1,9 @@
-"""A model's boxes as rules in the terms of its table."""
+"""A model's rules, in the names and units of its table."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from srelm._encoding.columns import Column
-from srelm._encoding.intake import TableIntake
 from srelm._model.model import Model
 from srelm._network import Block, BoxNodes, Scaling
 from srelm._typing import Array
@@ -14,7 +12,7 @@ MINUTES_IN_A_DAY = 1_440
 
 
 def strongest_rules(model: Model, count: int) -> list[tuple[str, str]]:
-    """What each of the first ranked boxes adds to the output that it moves most, and where."""
+    """For each of the best ranked rules: its largest effect on an output, and its conditions."""
     network = model.network.without_early_exits()
     layer, (readout,) = network.layer, network.exits
     owners = np.searchsorted(layer.starts, layer.places, side="right") - 1
@@ -30,22 +28,20 @@ def strongest_rules(model: Model, count: int) -> list[tuple[str, str]]:
 
 def _describe_effect(model: Model, effects: Array) -> str:
     output = int(np.abs(effects).argmax())
-    if model.task == "classification" and model.classes is not None:
-        return (
-            f"{effects[output]:+.3g} for {model.classes.tolist()[output + (len(effects) == 1)]!r}"
-        )
+    if (classes := model.head.classes) is not None:
+        return f"{effects[output]:+.3g} for {classes.tolist()[output + (len(effects) == 1)]!r}"
     return f"{effects[output]:+,.4g}" + f" for output {output + 1}" * (len(effects) > 1)
 
 
 def _conditions(model: Model, block: Block) -> Iterator[str]:
-    boxes, intake = block.nodes, model.intake
+    boxes, names = block.nodes, model.input_names
     assert isinstance(boxes, BoxNodes)
-    names = intake.feature_names if isinstance(intake, TableIntake) else model.feature_names
+    sources = [c for c in model.table.columns for _ in c.feature_names] if model.table else None
     found = zip(boxes.columns[0].tolist(), boxes.cuts[0].tolist(), boxes.above[0], strict=True)
     for column, cut, is_above in dict.fromkeys(found):
         feature, value = _unscaled(block, column, cut)
         name = names[feature] if names else f"column {feature + 1}"
-        source = _source_of(intake, feature) if isinstance(intake, TableIntake) else None
+        source = sources[feature] if sources else None
         if source and (source.categories or name == f"{source.name} is missing"):
             yield name if is_above else f"not {name}"
         elif source and source.kind == "date" and name == source.name:
@@ -53,10 +49,6 @@ def _conditions(model: Model, block: Block) -> Iterator[str]:
             yield f"{name} {'after' if is_above else 'up to'} {moment}"
         else:
             yield f"{name} {'>' if is_above else '<='} {value:.6g}"
-
-
-def _source_of(intake: TableIntake, feature: int) -> Column:
-    return [column for column in intake.columns for _ in column.feature_names][feature]
 
 
 def _unscaled(block: Block, column: int, cut: float) -> tuple[int, float]:

@@ -2,7 +2,6 @@
 
 import sys
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,11 +22,11 @@ from srelm._fit.settings import LOSSES, NONLINEARITIES
 from srelm._format.file import MODEL
 from srelm._format.outputs import check_output
 from srelm._nodes import families
-from srelm._notices import naming
+from srelm._notices import listening, naming, notify
 from srelm._typing import Array
 from srelm.io._dataset import Dataset, join
 from srelm.io._labels import label_text
-from srelm.io._reading import Options, note
+from srelm.io._reading import Options
 from srelm.io._sources import open_for_training
 from srelm.io._tables.training import TrainingTable
 
@@ -148,26 +147,17 @@ def _read_groups(data: Dataset) -> Array:
 def _locating_outliers(
     data: str, source: Dataset | TrainingTable, is_streamed: bool
 ) -> Iterator[None]:
-    """Name their rows and columns as the file does, once the fit has stopped reading it."""
+    """Hold notices of outliers until the fit ends, to name the file's own rows and columns."""
     found: list[OutlierWarning] = []
-    show = warnings.showwarning
-
-    def keep(message: Any, *details: Any) -> None:
-        if isinstance(message, OutlierWarning):
-            found.append(message)
-        else:
-            show(message, *details)
-
-    with warnings.catch_warnings():
-        warnings.showwarning = keep  # type: ignore[assignment]
+    with listening(lambda n: found.append(n) if isinstance(n, OutlierWarning) else notify(n)):
         yield
     for each in found[:MAX_OUTLIER_NOTES]:
         if isinstance(source, TrainingTable):
             table, row = source.intake, source.row_in_file(each.position, is_streamed)
             name = table.target if each.column is None else table.feature_columns[each.column]
-            note(f"{data}: {each.naming(f'row {row}', f'column {name!r}')}")
+            notify(f"{data}: {each.naming(f'row {row}', f'column {name!r}')}")
         else:
-            note(f"{data}: {each}")
+            notify(f"{data}: {each}")
 
 
 def _fits_in_memory(table: TrainingTable) -> bool:

@@ -1,6 +1,5 @@
 """Learn a column's categories: which spellings are one, and whether the column is worth keeping."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -13,6 +12,7 @@ from srelm._encoding.columns import MAX_CATEGORIES, Column, Notation, listing
 from srelm._encoding.frames import as_objects
 from srelm._encoding.intake import TableIntake
 from srelm._encoding.relevance import Target
+from srelm._notices import Remark, notify
 from srelm._typing import Array
 
 FEW_VALUES = 10
@@ -25,8 +25,6 @@ MAX_BACKGROUND_VALUES = 2**23  # of the other features, beside which a column is
 _PADDED = re.compile(r"0\d+(?:[.,]\d+)?")
 # A number with a zero at either end, without which it would be the same number.
 _SPARE_ZERO = re.compile(r"^ *0\d|[.,]\d*0 *$", re.MULTILINE)
-
-note = logging.getLogger("srelm.io").warning
 
 
 def count_words(cells: Array, notation: Notation) -> Counter[str]:
@@ -103,7 +101,11 @@ def learn_categories(
     if len(words) == 1:
         return "it has only one value" if present else "it is empty"
     if merged := next((group for group in groups if len(group) > 1), None):
-        note(f"{source}: in {name!r}, spellings such as {listing(merged, 3)} are one category.")
+        notify(
+            Remark(
+                f"{source}: in {name!r}, spellings such as {listing(merged, 3)} are one category."
+            )
+        )
     commonest = sorted(words, key=lambda word: (-words[word], word))[:MAX_CATEGORIES]
     kept = sorted((w for w in commonest if words[w] >= least), key=lambda w: (w.casefold(), w))
     return Column(name, "text", categories=tuple(kept))

@@ -1,7 +1,6 @@
 """Learn a table's intake. Numbers and dates never become categories by accident."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +16,6 @@ from srelm._encoding.categories import (
     count_words,
     learn_categories,
     mostly,
-    note,
     unhelpful_columns,
 )
 from srelm._encoding.cells import CURRENCY, as_amount, as_days, as_number, as_seconds, as_text
@@ -32,6 +30,7 @@ from srelm._encoding.frames import (
 from srelm._encoding.intake import TableIntake, match_columns
 from srelm._encoding.notation import find_date_format, find_decimal_mark, find_unit, learn_calendar
 from srelm._encoding.relevance import Target, why_it_labels_rows
+from srelm._notices import Remark, notify
 from srelm._typing import Array
 
 COMMON_SHARE = 0.05  # of a batch's rows
@@ -95,10 +94,9 @@ def warn_of_new_categories(intake: TableIntake, frame: Any) -> None:
         unseen = cells[column.read(cells, intake.notation)[:, 0] == UNSEEN]
         for word, count in count_words(unseen, intake.notation).most_common(1):
             if count >= max(MIN_CATEGORY_ROWS, COMMON_SHARE * len(cells)):
-                warnings.warn(
+                notify(
                     f"{word!r} is common in column {column.name!r}, but has no feature, since the "
-                    "first rows lacked it. Begin with more rows, or declare the categories.",
-                    stacklevel=5,
+                    "first rows lacked it. Begin with more rows, or declare the categories."
                 )
 
 
@@ -150,7 +148,7 @@ def learn_columns(
         name: str(doubts[name]) for name in {c.name for c in columns} - {c.name for c in kept}
     }
     for name in filter(reasons.__contains__, table):
-        note(f"{source}: column {name!r} is left out, because {reasons[name]}.")
+        notify(f"{source}: column {name!r} is left out, because {reasons[name]}.")
     if not kept:
         raise ValueError("No column is left to learn from.")
     return tuple(kept)
@@ -184,12 +182,12 @@ def adapt_column(source: object, column: Column, cells: Array, notation: Notatio
         trained = column.date_format
         fits = mostly(words, lambda word: as_days(word, trained) is not None)
         if not fits and (form := _own_date_format(name, cells, words, notation)):
-            note(f"{source}: the dates in {name!r} are read as {form}.")
+            notify(Remark(f"{source}: the dates in {name!r} are read as {form}."))
             return replace(column, date_format=form)
     elif not column.unit:
         unit = find_unit(words, notation.mark) or ""
         if CURRENCY.fullmatch(unit) or (unit == "%" and _held_fractions(column, words, notation)):
-            note(f"{source}: {name!r} is in {unit}, and training's numbers had no unit.")
+            notify(f"{source}: {name!r} is in {unit}, and training's numbers had no unit.")
             return replace(column, unit=unit)
     return column
 

@@ -11,7 +11,8 @@ from sklearn.utils import Tags
 from srelm._estimators import distributed
 from srelm._estimators.base import BaseELM, Pruned
 from srelm._estimators.public import public
-from srelm._serving.predictor import Classification, Predictor
+from srelm._model.heads import Classification
+from srelm._serving.predictor import Predictor
 from srelm._typing import Array
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from srelm._encoding.columns import EXTRAS
 from srelm._encoding.intake import TableIntake
 from srelm._export.c_categories import add_category_finder
-from srelm._format.labels import portable_labels
 from srelm._format.outputs import Kind, PathLike, check_output, write_together
 from srelm._model.model import Model
 from srelm._network import Network
@@ -52,15 +51,11 @@ def to_c(model: Model, stem: str) -> tuple[str, str]:
     network = model.network
     precision = network.precision if network.layer.fits_float32 else "float64"
     source = CSource(re.sub(r"\W", "_", stem), precision)
-    _add_verdicts(source, model)
+    model.head.to_c(source)
     verdicts, source.declarations = source.declarations, []
-    if isinstance(model.intake, TableIntake):
-        _add_intake(source, model.intake)
-    elif model.feature_names:
-        _add_intake(source, TableIntake.of_numbers(model.feature_names))
-    shape = model.image_shape
-    layout = f" of {' x '.join(map(str, shape))} pixels (down, across, channel)" if shape else ""
-    source.define("run", body=_run(source, network, "float64"), layout=layout)
+    if model.table or model.feature_names:
+        _add_intake(source, model.table or TableIntake.of_numbers(model.feature_names or ()))
+    source.define("run", body=_run(source, network, "float64"), layout=model.kind.layout)
     if network.layer.takes_bytes:
         source.define("run_bytes", body=_run(source, network, "uint8"))
 
@@ -68,7 +63,7 @@ def to_c(model: Model, stem: str) -> tuple[str, str]:
     fields = {
         "stem": stem,
         "version": version("srelm"),
-        "task": model.task,
+        "task": model.head.TASK,
         "real": c_type(precision),
         "n_features": network.n_features,
         "n_outputs": network.n_outputs,
@@ -114,37 +109,6 @@ def _run(source: CSource, network: Network, dtype: str) -> str:
             stops = "" if threshold is None else f"if (gap_of(outputs) > {literal(threshold)}) "
             lines.append(f"{stops}return true;")
     return "\n".join(f"    {line}" for line in lines)
-
-
-def _add_verdicts(source: CSource, model: Model) -> None:
-    """What turns outputs into labels, probabilities and acceptance."""
-    if model.task == "regression" or model.sharpness is None:
-        return
-    acceptance = model.acceptance
-    if model.task == "multilabel":
-        source.define("multilabel", sharpness=model.sharpness)
-    else:
-        labels = portable_labels(np.asarray(model.classes))
-        labels = labels.astype(float) if labels.dtype.kind == "f" else labels
-        cutoffs = acceptance.cutoffs if acceptance and model.network.n_outputs > 1 else None
-        low, high = (-np.inf, np.inf) if cutoffs is None else cutoffs
-        source.define(
-            "classification",
-            n_classes=len(labels),
-            label=c_type(labels.dtype),
-            labels=initialiser(labels),
-            sharpness=model.sharpness[0],
-            low=low,
-            high=high,
-        )
-    if acceptance:
-        source.define(
-            "acceptance",
-            n=len(acceptance.thresholds),
-            thresholds=acceptance.thresholds,
-            error_rates=acceptance.error_rates,
-            least=f"{acceptance.least_error:g}",
-        )
 
 
 def _add_intake(source: CSource, intake: TableIntake) -> None:

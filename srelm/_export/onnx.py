@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from srelm._format.labels import portable_labels
 from srelm._format.outputs import Kind, PathLike, open_output
+from srelm._model.labels import portable_labels
 from srelm._model.model import Model
 from srelm._network import Network, Scaling
 from srelm._network.codegen.c_source import LARGEST_INPUT
@@ -42,15 +42,14 @@ def to_onnx(model: Model) -> "ModelProto":
     """Translate a model. docs/onnx.md describes the graph's input, outputs and metadata."""
     network = model.network
     graph = Graph(network.precision if network.layer.fits_float32 else "float64")
-    # A regression's targets may have any units, and an offset far beyond their spread.
-    sum_type = "float64" if model.task == "regression" else graph.precision
-    # A large offset comes off before anything is rounded to float32, so the input cannot be.
+    sum_type = "float64" if model.head.needs_float64 else graph.precision
+    # Scaling must remove a large offset before anything is rounded, so its input is float64.
     is_scaled = any(isinstance(stage, Scaling) for stage in network.layer.stages)
     input_type = "float64" if is_scaled else network.precision
     y = _add_network(graph, network, "X", sum_type)
     is_bad = graph.op("Or", _is_not_finite(graph, "X"), _is_not_finite(graph, y))
     y = _refuse(graph, y, sum_type, is_bad, "X_must_not_hold_NaN_or_infinity")
-    _add_outputs(graph, model, y)
+    model.head.to_onnx(graph, y, network.n_outputs)
 
     helper = graph.onnx.helper
     inputs = [graph.describe("X", input_type, network.n_features)]
@@ -138,35 +137,12 @@ def _refuse(graph: Graph, rows: str, dtype: str, is_bad: str, name: str) -> str:
     return graph.op("Add", rows, zero)
 
 
-def _add_outputs(graph: Graph, model: Model, y: str) -> None:
-    real, n_outputs = graph.precision, model.network.n_outputs
-    flat = n_outputs == 1 and (model.flat or model.task == "classification")
-    scores, score_shape = (graph.reshape(y), ()) if flat else (y, (n_outputs,))
-    if model.task == "regression":
-        graph.output("prediction", scores, "float64", *score_shape)
-        return
-
-    logits = graph.op("Mul", y, graph.real(model.sharpness))
-    if model.task == "multilabel":
-        positive = graph.cast(graph.op("Greater", y, graph.real(0)), "int64")
-        graph.output("prediction", positive, "int64", n_outputs)
-        graph.output("probabilities", graph.op("Sigmoid", logits), real, n_outputs)
-    else:
-        if flat:  # The first of two classes scores zero, and so wins a tie.
-            y, logits = (graph.op("Mul", value, graph.real([0, 1])) for value in (y, logits))
-        labels = portable_labels(np.asarray(model.classes))
-        winner = graph.op("ArgMax", y, axis=1, keepdims=0)
-        graph.output("prediction", graph.op("Gather", labels, winner), labels.dtype)
-        graph.output("probabilities", graph.op("Softmax", logits), real, len(labels))
-    graph.output("scores", scores, real, *score_shape)
-
-
 def _metadata(model: Model) -> dict[str, str]:
-    intake = model.intake
+    intake, classes = model.intake, model.head.classes
     facts = {
-        "task": model.task,
-        "classes": None if model.classes is None else portable_labels(model.classes).tolist(),
-        "feature_names": getattr(intake, "feature_names", model.feature_names),
+        "task": model.head.TASK,
+        "classes": None if classes is None else portable_labels(classes).tolist(),
+        "feature_names": model.input_names,
         "image_shape": model.image_shape,
         "intake": intake and intake.to_record(),
     }

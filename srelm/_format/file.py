@@ -15,7 +15,7 @@ def write_model(model: Model, path: PathLike) -> None:
     """Save a model. On any failure, what was at `path` stays as it was."""
     try:
         with open_output(path, MODEL) as file:
-            record = model.to_record() | {"classes": labels_to_record(model.classes)}
+            record = model.to_record() | {"classes": labels_to_record(model.head.classes)}
             write_tree(record, VERSION, file)
     except ValueError as error:
         raise ValueError(f"Cannot save {path}: {error}.") from None

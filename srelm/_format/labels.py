@@ -1,4 +1,4 @@
-"""Class labels in forms that a model file, an export or a screen can hold, whatever their type."""
+"""Class labels in forms that a model file or a screen can hold, whatever their type."""
 
 from collections.abc import Callable
 from datetime import date, datetime
@@ -40,26 +40,6 @@ def labels_from_record(record: Any) -> Array | None:
     if not isinstance(labels, np.ndarray) or labels.ndim != 1:
         raise ValueError("the classes are not a vector")
     return labels
-
-
-def compact_labels(classes: Array) -> Array:
-    """Text as objects. In an array of fixed width, each row would be as long as the longest."""
-    return classes.astype(object) if classes.dtype.kind in "US" else classes
-
-
-def portable_labels(classes: Array) -> Array:
-    """For ONNX, C and CSV: numbers and Booleans as they are, and all else as text."""
-    if classes.dtype == object and len(set(map(type, classes))) == 1:
-        typed = np.array(classes.tolist())
-        if typed.dtype.kind in "biuf" and typed.tolist() == classes.tolist():
-            classes = typed
-    if classes.dtype.kind in "biuf":
-        return classes
-    texts = [
-        label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
-        for label in classes
-    ]
-    return np.array(texts, object)
 
 
 def printable(value: object) -> str:

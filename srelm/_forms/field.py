@@ -6,7 +6,6 @@ import numpy as np
 from PIL import Image
 
 from srelm._encoding.columns import listing
-from srelm._encoding.intake import PictureIntake
 from srelm._encoding.pictures import as_grey
 from srelm._forms.cuts import cut_in_two
 from srelm._forms.digit import SIDE, WORKING_SIDE, draw, shrink
@@ -94,18 +93,18 @@ class _Reader:
         model = getattr(classifier, "_model", None)
         if not isinstance(model, Model):
             raise TypeError("model must be a Predictor or a fitted classifier.")
-        if model.task != "classification" or model.classes is None:
+        if (classes := model.head.classes) is None:
             raise ValueError("Reading digits needs a classifier with one label for each image.")
         if model.network.n_features != SIDE * SIDE:
             raise ValueError(
                 f"Reading digits needs a model of 28 x 28 grey images, as MNIST's are. "
                 f"This one takes {model.network.n_features:,} values."
             )
-        if any(len(_as_character(label)) != 1 for label in model.classes.tolist()):
-            raise ValueError(f"The model's classes are not digits: {listing(model.classes, 5)}.")
+        if any(len(_as_character(label)) != 1 for label in classes.tolist()):
+            raise ValueError(f"The model's classes are not digits: {listing(classes, 5)}.")
         self._classifier, self._white = classifier, 255.0
-        if isinstance(model.intake, PictureIntake):
-            self._white = model.intake.white
+        if model.pictures:
+            self._white = model.pictures.white
         elif model.ranges is not None:
             self._white = float(model.ranges.ends.max())
 

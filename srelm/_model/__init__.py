@@ -1,1 +1,1 @@
-"""What a fitted model is, and its file."""
+"""What a fitted model is: a network, the kind of its input, and a head for its task."""

@@ -1,11 +1,13 @@
 """How sure a classifier must be of a row, for its accepted rows to keep under a rate of errors."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Self
 
 import numpy as np
 
 from srelm._network.parts import check_array, check_counts, read_fields
+from srelm._notices import notify
 from srelm._typing import Array, Record
 
 
@@ -13,7 +15,7 @@ from srelm._typing import Array, Record
 class Acceptance:
     """Thresholds, strictest first, each with what it did on the held-out rows.
 
-    `_core/probabilities.pyx` gives the formula of a confidence, and the part of `cutoffs` in it.
+    `_core/probabilities.pyx` defines a confidence, and how `cutoffs` lower it for odd images.
     """
 
     cutoffs: Array | None  # (2,) for images
@@ -31,7 +33,7 @@ class Acceptance:
             check_array("cutoffs", self.cutoffs, (2,), "float64")
 
     def threshold(self, max_error: float) -> float | None:
-        """The lowest that keeps to this rate, if any does."""
+        """The lowest threshold whose rate of errors is within this one, if there is any."""
         allowed = self.thresholds[self.error_rates <= max_error]
         return float(allowed.min()) if len(allowed) else None
 
@@ -52,11 +54,24 @@ class Acceptance:
         )
 
     def to_record(self) -> Record:
-        return {key: getattr(self, key) for key in _KEYS}
+        return dict(vars(self))
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        return cls(*read_fields(record, "acceptance", *_KEYS))
+        return cls(*read_fields(record, "acceptance", *cls.__dataclass_fields__))
 
 
-_KEYS = ("cutoffs", "thresholds", "error_rates", "shares", "n_rows")
+def threshold_for(acceptance: Acceptance | None, max_error: float | None) -> float | None:
+    """The confidence that a row must pass. None, with a notice, if no row can be accepted."""
+    if max_error is None:
+        return -1.0
+    if not isinstance(max_error, Real) or not 0 < max_error < 1:
+        raise ValueError(f"max_error must lie between 0 and 1, not be {max_error!r}.")
+    if acceptance is None:
+        raise ValueError(
+            "The model has no thresholds for max_error: it held no rows out, has gained "
+            "classes since, or is of an older format. Fit it again."
+        )
+    if (threshold := acceptance.threshold(max_error)) is None:
+        notify(acceptance.describe_limit(max_error))
+    return threshold

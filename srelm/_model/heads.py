@@ -1,25 +1,48 @@
-"""What a network's outputs mean. There is a head for each task: classes, labels and quantities."""
+"""What a network's outputs mean. There is a head for each task: classes, labels and quantities.
+
+A head turns outputs into predictions and probabilities, decides which rows to accept, and adds
+the same steps to an export. Code elsewhere asks the head, and never compares the task's name.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from srelm._core.probabilities import Link
-from srelm._model.acceptance import Acceptance
+from srelm._core.probabilities import Judge, Link
+from srelm._model.acceptance import Acceptance, threshold_for
+from srelm._model.labels import compact_labels, portable_labels
+from srelm._network.codegen.c_source import CSource
+from srelm._network.codegen.graph import Graph
+from srelm._network.codegen.literals import c_type, initialiser
 from srelm._network.parts import check_array
 from srelm._typing import Array, Record
 
 Finish = Callable[[Array], Array]  # from a matrix of outputs to a result for each row
+Run = Callable[[Finish, Any], Array]  # runs the network on some rows, and finishes their outputs
 
 RECORD_KEYS = "task", "classes", "sharpness", "flat", "acceptance"
 _SIGNS = np.array([-1.0, 1.0])  # Two classes with one output y score (-y, y).
 
 
+class Classification(NamedTuple):
+    """What `classify` returns: three arrays with an entry for each row."""
+
+    labels: Array
+    confidence: Array
+    accepted: Array
+
+
 class Head(ABC):
     TASK: ClassVar[str]  # its name in a model file
+    SCORE: ClassVar[str]  # the format of its held-out score
+    OUTPUT: ClassVar[str]  # what a user would call an output
+    needs_float64: ClassVar[bool] = False  # whether float32 is too coarse for the outputs
+
+    classes: Array | None = None  # None unless each row gets exactly one of them
+    acceptance: Acceptance | None = None  # None unless held-out rows have shown its thresholds
 
     @abstractmethod
     def check(self, n_outputs: int, n_exits: int) -> None:
@@ -37,16 +60,39 @@ class Head(ABC):
         """The function behind `predict_proba`, if there are probabilities."""
         return None
 
+    @abstractmethod
+    def judge(self, max_error: float | None) -> tuple[Judge, bool]:
+        """What gives rows their confidence, and whether it can accept any at this rate."""
+
+    def classify(self, run: Run, judge: Judge, rows: Any) -> Classification:
+        outputs = run(np.asarray, rows)
+        verdicts = judge(outputs)
+        labels = self.decision()(outputs)
+        return Classification(labels, verdicts["confidence"], verdicts["accepted"])
+
+    def compacted(self) -> Self:
+        """The same head, with predictions that take little memory however long a label is."""
+        return self
+
     def to_record(self) -> Record:
         """Its share of the model's fields."""
         return dict.fromkeys(RECORD_KEYS) | {"task": self.TASK, "flat": False}
+
+    @abstractmethod
+    def to_c(self, source: CSource) -> None:
+        """Define the functions that turn outputs into labels, probabilities and acceptance."""
+
+    @abstractmethod
+    def to_onnx(self, graph: Graph, y: str, n_outputs: int) -> None:
+        """Declare the graph's outputs, given the network's."""
 
 
 @dataclass(frozen=True, eq=False)
 class QuantityHead(Head):
     """The outputs are the prediction."""
 
-    TASK = "regression"
+    TASK, SCORE, OUTPUT = "regression", "R2 {:.3f}", "prediction"
+    needs_float64 = True  # Targets may have any units, and an offset far beyond their spread.
 
     flat: bool = False  # whether the one output comes as a vector, as its target did
 
@@ -61,25 +107,59 @@ class QuantityHead(Head):
     def scores(self) -> Finish:
         return _only_output if self.flat else super().scores()
 
+    def judge(self, max_error: float | None) -> tuple[Judge, bool]:
+        raise ValueError("A regression model has no classes to accept. Use predict.")
+
     def to_record(self) -> Record:
         return super().to_record() | {"flat": self.flat}
+
+    def to_c(self, source: CSource) -> None:
+        pass
+
+    def to_onnx(self, graph: Graph, y: str, n_outputs: int) -> None:
+        prediction, shape = (graph.reshape(y), ()) if self.flat else (y, (n_outputs,))
+        graph.output("prediction", prediction, "float64", *shape)
 
 
 @dataclass(frozen=True, eq=False)
 class CalibratedHead(Head):
     """A head with probabilities, which can decline the rows that it is unsure of."""
 
+    SCORE, OUTPUT = "accuracy {:.1%}", "score of each class"
+
     sharpness: Array  # (n_outputs,) float64: positive factors that turn outputs into logits
-    acceptance: Acceptance | None = None  # None unless held-out rows have shown its thresholds
+    acceptance: Acceptance | None = None
+
+    @property
+    def outputs_compete(self) -> bool:
+        """Whether the outputs share one softmax. Otherwise each has its own sigmoid."""
+        return False
 
     def check(self, n_outputs: int, n_exits: int) -> None:
         check_array("sharpness", self.sharpness, (n_outputs,), "float64")
         if self.sharpness.min() <= 0:
             raise ValueError("A classifier needs a positive sharpness for each output.")
 
+    def judge(self, max_error: float | None) -> tuple[Judge, bool]:
+        threshold = threshold_for(self.acceptance, max_error)
+        cutoffs = self.acceptance.cutoffs if self.acceptance else None
+        bar = 1 if threshold is None else threshold  # No confidence passes 1.
+        judge = Judge(self.sharpness.copy(), self.outputs_compete, cutoffs, bar)
+        return judge, threshold is not None
+
     def to_record(self) -> Record:
         acceptance = self.acceptance and self.acceptance.to_record()
         return super().to_record() | {"sharpness": self.sharpness, "acceptance": acceptance}
+
+    def to_c(self, source: CSource) -> None:
+        if acceptance := self.acceptance:
+            source.define(
+                "acceptance",
+                n=len(acceptance.thresholds),
+                thresholds=acceptance.thresholds,
+                error_rates=acceptance.error_rates,
+                least=f"{acceptance.least_error:g}",
+            )
 
 
 class LabelHead(CalibratedHead):
@@ -97,6 +177,17 @@ class LabelHead(CalibratedHead):
     def link(self) -> Finish:
         return Link(self.sharpness.copy()).sigmoid
 
+    def to_c(self, source: CSource) -> None:
+        source.define("multilabel", sharpness=self.sharpness)
+        super().to_c(source)
+
+    def to_onnx(self, graph: Graph, y: str, n_outputs: int) -> None:
+        logits = graph.op("Mul", y, graph.real(self.sharpness))
+        positive = graph.cast(graph.op("Greater", y, graph.real(0)), "int64")
+        graph.output("prediction", positive, "int64", n_outputs)
+        graph.output("probabilities", graph.op("Sigmoid", logits), graph.precision, n_outputs)
+        graph.output("scores", y, graph.precision, n_outputs)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ClassHead(CalibratedHead):
@@ -104,11 +195,11 @@ class ClassHead(CalibratedHead):
 
     TASK = "classification"
 
-    classes: Array
+    classes: Array = field()  # `field` keeps the base's None from becoming a default.
 
     @property
-    def is_binary(self) -> bool:
-        return len(self.sharpness) == 1
+    def outputs_compete(self) -> bool:
+        return len(self.sharpness) > 1
 
     def check(self, n_outputs: int, n_exits: int) -> None:
         if np.shape(self.classes) != (max(2, n_outputs),):
@@ -117,21 +208,57 @@ class ClassHead(CalibratedHead):
 
     def decision(self) -> Finish:
         take = self.classes.take
-        if self.is_binary:
-            return lambda outputs: take(outputs[:, 0] > 0)
-        return lambda outputs: take(outputs.argmax(1))
+        if self.outputs_compete:
+            return lambda outputs: take(outputs.argmax(1))
+        return lambda outputs: take(outputs[:, 0] > 0)
 
     def scores(self) -> Finish:
-        return _only_output if self.is_binary else super().scores()
+        return super().scores() if self.outputs_compete else _only_output
 
     def link(self) -> Finish:
-        if not self.is_binary:
+        if self.outputs_compete:
             return Link(self.sharpness.copy()).softmax
         sigmoid = Link(self.sharpness.repeat(2)).sigmoid
         return lambda outputs: sigmoid(outputs * _SIGNS)
 
+    def classify(self, run: Run, judge: Judge, rows: Any) -> Classification:
+        verdicts = run(judge, rows)  # The judge finds the winner too, so no outputs are kept.
+        labels = self.classes.take(verdicts["winner"])
+        # The named tuple's own constructor would add a tenth to a lone row's time.
+        return tuple.__new__(Classification, (labels, verdicts["confidence"], verdicts["accepted"]))
+
+    def compacted(self) -> Self:
+        return replace(self, classes=compact_labels(self.classes))
+
     def to_record(self) -> Record:
         return super().to_record() | {"classes": self.classes}
+
+    def to_c(self, source: CSource) -> None:
+        labels = portable_labels(self.classes)
+        labels = labels.astype(float) if labels.dtype.kind == "f" else labels
+        cutoffs = self.acceptance.cutoffs if self.acceptance and self.outputs_compete else None
+        low, high = (-np.inf, np.inf) if cutoffs is None else cutoffs
+        source.define(
+            "classification",
+            n_classes=len(labels),
+            label=c_type(labels.dtype),
+            labels=initialiser(labels),
+            sharpness=self.sharpness[0],
+            low=low,
+            high=high,
+        )
+        super().to_c(source)
+
+    def to_onnx(self, graph: Graph, y: str, n_outputs: int) -> None:
+        scores, shape = (y, (n_outputs,)) if self.outputs_compete else (graph.reshape(y), ())
+        logits = graph.op("Mul", y, graph.real(self.sharpness))
+        if not self.outputs_compete:  # The first of two classes scores zero, and so wins a tie.
+            y, logits = (graph.op("Mul", value, graph.real([0, 1])) for value in (y, logits))
+        labels = portable_labels(self.classes)
+        winner = graph.op("ArgMax", y, axis=1, keepdims=0)
+        graph.output("prediction", graph.op("Gather", labels, winner), labels.dtype)
+        graph.output("probabilities", graph.op("Softmax", logits), graph.precision, len(labels))
+        graph.output("scores", scores, graph.precision, *shape)
 
 
 def head_from_record(record: Record) -> Head:

@@ -16,11 +16,21 @@ class InputKind:
     shares_scale: ClassVar[bool] = False  # whether scaling must keep the values' relative sizes
     may_be_unclassed: ClassVar[bool] = False  # whether a row may belong to no class, as a blank
     distortions: ClassVar[tuple[str, ...]] = ()  # what `augment` may name
+    has_columns: ClassVar[bool] = True  # whether one value means something by itself, to a user
+    noun: ClassVar[str] = "features"  # what a user would call the values
 
     @property
     def shape(self) -> tuple[int, ...] | None:
         """That of a row before it is flattened, if it has one."""
         return None
+
+    @property
+    def layout(self) -> str:
+        """What the export to C says after "a row", of the order of its values."""
+        return ""
+
+    def describe(self, n_features: int) -> str:
+        return f"{n_features:,} features"
 
     def row_shapes(self, n_features: int) -> tuple[tuple[int, ...], ...]:
         """The shapes in which one row may come."""
@@ -51,10 +61,18 @@ class Images(InputKind):
 
     shares_range = shares_scale = may_be_unclassed = True
     distortions = ("shifts", "flips", "handwriting")
+    has_columns, noun = False, "pixels"
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.height, self.width, self.channels
+
+    @property
+    def layout(self) -> str:
+        return f" of {self.height} x {self.width} x {self.channels} pixels (down, across, channel)"
+
+    def describe(self, n_features: int) -> str:
+        return "images of " + " x ".join(map(str, self.row_shapes(n_features)[-1]))
 
     def row_shapes(self, n_features: int) -> tuple[tuple[int, ...], ...]:
         return (n_features,), self.shape, *([self.shape[:2]] if self.channels == 1 else [])

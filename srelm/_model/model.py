@@ -1,10 +1,11 @@
 """A network, with what gives its inputs and outputs their meaning."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from srelm._encoding.intake import Intake, intake_from_record
+from srelm._encoding.intake import Intake, PictureIntake, TableIntake, intake_from_record
 from srelm._model.heads import RECORD_KEYS, Head, head_from_record
 from srelm._model.inputs import InputKind, input_kind
 from srelm._model.ranges import Ranges
@@ -86,12 +87,23 @@ class Model:
     def kind(self) -> InputKind:
         return input_kind(self.image_shape)
 
-    # TEMPORARY: until their users ask the head.
-    task = property(lambda self: self.head.TASK)
-    classes = property(lambda self: getattr(self.head, "classes", None))
-    sharpness = property(lambda self: getattr(self.head, "sharpness", None))
-    flat = property(lambda self: getattr(self.head, "flat", False))
-    acceptance = property(lambda self: getattr(self.head, "acceptance", None))
+    @property
+    def table(self) -> TableIntake | None:
+        """The intake, if it is that of a table."""
+        return self.intake if isinstance(self.intake, TableIntake) else None
+
+    @property
+    def pictures(self) -> PictureIntake | None:
+        """The intake, if it is that of pictures."""
+        return self.intake if isinstance(self.intake, PictureIntake) else None
+
+    @property
+    def input_names(self) -> Sequence[str] | None:
+        """The name of each of the network's inputs, such as "age" or "town=Oslo"."""
+        return self.table.feature_names if self.table else self.feature_names
+
+    def compacted(self) -> Self:
+        return replace(self, head=self.head.compacted())
 
     def _agreed_image_shape(self) -> tuple[int, ...] | None:
         layer, own = self.network.layer, self.image_shape
@@ -102,7 +114,7 @@ class Model:
         ):
             raise ValueError(f"image_shape {own} does not match the network's input.")
         convolutions = [stage for stage in layer.stages if isinstance(stage, Convolution)]
-        stated = (getattr(part, "image_shape", None) for part in (self, self.intake, *convolutions))
+        stated = (part and part.image_shape for part in (self, self.pictures, *convolutions))
         shapes = {(*shape, 1)[:3] for shape in stated if shape}
         if len(shapes) > 1:
             raise ValueError(

@@ -1,11 +1,8 @@
 """Serve a fitted model, without scikit-learn."""
 
 import os
-import warnings
-from collections.abc import Callable
 from functools import cached_property
-from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +13,7 @@ from srelm._encoding.intake import TableIntake
 from srelm._format.file import read_model
 from srelm._format.old_pickles import is_from_format_1, model_record
 from srelm._format.upgrade import VERSION, upgrade
+from srelm._model.heads import Classification, Finish
 from srelm._model.model import Model
 from srelm._model.ranges import Ranges
 from srelm._serving.engine import Engine
@@ -24,14 +22,6 @@ from srelm._typing import Array, Record
 
 MAX_JUDGES = 64  # rates of error whose thresholds are remembered
 MAX_WHOLE_FEATURES = 2**16  # A table with more is encoded in pieces.
-
-
-class Classification(NamedTuple):
-    """What `classify` returns: three arrays with an entry for each row."""
-
-    labels: Array
-    confidence: Array
-    accepted: Array
 
 
 class Predictor:
@@ -68,12 +58,13 @@ class Predictor:
         ranges = model.ranges or (Ranges.of_bytes() if model.network.layer.takes_bytes else None)
         self._engine = Engine(model.network, count_threads(n_threads), model.kind, ranges)
         self._decide, self._squeeze = model.head.decision(), model.head.scores()
-        self._probabilities = model.head.link()
+        self._probabilities, self._classify = model.head.link(), model.head.classify
+        self._run = self._engine.map
         self._judges: dict[float | None, Judge] = {}
         # An array is ready for the engine, unless it may hold columns that the intake leaves out.
-        has_layout = isinstance(model.intake, TableIntake) and model.intake.has_numeric_layout
+        has_layout = model.table and model.table.has_numeric_layout
         self._ready_type = None if has_layout else np.ndarray
-        self.classes_ = model.classes
+        self.classes_ = model.head.classes
         self.n_features_in_ = model.network.n_features
 
     @classmethod
@@ -138,16 +129,8 @@ class Predictor:
         accepted : ndarray of shape (n_samples,) and dtype bool
         """
         judge = self._judges.get(max_error) or self._make_judge(max_error)
-        if self._model.task == "multilabel":
-            outputs = self._apply(np.asarray, X)
-            verdicts, labels = judge(outputs), self._decide(outputs)
-        else:
-            verdicts = self._engine.map(
-                judge, X if type(X) is self._ready_type else self._encode(X)
-            )
-            labels = self.classes_.take(verdicts["winner"])  # type: ignore[union-attr]
-        # The named tuple's own constructor would add a tenth to a lone row's time.
-        return tuple.__new__(Classification, (labels, verdicts["confidence"], verdicts["accepted"]))
+        rows = X if type(X) is self._ready_type else self._encode(X)
+        return self._classify(self._run, judge, rows)
 
     def export_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the model as an ONNX file. This needs the `onnx` extra."""
@@ -178,38 +161,20 @@ class Predictor:
         Predictor.__init__(self, model, state["n_threads"])
 
     def _make_judge(self, max_error: float | None) -> Judge:
-        model, acceptance = self._model, self._model.acceptance
-        if model.task == "regression" or model.sharpness is None:
-            raise ValueError("A regression model has no classes to accept. Use predict.")
-        threshold: float | None = -1.0
-        if max_error is not None:
-            if not isinstance(max_error, Real) or not 0 < max_error < 1:
-                raise ValueError(f"max_error must lie between 0 and 1, not be {max_error!r}.")
-            if acceptance is None:
-                raise ValueError(
-                    "The model has no thresholds for max_error: it held no rows out, has gained "
-                    "classes since, or is of an older format. Fit it again."
-                )
-            if (threshold := acceptance.threshold(max_error)) is None:
-                warnings.warn(acceptance.describe_limit(max_error), stacklevel=3)
-        compete = model.task == "classification" and model.network.n_outputs > 1
-        cutoffs = acceptance.cutoffs if acceptance else None
-        judge = Judge(
-            model.sharpness.copy(), compete, cutoffs, 1 if threshold is None else threshold
-        )
-        if threshold is not None and len(self._judges) < MAX_JUDGES:
+        judge, can_accept = self._model.head.judge(max_error)
+        if can_accept and len(self._judges) < MAX_JUDGES:  # Otherwise each call gives its notice.
             self._judges[max_error] = judge
         return judge
 
-    def _apply(self, finish: Callable[[Array], Array], X: Any) -> Array:
-        return self._engine.map(finish, X if type(X) is self._ready_type else self._encode(X))
+    def _apply(self, finish: Finish, X: Any) -> Array:
+        return self._run(finish, X if type(X) is self._ready_type else self._encode(X))
 
     def _encode(self, X: Any) -> Any:
         if is_records(X) or (type(X) is list and not X):
             values = self._table.read_records(X)
         elif not is_frame(X):
             return X if self._ready_type else self._table.from_layout(X)
-        elif isinstance(self._model.intake, TableIntake):
+        elif self._model.table:
             if (own := self._table.as_features(X)) is not None:
                 return own
             values = self._table.read(X)
@@ -221,8 +186,8 @@ class Predictor:
 
     @cached_property
     def _table(self) -> TableIntake:
-        if isinstance(self._model.intake, TableIntake):
-            return self._model.intake
+        if self._model.table:
+            return self._model.table
         if not self._model.feature_names:
             raise ValueError(
                 "The model knows no column names, so it cannot take records. Pass an array with a "

@@ -1,6 +1,6 @@
 """Readers for tables, pictures, IDX files and named data sets, as the command line uses them.
 
-What a reader leaves out or assumes is logged as a warning of the logger "srelm.io".
+A reader gives a UserWarning when it leaves out a column or some rows of data.
 """
 
 from srelm._forms.digit import redraw_digit

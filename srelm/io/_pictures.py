@@ -24,10 +24,11 @@ from srelm._encoding.pictures import (
     read_pages,
 )
 from srelm._forms.digit import redraw_digit
+from srelm._notices import Remark, notify
 from srelm._typing import Array
 from srelm.io._dataset import Dataset, are_on_white, is_on_black, join, usual_white
 from srelm.io._labels import as_classes, match_classes
-from srelm.io._reading import Expectation, Options, note, progress
+from srelm.io._reading import Expectation, Options, progress
 
 SUFFIXES = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 UNREAD_SUFFIXES = (
@@ -124,7 +125,7 @@ def _list_pictures(
     if "train" in parts and len(parts) > 1:
         if part not in parts:  # Then it is "test", and the other part is this one.
             part = "validation"
-            note(f"{path}: it has no folder named test, so {parts[part].name} is read.")
+            notify(Remark(f"{path}: it has no folder named test, so {parts[part].name} is read."))
         path = parts[part]
     everything = list(_walk(path))
     files = [file for file in everything if file.suffix.lower() in SUFFIXES or is_picture(file)]
@@ -145,7 +146,7 @@ def _list_pictures(
             f"It has pictures in no class's subfolder: {_names(loose, path)}. Move or remove them."
         )
     if others:
-        note(f"{path}: skipped {_names(others, path)}: not {FORMAT_NAMES}.")
+        notify(Remark(f"{path}: skipped {_names(others, path)}: not {FORMAT_NAMES}."))
     if needs_labels is False or loose:
         return files, None
     return files, np.array([as_text(file.relative_to(path).parts[0]) for file in files])

@@ -1,6 +1,5 @@
 """What a reader is told, by the user and by a model, and how it answers."""
 
-import logging
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -11,8 +10,6 @@ from srelm._encoding.intake import Intake
 from srelm._model.model import Model
 from srelm._typing import Array
 from srelm.io._dataset import Dataset
-
-note = logging.getLogger("srelm.io").warning
 
 
 @dataclass(frozen=True)
@@ -59,8 +56,7 @@ class Expectation:
 
     @classmethod
     def of_model(cls, model: Model) -> Self:
-        n_features = model.network.n_features
-        classes = model.classes if model.task == "classification" else None
+        n_features, classes = model.network.n_features, model.head.classes
         expected = cls(n_features, model.intake, classes, model.image_shape, model.feature_names)
         if model.ranges is None:  # The oldest files record none, and have always been given bytes.
             return expected

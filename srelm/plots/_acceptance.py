@@ -33,7 +33,7 @@ class AcceptanceDisplay(Display):
     @classmethod
     def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
         """Draw the thresholds of a fitted or loaded classifier, in `ax` if given."""
-        if (acceptance := model_of(estimator).acceptance) is None:
+        if (acceptance := model_of(estimator).head.acceptance) is None:
             raise ValueError("The model has no thresholds, which need classes and held-out rows.")
         return cls(acceptance.error_rates, acceptance.shares).plot(ax)
 

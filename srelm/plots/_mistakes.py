@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from srelm._format.labels import compact_labels
+from srelm._model.labels import compact_labels
 from srelm._typing import Array
 from srelm.plots._display import ORANGE, Display, check_count, model_of, shorten, tidy
 from srelm.plots._gallery import N_IMAGES, draw_gallery, gallery_inches, image_shape_of
@@ -85,10 +85,10 @@ class MistakesDisplay(Display):
         shape: tuple[int, ...] | None,
     ) -> Self:
         """Find the mistakes, holding only one batch and the worst so far."""
-        if (task := model_of(estimator).task) != "classification":
+        if (head := model_of(estimator).head).classes is None:
             raise ValueError(
                 "Mistakes are drawn for classifiers that give each row one class, "
-                f"but this is a {task} model."
+                f"but this is a {head.TASK} model."
             )
         classes = compact_labels(estimator.classes_)
         worst: list[tuple[Any, ...]] = []

@@ -6,8 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from srelm._encoding.intake import TableIntake
-from srelm._model.model import Model
 from srelm._network import (
     AffineNodes,
     BoxNodes,
@@ -135,7 +133,7 @@ class WeightsDisplay(Display):
         weights = np.array([_input_weights(layer.take(node)) for node in first_nodes[:, None]])
         if shape:
             return cls(weights.reshape(-1, *shape)).plot(ax)
-        return cls(weights, _feature_names(model)).plot(ax)
+        return cls(weights, model.input_names).plot(ax)
 
     def _inches(self) -> tuple[float, float]:
         if self.weights.ndim > 2:
@@ -191,9 +189,3 @@ def _input_weights(one_node: Layer) -> Array:
     else:
         weights[read] = nodes.reads
     return weights
-
-
-def _feature_names(model: Model) -> Sequence[str] | None:
-    if isinstance(model.intake, TableIntake):
-        return model.intake.feature_names
-    return model.feature_names

@@ -37,7 +37,7 @@ def test_a_group_is_held_out_whole_and_is_no_feature(srelm, tmp_path):
 
 @pytest.mark.filterwarnings("default")
 @pytest.mark.parametrize("options", [(), ("--stream",)])
-def test_gross_values_and_far_rows_are_named_as_in_the_file(srelm, tmp_path, options):
+def test_outliers_and_far_rows_are_named_as_in_the_file(srelm, tmp_path, options):
     data, path, frame = tmp_path / "t.csv", tmp_path / "m.srelm", visits().drop(columns="patient")
     frame.loc[4, "y"] = np.nan  # This row is left out, and still counts in the file.
     frame.loc[10, "b"] = 999_999

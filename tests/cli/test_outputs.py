@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 from srelm import Predictor, RELMClassifier, load
-from srelm._cli import pieces
 from srelm._cli.csv_output import as_cells, as_lines, predictions_kind, text_cell
 
 WRITERS = {
@@ -126,7 +125,7 @@ def test_a_carriage_return_splits_neither_a_row_nor_the_header(run):
 def test_pieces_change_no_result(run, monkeypatch):
     commands = "predict {model} {table} --proba --id size", "evaluate {model} {table}"
     whole = [run(command).stdout for command in commands]
-    monkeypatch.setattr(pieces, "MAX_VALUES", 20)
+    monkeypatch.setattr("srelm._cli.data.MAX_VALUES", 20)
     assert [run(command).stdout for command in commands] == whole
 
 

@@ -7,6 +7,8 @@ import pytest
 from srelm import RELMClassifier, RELMRegressor
 from srelm.io import read_table
 
+pytestmark = pytest.mark.usefixtures("notices")
+
 N = 120
 SORTED, ALTERNATING = np.repeat([*"abc"], N // 3), np.tile([*"ab"], N // 2)
 NOISE = np.random.default_rng(0).normal(size=N)

@@ -16,6 +16,7 @@ from srelm._encoding.columns import Column, Notation
 from srelm._encoding.intake import TableIntake
 from srelm._export.c_categories import PLAIN_RANGES, is_plain
 from srelm._format.file import read_model
+from srelm._model.heads import QuantityHead
 from srelm._model.model import Model
 from srelm._network import PRECISIONS, AffineNodes, ColumnNodes, Layer, Network
 from srelm._network.codegen.runs import group_by_runs
@@ -52,7 +53,7 @@ def passing_on(n_features, n_outputs=1):
 
 def table_model(*columns, **options):
     intake = TableIntake(columns, **options)
-    return Model(passing_on(intake.n_features), "regression", intake=intake)
+    return Model(passing_on(intake.n_features), QuantityHead(), intake=intake)
 
 
 def assert_matches_twin(exported, network, X):
@@ -69,7 +70,7 @@ def test_agrees_with_the_twin(kind, turn, export):
     activation = ACTIVATIONS[(KINDS.index(kind) + turn) % len(ACTIVATIONS)]
     network, X = draw_case(kind, activation, turn)
     network = replace(network, precision=PRECISIONS[turn % 2])
-    exported = export(Model(network, "regression"))
+    exported = export(Model(network, QuantityHead()))
     assert_matches_twin(exported, network, X)
     if kind != "conv_bytes":  # whose levels would tip on inexact sums
         assert_matches_twin(exported, network, X - 0.25)
@@ -101,14 +102,16 @@ def test_a_saved_model_answers_as_in_predictor(path, export):
     exported = export(model)
     result, predictor = exported.run(X), exported.predictor
     assert_close(result.outputs, predictor.decision_function(X).reshape(len(X), -1))
-    if model.task == "regression":
+    if model.head.TASK == "regression":
         return
     assert_close(result.probabilities, predictor.predict_proba(X))
     labels, confidence, _ = predictor.classify(X)
     assert_close(result.confidence, confidence)
-    is_single = model.task == "classification"
-    assert np.array_equal(model.classes[result.winner] if is_single else result.outputs > 0, labels)
-    if acceptance := model.acceptance:
+    is_single = model.head.TASK == "classification"
+    assert np.array_equal(
+        model.head.classes[result.winner] if is_single else result.outputs > 0, labels
+    )
+    if acceptance := model.head.acceptance:
         rates = [*acceptance.error_rates, 0.5, -1]
         expected = [acceptance.threshold(rate) for rate in rates[:-1]]
         assert exported.numbers("threshold", rates).tolist() == [*expected, 1]
@@ -129,7 +132,7 @@ def test_bad_rows_are_refused_and_leave_no_trace(kind, export):
     network, X = draw_case(kind, "tanh", 0)
     X = np.resize(X, (6, X.shape[1])).astype(float)
     X[:5, -1] = np.nan, np.inf, -np.inf, 1e300, -1e300
-    result = export(Model(network, "regression")).run(X)
+    result = export(Model(network, QuantityHead())).run(X)
     assert result.taken[[0, 1, 2, 5]].tolist() == [False, False, False, True]
     assert_close(result.outputs[result.taken], twin.outputs(network, X[result.taken]))
 
@@ -137,7 +140,7 @@ def test_bad_rows_are_refused_and_leave_no_trace(kind, export):
 def test_sums_that_overflow_are_refused(export):
     nodes = AffineNodes(np.full((1, 2), 1e30, "f4"), np.ones(1), np.zeros(1), "relu")
     network = Network.of(Layer.of(nodes), np.full((1, 1), 1e270), np.zeros(1))
-    result = export(Model(network, "regression")).run([[1e17, 1e17], [1, 1]])
+    result = export(Model(network, QuantityHead())).run([[1e17, 1e17], [1, 1]])
     assert result.taken.tolist() == [False, True]
 
 
@@ -302,7 +305,7 @@ def test_the_header_lists_the_cells_and_what_has_none(export):
 
 
 def test_named_numbers_take_records_without_gaps(export):
-    exported = export(Model(passing_on(2), "regression", feature_names=("b", "a")))
+    exported = export(Model(passing_on(2), QuantityHead(), feature_names=("b", "a")))
     returned, rows = exported.encode([[1, 2], [1, np.nan]])
     assert (exported.texts("columns"), returned) == (["b", "a"], [0, -2])
     assert rows[0].tolist() == [1, 2]

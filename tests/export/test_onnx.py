@@ -10,6 +10,7 @@ from benchmarks import twin
 from srelm._encoding.columns import Column
 from srelm._encoding.intake import TableIntake
 from srelm._export.onnx import export_onnx, to_onnx
+from srelm._model.heads import LabelHead, QuantityHead
 from srelm._model.model import Model
 from srelm._network import (
     PRECISIONS,
@@ -71,7 +72,7 @@ def assert_close(actual, expected, precision):
 
 
 def assert_matches_twin(network, X):
-    prediction = run(Model(network, "regression"), X)["prediction"]
+    prediction = run(Model(network, QuantityHead()), X)["prediction"]
     assert prediction.dtype == float
     assert_close(prediction.astype(network.precision), twin.outputs(network, X), network.precision)
 
@@ -145,7 +146,7 @@ def test_large_offsets_and_long_tails_survive(precision, rng, X):
 def test_targets_of_any_offset_and_units_survive(offset, spread, rng, X):
     coef = spread * rng.normal(size=(1, 7))
     network = with_readout(make_network(rng, n_outputs=1), coef, np.array([offset], float))
-    prediction = run(Model(network, "regression"), X)["prediction"]
+    prediction = run(Model(network, QuantityHead()), X)["prediction"]
     np.testing.assert_allclose(prediction, twin.outputs(network, X), rtol=0, atol=1e-4 * spread)
 
 
@@ -185,7 +186,7 @@ def test_the_first_class_wins_a_tie(n_outputs, rng, X):
 def test_multilabel(n_outputs, precision, rng, X):
     network = make_network(rng, precision=precision, n_outputs=n_outputs)
     sharpness = rng.uniform(1, 3, n_outputs)
-    outputs, y = run(Model(network, "multilabel", sharpness=sharpness), X), twin.outputs(network, X)
+    outputs, y = run(Model(network, LabelHead(sharpness)), X), twin.outputs(network, X)
     assert np.array_equal(outputs["prediction"], y > 0)
     assert_close(outputs["probabilities"], expit(sharpness * y), precision)
     assert_close(outputs["scores"], y, precision)
@@ -193,7 +194,7 @@ def test_multilabel(n_outputs, precision, rng, X):
 
 @pytest.mark.parametrize(("flat", "shape"), [(True, (40,)), (False, (40, 1))])
 def test_a_regression_keeps_the_shape_of_its_target(flat, shape, rng, X):
-    outputs = run(Model(make_network(rng, n_outputs=1), "regression", flat=flat), X)
+    outputs = run(Model(make_network(rng, n_outputs=1), QuantityHead(flat)), X)
     assert {name: value.shape for name, value in outputs.items()} == {"prediction": shape}
 
 
@@ -231,7 +232,7 @@ def test_nan_and_infinity_are_refused(value, nodes, precision, rng, X):
 
 def test_the_file_names_its_input_and_keeps_integer_weights_small(rng, tmp_path):
     names = tuple(f"pixel {i}" for i in range(N_FEATURES))
-    model = Model(make_network(rng, "int8", n_nodes=500), "regression", feature_names=names)
+    model = Model(make_network(rng, "int8", n_nodes=500), QuantityHead(), feature_names=names)
     export_onnx(model, tmp_path / "m.onnx")
     proto = onnx.load(tmp_path / "m.onnx")
     metadata = {entry.key: json.loads(entry.value) for entry in proto.metadata_props}
@@ -242,7 +243,7 @@ def test_the_file_names_its_input_and_keeps_integer_weights_small(rng, tmp_path)
 def test_a_table_is_encoded_outside_the_graph_as_the_metadata_says(rng):
     towns = tuple(f"town {i}" for i in range(N_FEATURES - 1))
     intake = TableIntake((Column("age", "number", 41.5), Column("home", "text", categories=towns)))
-    proto = to_onnx(Model(make_network(rng), "regression", intake=intake))
+    proto = to_onnx(Model(make_network(rng), QuantityHead(), intake=intake))
     metadata = {entry.key: json.loads(entry.value) for entry in proto.metadata_props}
     assert metadata["srelm.feature_names"][:2] == ["age", "home=town 0"]
     age, home = metadata["srelm.intake"]["table"]["columns"]

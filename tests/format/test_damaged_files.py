@@ -56,7 +56,7 @@ def test_the_specification_is_enough_to_read_and_write(path):
             coef = array
     assert not arrays
     assert np.array_equal(coef, model.network.exits[0].coef)
-    assert read(seal(*unseal(saved(model, path))), path).task == "classification"
+    assert read(seal(*unseal(saved(model, path))), path).head.TASK == "classification"
 
 
 @pytest.mark.parametrize("data", [b"", b"a,b\n1,2\n", pickle.dumps({}), b"\x89SRELM\n" + bytes(99)])
@@ -186,8 +186,8 @@ def test_a_sealed_mutant_is_refused_or_sound(kind, path):
         with np.errstate(all="ignore"):
             outputs = twin.outputs(model.network, np.ones((2, model.network.n_features)))
         assert outputs.shape == (2, 3)
-        if model.task == "classification":
-            assert model.classes[outputs.argmax(axis=1)].shape == (2,)
-            assert (model.sharpness.shape, model.sharpness.dtype) == ((3,), float)
+        if model.head.TASK == "classification":
+            assert model.head.classes[outputs.argmax(axis=1)].shape == (2,)
+            assert (model.head.sharpness.shape, model.head.sharpness.dtype) == ((3,), float)
     assert 500 < len(refusals) < 950
     assert all("m.srelm is damaged: " in refusal for refusal in refusals)

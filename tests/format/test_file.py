@@ -11,6 +11,7 @@ import pytest
 from srelm._format import container
 from srelm._format.file import MODEL, read_model, write_model
 from srelm._format.outputs import open_output
+from srelm._model.heads import LabelHead, QuantityHead
 from tests.format.examples import assert_same, make_model
 
 OLD = container.MAGIC + b"old"
@@ -32,8 +33,8 @@ def round_trip(model, path):
     "changes",
     [
         {},
-        {"task": "multilabel", "classes": None},
-        {"task": "regression", "classes": None, "sharpness": None, "feature_names": None},
+        {"head": LabelHead(np.full(3, 2.0))},
+        {"head": QuantityHead(), "feature_names": None},
     ],
 )
 def test_a_model_comes_back_as_it_was(kind, changes, path):
@@ -63,7 +64,7 @@ def test_a_model_comes_back_as_it_was(kind, changes, path):
     ids=lambda classes: str(classes.dtype),
 )
 def test_classes_keep_their_type(classes, path):
-    assert_same(round_trip(make_model(classes=classes), path).classes, classes)
+    assert_same(round_trip(make_model(classes=classes), path).head.classes, classes)
 
 
 def test_training_holds_any_tree_of_values_and_arrays(path):

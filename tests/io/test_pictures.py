@@ -29,13 +29,13 @@ def folder(tmp_path):
     return tmp_path / "set"
 
 
-def test_subfolders_are_classes(folder, caplog):
+def test_subfolders_are_classes(folder, notices):
     for stray in "notes.txt", "NA/Thumbs.db", "NA/._b.png":
         (folder / stray).write_text("stray")
     data = read_pictures(folder)
     assert (data.y.tolist(), data.image_shape, data.X.dtype) == (["007", "NA"], (16, 24), "uint8")
     np.testing.assert_array_equal(data.X, [GREY.ravel(), 255 - GREY.ravel()])
-    assert "Thumbs.db', 'notes.txt'" in caplog.text
+    assert "Thumbs.db', 'notes.txt'" in "\n".join(notices)
     assert data.ids["file"][0].endswith("a.png")
 
 

@@ -12,6 +12,8 @@ from srelm.io import read_table
 from srelm.io._tables import calamine as _calamine
 from srelm.io._tables import sheets as _sheets
 
+pytestmark = pytest.mark.usefixtures("notices")
+
 ROWS = [[f"p{i}", 1.5 * i, i * i, "ab"[i % 2]] for i in range(1, 9)]
 HEADER = ["id", "x", "z", "y"]
 

@@ -18,6 +18,8 @@ from srelm.io._reading import Options
 from srelm.io._sources import open_for_training
 from srelm.io._tables import table as _table
 
+pytestmark = pytest.mark.usefixtures("notices")
+
 CLEAN = """\
 city,income,rate,kind
 Zürich,1234.5,0.25,007
@@ -235,30 +237,30 @@ def test_a_table_of_words(write):
     assert len(read_table(write(body)).X) == len(read_table(write("hue,size,kind\n" + body)).X) == 8
 
 
-def test_new_rows_are_matched_by_name(write, trained, caplog):
+def test_new_rows_are_matched_by_name(write, trained, notices):
     new = read_table(
         write("Rate,x,INCOME,City,id,x\n,hi,5,Rom,01,\n1,,6,KÖLN,02,"), like=trained, ids="ID"
     )
     assert new.X.tolist() == [[0, 0, 0, 5, 0.25], [1, 0, 0, 6, 1]]
     assert new.y is None
     assert new.ids["id"].tolist() == ["01", "02"]
-    assert "'City' was rare or absent in training: 1" in caplog.text
+    assert "'City' was rare or absent in training: 1" in "\n".join(notices)
     with pytest.raises(ValueError, match="missing or repeated: 'income', 'rate'"):
         read_table(write("city,x\nRom,1\n"), like=trained)
 
 
-def test_a_column_that_is_empty_in_new_rows_gets_a_note(write, trained, caplog):
+def test_a_column_that_is_empty_in_new_rows_gets_a_note(write, trained, notices):
     read_table(write("city,income,rate\nKöln,,1\nKöln,NA,\n"), like=trained)
-    assert "are empty, and get their medians: 'income'." in caplog.text
+    assert "are empty, and get their medians: 'income'." in "\n".join(notices)
 
 
-def test_rare_categories_are_encoded_as_unseen_ones(write, caplog):
+def test_rare_categories_are_encoded_as_unseen_ones(write, notices):
     towns = [*"abcdefghijk", "k", *"xyz" * 3]
     rows = "".join(f"{town},name {chr(97 + i % 20)},{i % 2}\n" for i, town in enumerate(towns))
     data = read_table(write("town,name,y\n" + rows))
     assert data.intake.feature_names == ["town=x", "town=y", "town=z"]
     assert data.X.sum(axis=1).tolist() == [0] * 12 + [1] * 9
-    assert "'name' is left out, because hardly any of its values repeat" in caplog.text
+    assert "'name' is left out, because hardly any of its values repeat" in "\n".join(notices)
 
 
 @pytest.mark.parametrize(
@@ -402,19 +404,19 @@ def test_choosing_columns(write):
     assert data.intake.columns[1].categories == ("", "-0.125", "0.25", "0.5", "0.75")
 
 
-def test_labels(write, caplog):
+def test_labels(write, notices):
     assert read_table(write("a,b\n1,10\n2,-2\n3,\n")).y.tolist() == [10, -2]
-    assert "having no 'b': 1" in caplog.text
+    assert "having no 'b': 1" in "\n".join(notices)
     assert read_table(write("a,b\n1,07\n2,7\n3,?\n"), text="b").y.tolist() == ["07", "7", "?"]
     assert read_table(write("a,b\n1,x\n2,y\n3,?\n"), missing="?").y.tolist() == ["x", "y"]
 
 
-def test_columns_with_nothing_to_teach(write, caplog):
+def test_columns_with_nothing_to_teach(write, notices):
     rows = "".join(f"{i},name {i},,ok,2024-01-{i + 1:02},{i % 2}\n" for i in range(30))
     data = read_table(write("line,name,blank,same,day,kind\n" + rows))
     assert data.X[1].tolist() == [19_724, 1]
     for name in "line", "name", "blank", "same":
-        assert f"'{name}' is left out" in caplog.text
+        assert f"'{name}' is left out" in "\n".join(notices)
 
 
 def test_gzip(write):
@@ -482,7 +484,7 @@ def test_a_folder_of_parquet_parts(tmp_path):
         read_table(tmp_path)
 
 
-def test_a_workbook(tmp_path, write, trained, caplog):
+def test_a_workbook(tmp_path, write, trained, notices):
     book = openpyxl.Workbook()
     book.active.append(["Exported", "today"])
     sheet = book.create_sheet("Loans")
@@ -495,7 +497,7 @@ def test_a_workbook(tmp_path, write, trained, caplog):
     book.save(path := tmp_path / "a.xlsx")
     assert_clean(read_table(path))
     assert_clean(read_table(path, like=trained))
-    assert "hold no table, and are left out: 'Sheet'" in caplog.text
+    assert "hold no table, and are left out: 'Sheet'" in "\n".join(notices)
     sheet["C5"], sheet["C9"] = "about 3", None
     book.save(path)
     with pytest.raises(ValueError, match="Row 5, column 'income'"):

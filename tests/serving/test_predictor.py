@@ -15,6 +15,7 @@ from benchmarks import twin
 from srelm import Predictor
 from srelm._core.kernel import current_kernel
 from srelm._format.file import write_model
+from srelm._model.heads import ClassHead, LabelHead, QuantityHead
 from srelm._model.model import Model
 from srelm._network import AffineNodes, Convolution, Layer, Network
 from tests.network.networks import with_readout
@@ -23,7 +24,7 @@ X = np.random.default_rng(0).integers(0, 256, (3_001, 48), np.uint8)
 FEW = X[:50]
 
 
-def make_model(task="classification", n_outputs=3, n_nodes=400, **extras):
+def make_model(head=None, n_outputs=3, n_nodes=400, **extras):
     rng = np.random.default_rng(1)
     weights = rng.integers(-63, 64, (n_nodes, 48)).astype(np.int8)
     layer = Layer.of(
@@ -32,11 +33,8 @@ def make_model(task="classification", n_outputs=3, n_nodes=400, **extras):
     network = Network.of(
         layer, rng.normal(0, 0.1, (n_outputs, n_nodes)), rng.normal(size=n_outputs)
     )
-    if task == "classification":
-        extras["classes"] = np.array(["ant", "bee", "cat"][: max(2, n_outputs)])
-    if task != "regression":
-        extras["sharpness"] = np.full(n_outputs, 2.0)
-    return Model(network, task, **extras)
+    classes = np.array(["ant", "bee", "cat"][: max(2, n_outputs)])
+    return Model(network, head or ClassHead(np.full(n_outputs, 2.0), classes=classes), **extras)
 
 
 def near(expected):
@@ -47,7 +45,7 @@ def test_several_classes():
     model = make_model()
     predictor, outputs = Predictor(model), twin.outputs(model.network, FEW)
     assert predictor.decision_function(FEW) == near(outputs)
-    assert predictor.predict(FEW).tolist() == model.classes[outputs.argmax(axis=1)].tolist()
+    assert predictor.predict(FEW).tolist() == model.head.classes[outputs.argmax(axis=1)].tolist()
     assert predictor.predict_proba(FEW) == near(special.softmax(2 * outputs, axis=1))
 
 
@@ -60,7 +58,7 @@ def test_two_classes():
 
 
 def test_multilabel():
-    model = replace(make_model("multilabel"), sharpness=np.array([1.0, 2.0, 3.0]))
+    model = make_model(LabelHead(np.array([1.0, 2.0, 3.0])))
     predictor, outputs = Predictor(model), twin.outputs(model.network, FEW)
     assert predictor.predict(FEW).dtype == int
     np.testing.assert_array_equal(predictor.predict(FEW), outputs > 0)
@@ -69,7 +67,7 @@ def test_multilabel():
 
 @pytest.mark.parametrize("flat", [False, True])
 def test_regression(flat):
-    model = make_model("regression", 1, flat=flat)
+    model = make_model(QuantityHead(flat), 1)
     outputs = twin.outputs(model.network, FEW)
     assert Predictor(model).predict(FEW) == near(outputs[:, 0] if flat else outputs)
     with pytest.raises(ValueError, match="no probabilities"):
@@ -93,7 +91,7 @@ def test_probabilities_agree_with_predict_at_the_edges(outputs, winner):
     network = with_readout(model.network, np.zeros((len(outputs), 400)), np.array(outputs, float))
     predictor = Predictor(replace(model, network=network))
     (probabilities,) = predictor.predict_proba(X[:1])
-    assert predictor.predict(X[:1])[0] == model.classes[winner]
+    assert predictor.predict(X[:1])[0] == model.head.classes[winner]
     assert probabilities.argmax() == winner
     assert probabilities.sum() == pytest.approx(1, abs=1e-15)
 
@@ -212,7 +210,7 @@ def test_images_with_channels_first_are_refused():
     layer = Layer.of(
         AffineNodes(np.ones((1, 1), "f"), np.ones(1), np.ones(1), "relu"), [convolution]
     )
-    predictor = Predictor(Model(Network.of(layer, np.ones((1, 1)), np.ones(1)), "regression"))
+    predictor = Predictor(Model(Network.of(layer, np.ones((1, 1)), np.ones(1)), QuantityHead()))
     assert predictor.predict(FEW.reshape(-1, 4, 4, 3)).shape == (50, 1)
     with pytest.raises(ValueError, match=r"\(height, width, channels\) = \(4, 4, 3\)"):
         predictor.predict(FEW.reshape(-1, 3, 4, 4))

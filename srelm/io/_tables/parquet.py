@@ -10,8 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from srelm._encoding.frames import typed_column
-from srelm._network import Block
-from srelm.io._tables.grid import MIN_TYPED_BLOCK_ROWS, Grid
+from srelm.io._tables.grid import MIN_TYPED_BLOCK_ROWS, Block, Grid
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 

@@ -20,7 +20,8 @@ import numpy as np
 from srelm._encoding.cells import as_amount, as_text, is_missing
 from srelm._encoding.columns import listing
 from srelm._encoding.frames import typed_column
-from srelm.io._reading import Options, note
+from srelm._notices import Remark, notify
+from srelm.io._reading import Options
 from srelm.io._tables.grid import Block, Grid
 from srelm.io._tables.header import Row, find_header, is_value
 from srelm.io._tables.totals import has_label, is_total, resembles_total
@@ -42,7 +43,6 @@ class Sheet(Grid):
     def __init__(self, path: Path, options: Options) -> None:
         self._path, self._options = path, options
         self._skipped, self._first_row = set(options.skip_rows), options.header or 1
-        self._has_noted_end = False
 
     def find_table(self, names: Sequence[str], presume: bool, is_training: bool) -> None:
         """See `find_header` for `names` and `presume`."""
@@ -56,7 +56,11 @@ class Sheet(Grid):
         else:
             index = 0 if self._options.header else None
         if index:
-            note(f"{self._path}: the header is row {head[index][0]}; what is above it is left out.")
+            notify(
+                Remark(
+                    f"{self._path}: the header is row {head[index][0]}, below a title."
+                )
+            )
         head = head[index or 0 :]
         # Trailing separators add columns that are empty throughout.
         self.used_width = max(j for _, row in head for j, cell in enumerate(row, 1) if cell)
@@ -106,7 +110,7 @@ class Sheet(Grid):
                 after.append(row[0])
                 n_marked = len(after) if row[1] else n_marked
         if last and self._is_total(*last):
-            self._end_before(min([last[0], *before]), f"row {last[0]} is a total")
+            notify(Remark(f"{self._path}: row {last[0]} is a total, and is left out."))
             return
         yield from ((number, gaps) for number in before)
         yield from [last] if last else []
@@ -114,7 +118,7 @@ class Sheet(Grid):
         if has_gaps or n_marked < 2 or self.width == 1 or not last:
             yield from ((number, gaps) for number in after[:n_marked])
         else:
-            self._end_before(after[0], f"the last {len(after):,} rows are empty")
+            notify(Remark(f"{self._path}: the empty rows from {after[0]} on are left out."))
 
     def _without_subtotals(self) -> Iterator[Row]:
         """Leave out, for good, each labelled sum of the rows since the one before."""
@@ -123,17 +127,12 @@ class Sheet(Grid):
             if not has_label(row[:2]):
                 yield number, row
             elif any(is_total(row, [], _above(number, each)) for each in (behind, self._rows())):
-                note(f"{self._path}: row {number} is a total, and is left out.")
+                notify(Remark(f"{self._path}: row {number} is a total, and is left out."))
                 self._skipped.add(number)
             else:  # The label is data, then, and a later row that had it could be a sum by chance.
                 yield number, row
                 yield from rows
         self._seeks_subtotals = False
-
-    def _end_before(self, number: int, reason: str) -> None:
-        if not self._has_noted_end:
-            note(f"{self._path}: the table ends before row {number}, as {reason}.")
-        self._has_noted_end = True
 
     def _block(self, cells: list[Any], numbers: list[int]) -> Block:
         return Block(list(typed_column(cells).reshape(-1, self.width).T), np.array(numbers))

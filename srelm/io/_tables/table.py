@@ -14,10 +14,11 @@ from srelm._encoding.frames import as_objects
 from srelm._encoding.intake import TableIntake, match_columns
 from srelm._encoding.learning import adapt_column, learn_quantity
 from srelm._encoding.notation import find_decimal_mark
+from srelm._notices import notify
 from srelm._typing import Array
 from srelm.io._dataset import Dataset, join
 from srelm.io._labels import label_texts, match_classes
-from srelm.io._reading import Expectation, Options, note, progress
+from srelm.io._reading import Expectation, Options, progress
 from srelm.io._tables.grid import Block, Grid
 from srelm.io._tables.sheets import Sheet
 
@@ -102,7 +103,7 @@ class Table:
 
     def note_unlabelled(self, target: str | None, n_rows: int) -> None:
         if n_rows:
-            note(f"{self.path}: rows left out for having no {target!r}: {n_rows:,}.")
+            notify(f"{self.path}: rows left out for having no {target!r}: {n_rows:,}.")
 
     def read(self, block: Block, intake: TableIntake) -> Array:
         with self.locating(block):
@@ -144,7 +145,7 @@ class Table:
                 "If they are in the order of the training file, give --header 0."
             )
         if not known.has_header and self.is_sheet and self.grid.header:
-            note(f"{self.path}: the model knows no column names, so it goes by their order.")
+            notify(f"{self.path}: the model knows no column names, so it goes by their order.")
         others = [name for name in known.layout if name != known.target]
         layouts = [list(known.layout), others]
         if self.grid.has_labels:
@@ -219,7 +220,7 @@ def _read_values(
     names = [column.name for column in intake.value_columns]
     for name, count in zip(names, n_unseen, strict=True):
         if count:
-            note(f"{table.path}: rows whose {name!r} was rare or absent in training: {count:,}.")
+            notify(f"{table.path}: rows whose {name!r} was rare or absent in training: {count:,}.")
     empty = {c.name: c for c, n in zip(intake.value_columns, n_filled, strict=True) if not n}
     lost = [name for name, column in empty.items() if "missing" not in column.extras]
     if lost and n_rows >= MIN_EMPTY_ROWS:
@@ -228,7 +229,7 @@ def _read_values(
             f"training: {listing(lost)}. Fill them in, or train a model without them."
         )
     if empty and n_rows:
-        note(f"{table.path}: these columns are empty, and get their medians: {listing(empty)}.")
+        notify(f"{table.path}: these columns are empty, and get their medians: {listing(empty)}.")
     table.note_unlabelled(target, n_unlabelled)
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from srelm._encoding.cells import loosen
 from srelm._encoding.columns import listing
 from srelm._encoding.intake import match_columns
-from srelm.io._reading import Options, note
+from srelm._notices import Remark, notify
+from srelm.io._reading import Options
 from srelm.io._tables import calamine as _calamine
 from srelm.io._tables.calamine import MAX_CELLS, Merge, Rows, Sheets
 from srelm.io._tables.grid import Block
@@ -30,7 +31,11 @@ class Workbook(Sheet):
             raise ValueError("It has no rows.")
         tables = [name for name, (rows, _) in sheets.items() if _is_table(rows)] or list(sheets)
         if others := [name for name in sheets if name not in tables]:
-            note(f"{path}: these sheets hold no table, and are left out: {listing(others, 6)}.")
+            notify(
+                Remark(
+                    f"{path}: these sheets hold no table, and are left out: {listing(others, 6)}."
+                )
+            )
         self._sheets: dict[str, _Worksheet] = {}
         start = 0
         for name in tables:
@@ -53,7 +58,9 @@ class Workbook(Sheet):
         self.header, self.width, self.used_width = first.header, first.width, first.used_width
         if others:
             starts = (f"{name!r} from row {s.start + 1}" for name, s in self._sheets.items())
-            note(f"{self._path}: its sheets are counted as one table: {', '.join(starts)}.")
+            notify(
+                Remark(f"{self._path}: its sheets are counted as one table: {', '.join(starts)}.")
+            )
 
     def blocks(self, n_rows: int) -> Iterator[Block]:
         first, *others = self._sheets.values()
