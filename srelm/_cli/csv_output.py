@@ -20,7 +20,7 @@ _HEADER = re.compile(
 
 
 def predictions_kind(features: Collection[str], ids: Collection[str]) -> Kind:
-    """Told by the header. A table with all the model's columns is data, unless they are ids."""
+    """Recognise predictions by their header. A table with all the model's columns is data."""
 
     def recognises(head: bytes) -> bool:
         if not (match := _HEADER.match(head)):

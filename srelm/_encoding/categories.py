@@ -16,11 +16,11 @@ from srelm._notices import Remark, notify
 from srelm._typing import Array
 
 FEW_VALUES = 10
-MANY_CATEGORIES = 20  # A column with more must show that it tells something of the target.
+MANY_CATEGORIES = 20  # A column with more is kept only if it helps to predict the target.
 MIN_CATEGORY_ROWS = 3
 MIN_PADDED_SHARE = 0.005  # of the rows
 MAX_TESTED_GROUPS = 20  # of spellings, in a column. The commonest are tested.
-MAX_BACKGROUND_VALUES = 2**23  # of the other features, beside which a column is tested
+MAX_BACKGROUND_VALUES = 2**23  # in the other features that a column's test controls for
 
 _PADDED = re.compile(r"0\d+(?:[.,]\d+)?")
 # A number with a zero at either end, without which it would be the same number.
@@ -44,7 +44,7 @@ def mostly(words: Mapping[str, int], test: Callable[[str], object]) -> bool:
 
 
 def are_codes(cells: Array, notation: Notation, target: Target | None) -> bool:
-    """Whether text that reads as numbers is spelt as codes are, in too many rows for a slip."""
+    """Whether numeric text holds codes, such as 0389, in too many rows to be typing errors."""
     texts = "\n".join(cell for cell in cells.tolist() if isinstance(cell, str))
     if len(_SPARE_ZERO.findall(texts)) <= MIN_PADDED_SHARE * len(cells):
         return False
@@ -114,7 +114,7 @@ def learn_categories(
 def unhelpful_columns(
     columns: Sequence[Column], table: Mapping[str, Array], notation: Notation, target: Target
 ) -> set[str]:
-    """The columns of many categories that tell the target no better than chance would."""
+    """The columns of many categories that predict the target no better than chance."""
 
     @cache
     def background() -> Array:
@@ -136,7 +136,7 @@ def unhelpful_columns(
 
 
 def _contested(groups: Collection[Counter[str]]) -> list[Counter[str]]:
-    """The groups of spellings in which a second one is too common for a slip."""
+    """The groups of spellings whose second commonest is too frequent to be a typing error."""
     return [g for g in groups if len(g) > 1 and g.most_common(2)[1][1] >= MIN_CATEGORY_ROWS]
 
 

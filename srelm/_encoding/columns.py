@@ -44,8 +44,9 @@ class Notation:
     decimal: str | None = None  # None if no cell showed it
     missing: tuple[str, ...] = ()  # beyond the usual spellings
     date_format: str | None = None  # as for `strptime`, in columns that have none of their own
-    has_ticks: bool = False  # whether a duration may stand for a count of its type's unit
-    has_raw_cells: bool = False  # whether bytes go by their repr, and float32 hides a marker
+    # Models of older formats set these, to read cells as they always did.
+    has_ticks: bool = False  # A column of numbers takes a duration, as a count of its dtype's unit.
+    has_raw_cells: bool = False  # Bytes match their repr, and no marker matches as float32.
 
     def __post_init__(self) -> None:
         require(self.decimal in (None, ".", ","), "The decimal mark must be '.' or ','.")
@@ -136,7 +137,7 @@ class Column:
         return (own or [name]) + extras
 
     def withholding(self, is_read: Array, notation: Notation) -> "Column":
-        """Without the names of the categories whose features are not read, if that is harmless."""
+        """A copy that omits the names of unread categories, where no result changes by that."""
         if not self.categories or is_read.all():
             return self
         pairs = list(zip(self.categories, is_read, strict=True))

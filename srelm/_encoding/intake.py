@@ -1,7 +1,7 @@
 """How the rows of a table, or pictures, become a network's input.
 
-These records are saved with a model. The command line, `Predictor` and loaded estimators all
-encode through them, so a row means the same wherever it comes from.
+An intake is saved with its model. The command line, `Predictor` and loaded estimators all
+encode through it, so a row means the same wherever it comes from.
 """
 
 import math
@@ -36,7 +36,7 @@ class TableIntake:
     columns: tuple[Column, ...]
     target: str | None = None  # None if it was learnt from a frame
     notation: Notation = field(default_factory=Notation)
-    # The training table's form, which settles what a later file leaves open.
+    # The training file's form, which is assumed of a later file that does not show its own.
     layout: tuple[str, ...] = ()  # all its columns, in order
     has_header: bool = True
     delimiter: str | None = None
@@ -93,7 +93,7 @@ class TableIntake:
         return np.array(flags)
 
     def importances(self, of_features: Array, names: Sequence[str]) -> Array:
-        """Of these columns: the root of the sum of their features' squares, scaled to sum to 1."""
+        """Each named column's importance: the norm of its features', scaled so all sum to 1."""
         squares = dict.fromkeys([*names, *self.names], 0.0)
         for name, share in zip(self.feature_columns, of_features, strict=True):
             squares[name] += share**2
@@ -101,7 +101,7 @@ class TableIntake:
         return roots / (roots.sum() or 1)
 
     def withholding(self, is_read: Array) -> Self:
-        """Without the names of categories whose features are outside this mask."""
+        """A copy that omits the name of each category whose feature no node reads."""
         masks = np.split(is_read, np.cumsum([column.n_features for column in self.columns])[:-1])
         pairs = zip(self.columns, masks, strict=True)
         return replace(self, columns=tuple(c.withholding(mask, self.notation) for c, mask in pairs))
@@ -126,7 +126,7 @@ class TableIntake:
 
     @cached_property
     def has_numeric_layout(self) -> bool:
-        """Whether an array may hold a frame's columns, which its width tells from features."""
+        """Whether an array of the frame's own columns can be told, by its width, from features."""
         return self.is_numeric and len(self.frame_columns) not in (0, self.n_features)
 
     def from_layout(self, X: Any) -> Any:
@@ -170,7 +170,7 @@ class TableIntake:
 
     @property
     def extra_flags(self) -> Array:
-        """The sum of each value's EXTRAS. A vector's follow its last value."""
+        """For each value, its EXTRAS as bit flags. Those of a vector go with its last value."""
         flags = []
         for column in self.columns:
             flags += [0] * (column.length - 1) + [sum(EXTRAS[extra] for extra in column.extras)]

@@ -33,9 +33,9 @@ from srelm._encoding.relevance import Target, why_it_labels_rows
 from srelm._notices import Remark, notify
 from srelm._typing import Array
 
-COMMON_SHARE = 0.05  # of a batch's rows
-MIN_VECTOR_SHARE = 0.9  # of a column's lists, that have one length. Any other is then an error.
-MIN_GAP_ROWS = 5  # for a feature that marks them. Ranking then finds whether it tells anything.
+COMMON_SHARE = 0.05  # of a batch's rows, from which a new category is worth a notice
+MIN_VECTOR_SHARE = 0.9  # A column is a vector if this share of its lists have one length.
+MIN_GAP_ROWS = 5  # A column with this many gaps gets a feature that marks them.
 # Columns are judged on this many cells, or on as many rows as a batched fit draws its nodes from.
 SAMPLE_CELLS, MIN_SAMPLE_ROWS = 2**21, 10_000
 
@@ -59,9 +59,9 @@ def sample_size(n_columns: int) -> int:
 def learn_frame(
     parts: Sequence[Any], target: Target | None = None, is_whole: bool = True
 ) -> TableIntake:
-    """Unless the parts are the whole frame, all categories that its types declare get a feature.
+    """Learn the intake of a frame that comes in parts. `target` covers all their rows.
 
-    `target` is that of all the parts' rows.
+    If more rows are to come, every category that a column's type declares gets a feature.
     """
     keys = column_names(parts[0])
     require_distinct(names := list(map(str, keys)))
@@ -86,7 +86,7 @@ def learn_frame(
 
 
 def warn_of_new_categories(intake: TableIntake, frame: Any) -> None:
-    """For an update, which can add no feature."""
+    """Give a notice of any common category that an update cannot add a feature for."""
     texts = [column for column in intake.columns if column.kind == "text"]
     keys = match_columns([column.name for column in texts], column_names(frame))
     for column, key in zip(texts, keys, strict=True):
@@ -113,8 +113,9 @@ def learn_columns(
     target: Target | None,
     nameless: str | None = None,
 ) -> tuple[Column, ...]:
-    """`declared` names the columns that are categories, with any that are sure to come.
+    """Decide how to read each column, and give a notice for each that is left out.
 
+    `declared` maps the columns known to be categorical to any categories that must get a feature.
     `nameless` is a first column that the header left blank.
     """
     columns, reasons, doubts = [], {}, {}
@@ -138,7 +139,7 @@ def learn_columns(
             columns.append(learnt)
         else:
             reasons[name] = learnt
-    # A judgement of what helps never takes the last columns: then they are what was meant.
+    # Doubtful columns stay if no others would be left.
     kept = [column for column in columns if not doubts.get(column.name)] or columns
     if target:
         idle = unhelpful_columns(kept, table, notation, target)
@@ -155,7 +156,7 @@ def learn_columns(
 
 
 def _are_row_labels(cells: Array, notation: Notation) -> bool:
-    """Whether they are distinct and no fractions, or count the rows of several joined tables."""
+    """Whether most cells are distinct or count upwards, and none is a fraction."""
     words = list(map(notation.word, cells.tolist()))
     numbers = np.array([as_number(word, notation.mark) for word in words], float)
     if (numbers[np.isfinite(numbers)] % 1).any():
@@ -209,7 +210,7 @@ def _can_read(column: Column, cells: Array, notation: Notation) -> bool:
 def _own_date_format(
     name: str, cells: Array, words: Collection[str], notation: Notation
 ) -> str | None:
-    """None if the user has given one that suits any of the words."""
+    """The format that the words show, or None if the user's format reads any of them."""
     others, given = [word for word in words if as_days(word) is None], notation.date_format
     if given and any(as_days(word, given) is not None for word in others):
         return None
@@ -219,7 +220,7 @@ def _own_date_format(
 def _find_kind(
     name: str, cells: Array, notation: Notation, target: Target | None
 ) -> Column | str | None:
-    """A column that can read the cells, or why there is none; or None if they are categories."""
+    """The column for these cells, or the reason to leave it out, or None for categories."""
     if cells.dtype.kind in _DTYPE_KINDS:
         return Column(name, _DTYPE_KINDS[cells.dtype.kind], 0.0)
     types = set(map(type, cells.tolist()))
@@ -246,7 +247,7 @@ def _find_kind(
     is_fine = len(words) > FEW_VALUES or mostly(words, re.compile(r"\d[.,]\d").search)
     pattern = _MEASUREMENT if is_fine else _DECORATED_NUMBER
     if mostly(words, lambda word: as_number(word) is not None or pattern.fullmatch(word)):
-        return replace(number, unit=unit or "")  # Reading it will name a stray cell.
+        return replace(number, unit=unit or "")  # Any cell that does not fit is refused later.
     return None
 
 
@@ -259,7 +260,7 @@ def _find_vector(name: str, cells: Array, notation: Notation) -> Column | str:
         raise CellError(name, index, complaint, "Shorten the lists.")
     vector = Column(name, "vector", 0.0, length=length or 1)
     if count >= MIN_VECTOR_SHARE * len(lists) and vector.parse(notation, cells[index]) is not None:
-        return vector  # Reading it will name a stray cell.
+        return vector  # Any cell that does not fit is refused later.
     return "its cells are collections, but not lists of equally many numbers"
 
 

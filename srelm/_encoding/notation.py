@@ -33,7 +33,7 @@ def find_decimal_mark(
 ) -> str | None:
     """The decimal mark that the cells show, or None if none has a mark.
 
-    A cell such as 1,234 shows nothing. With little else, the mark is `presumed`, or an error.
+    A cell such as 1,234 fits both. If few others decide, the mark is `presumed`, or it is an error.
     """
     votes: Counter[str] = Counter()
     doubtful: dict[str, list[tuple[str, str]]] = {".": [], ",": []}
@@ -45,7 +45,7 @@ def find_decimal_mark(
             elif with_point != with_comma:
                 doubtful["," if "," in text else "."].append((name, text))
     mark, other = (",", ".") if votes[","] > votes["."] else (".", ",")
-    # One slip of the finger must not make a column a thousand times as large.
+    # One typing error must not make a column a thousand times as large.
     if votes[mark] >= np.clip(len(doubtful[other]), 1, ENOUGH_VOTES):
         return mark
     if not (doubts := doubtful[","] + doubtful["."]):
@@ -53,7 +53,7 @@ def find_decimal_mark(
     name, text = doubts[0]
     if presumed:
         return presumed
-    # Semicolons are the habit of decimal commas, and dollars and pounds that of points.
+    # Files with decimal commas tend to use semicolons. Dollars and pounds have decimal points.
     if mark == "." and (re.search("[$£]", text) or ("," not in text and delimiter != ";")):
         return "."
     with_point, with_comma = _readings(text)
@@ -144,7 +144,7 @@ def _zone_name(cell: object, moment: datetime) -> str | None:
 
 
 def _full_years(name: str, years: Array) -> Array:
-    """The years that their last two digits mean. A century is cut where it has no dates."""
+    """Expand two-digit years, starting the century in the widest gap between them."""
     now = date.today().year
     past = np.unique(now - (now - years) % 100)
     gaps = np.diff(past, prepend=past[-1] - 100)  # The first is the one around the present.
@@ -158,7 +158,7 @@ def _full_years(name: str, years: Array) -> Array:
 
 
 def _formats_like(word: str) -> Iterator[str]:
-    """Those that people write, and that read this word."""
+    """The usual date formats that can read this word."""
     day, clock = word, ""
     if match := _CLOCK.search(word):
         seconds, fraction, half, zone = match.groups("")

@@ -1,4 +1,4 @@
-"""What a table's target shows about its columns: which tell it, and which only seem to."""
+"""Statistical tests of whether a column helps to predict the target, or only identifies rows."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,14 +11,14 @@ from scipy.special import chdtrc
 
 from srelm._typing import Array
 
-MAX_OUTPUTS = 16  # Further classes share these, which keeps most of what tells them apart.
+MAX_OUTPUTS = 16  # Further classes are folded onto these, to bound a test's cost.
 SIGNIFICANCE = 0.005  # the chance that mere variants of a spelling are kept apart
 N_SHUFFLES = 50
 # The standard deviations above its shuffles that a statistic needs. Chance gives each to about one
 # column in 300. The sum over groups is nearly normal, and the largest group's term is Gumbel.
 SUM_MARGIN, PEAK_MARGIN = 3.2, 4.5
 MIN_COUNTED_ROWS = 20
-MIN_COUNTED_SHARE = 0.5  # of the numbers in a counter's range. Its table may be part of another.
+MIN_COUNTED_SHARE = 0.5  # of a counter's range must occur. Rows may have been filtered out.
 
 _ID = re.compile(r"(?:(?<![^\W_])(?i:id)|(?<=[a-z])I[Dd])$")  # id, user_id, UserID
 _COUNTER = re.compile(
@@ -60,7 +60,7 @@ class Target:
         return bool(freedom and chdtrc(freedom, len(rows) * terms.sum()) < SIGNIFICANCE / n_tests)
 
     def is_told_by(self, groups: Array, others: Callable[[], Array]) -> bool:
-        """Whether the groups tell it: alone, beyond the `others` features, or along with one."""
+        """Whether the groups predict it: alone, beyond the `others` features, or times one."""
         return any(_differ(groups, view) for view in self._views(others))
 
     def is_sorted_by(self, counter: Array) -> bool:
@@ -83,6 +83,7 @@ class Target:
         return np.eye(outputs.max() + 1)[outputs]
 
     def _views(self, others: Callable[[], Array]) -> Iterator[Array]:
+        """The target, its residuals after a linear fit, and their products with each feature."""
         Y = self._outputs(slice(None))
         yield _ranks(Y)
         if (X := _standardised(others())).size:

@@ -17,7 +17,7 @@ STREAM_FOLDERS = tuple(map(Path, ("/dev", "/dev/fd", "/proc/self/fd")))
 
 
 class Kind(NamedTuple):
-    """A kind of output, and the test that tells one by the first bytes of its file."""
+    """A kind of output, and the test that recognises its file by the first bytes."""
 
     noun: str
     recognises: Callable[[bytes], object]

@@ -32,7 +32,7 @@ class Model:
         The estimator's own record, which serving never reads: JSON values and numeric arrays,
         in lists and dicts to any depth.
     image_shape : (height, width, channels) or None
-        The images that rows are. A convolution or an intake of pictures implies it.
+        The images that rows are. A convolution or a `PictureIntake` implies it.
     ranges : Ranges or None
         The values that the inputs had in training.
     """

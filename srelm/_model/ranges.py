@@ -10,7 +10,7 @@ from srelm._typing import Array
 
 N_CHECKED_ROWS = 16  # of a batch, for its units
 MIN_CHECKED_ROWS = 8  # of a table: fewer may simply be odd ones
-MIN_WHITE = 16  # the least of the whole numbers that pixels run up to: scikit-learn's digits'
+MIN_WHITE = 16  # the lowest usual maximum of whole-number pixels, as in scikit-learn's digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Ranges:
         return cls(np.array([[0.0], [255.0]]))
 
     def widened(self, n_widths: float) -> Array:
-        """The ends, each moved out by this many times their distance; or without limit, if none."""
+        """The ranges, extended by this many widths each way. One of no width becomes infinite."""
         low, high = self.ends
         room = np.where(high > low, n_widths * (high - low), np.inf)
         return np.array([low - room, high + room])

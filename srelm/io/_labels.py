@@ -69,7 +69,7 @@ def settle_classes(target: str, counts: Counter[str]) -> Counter[str]:
 
 
 def _is_gap(word: str, counts: Counter[str]) -> bool:
-    """Whether a usual spelling of a missing value is one, among these labels."""
+    """Whether a word such as NA is a missing label or a class. If unclear, raise ValueError."""
     others, folded = [other for other in counts if not is_missing(other)], word.casefold()
     if len(others) > 1:
         is_plain = all(as_number(w) is not None or w.casefold() in _ANSWERS for w in others)
@@ -101,7 +101,7 @@ def _refuse_quantities(counts: Counter[str]) -> None:
 
 
 def _is_quantity(counts: Counter[str]) -> bool:
-    """Whether the labels are numbers, and neither number their classes nor are codes."""
+    """Whether the labels look like measurements, rather than class numbers or codes."""
     amounts = {word: as_amount(word) or as_amount(word, ",") for word in counts}
     found = sorted((*amount, counts[word]) for word, amount in amounts.items() if amount)
     if 2 * len(found) <= len(counts):
@@ -154,7 +154,7 @@ def _vary_as_words_do(spellings: list[str]) -> bool:
 
 
 def _refuse_misspelt(counts: Counter[str]) -> None:
-    """A label of one row that is more like a common class than any other common class is."""
+    """Refuse a label that occurs once, and is closer to a common class than any other is."""
 
     def likeness(first: str, second: str) -> float:
         return SequenceMatcher(None, first[:100].casefold(), second[:100].casefold()).ratio()

@@ -115,7 +115,7 @@ def _intake_for(expected: Expectation) -> PictureIntake:
 def _list_pictures(
     path: Path, part: str, needs_labels: bool | None
 ) -> tuple[list[Path], Array | None]:
-    """The files, and their subfolders' names. With None, those come if every file has one."""
+    """The files, and their subfolders' names. The names are optional if needs_labels is None."""
     if path.is_file():
         if needs_labels:
             raise ValueError("One picture has no label. Give a folder with a subfolder per class.")

@@ -1,4 +1,4 @@
-"""What a reader is told, by the user and by a model, and how it answers."""
+"""What a reader is given: the user's options, and the form that a model expects."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -11,10 +11,12 @@ from srelm._model.model import Model
 from srelm._typing import Array
 from srelm.io._dataset import Dataset
 
+_FLAGS = {"ids": "id or --group", "skip_rows": "skip-row"}  # where an option has another name
+
 
 @dataclass(frozen=True)
 class Options:
-    """The user's word on how to read a source. `read_table` and `read_pictures` explain each."""
+    """How the user wants a source read. `read_table` and `read_pictures` explain each."""
 
     target: str | None = None
     regression: bool = False
@@ -36,10 +38,8 @@ class Options:
         """Refuse an option that would have no effect, since its user expects one."""
         for option in fields(self):
             if option.name not in names and getattr(self, option.name) != option.default:
-                flag = {"ids": "id or --group", "skip_rows": "skip-row"}.get(
-                    option.name, option.name
-                )
-                raise ValueError(f"--{flag.replace('_', '-')} does not apply to {kind}.")
+                flag = _FLAGS.get(option.name, option.name.replace("_", "-"))
+                raise ValueError(f"--{flag} does not apply to {kind}.")
 
 
 @dataclass(frozen=True, eq=False)

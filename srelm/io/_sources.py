@@ -27,17 +27,8 @@ from srelm.io._tables.workbooks import Workbook
 
 Source = str | os.PathLike[str]
 
-COLUMN_OPTIONS = (
-    "target",
-    "regression",
-    "drop",
-    "text",
-    "ids",
-    "missing",
-    "decimal",
-    "date_format",
-    "image_shape",
-)
+CELL_OPTIONS = ("text", "missing", "decimal", "date_format")
+COLUMN_OPTIONS = (*CELL_OPTIONS, "target", "regression", "drop", "ids", "image_shape")
 SHEET_OPTIONS = (*COLUMN_OPTIONS, "header", "skip_rows")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 NO_LABELS = "It has no labels. Give an IDX folder, or an .npz file with X and y."
@@ -51,7 +42,7 @@ FOREIGN = {
 
 
 def open_for_training(source: Source, options: Options) -> Dataset | TrainingTable:
-    """The training part of a source. A table is surveyed, and is yet to be read in full."""
+    """The training part of a source. A table has been sampled, but is not yet loaded."""
     with naming(source):
         opened = _open(source, "train", options, None)
         if isinstance(opened, Table):
@@ -68,7 +59,7 @@ def open_for_training(source: Source, options: Options) -> Dataset | TrainingTab
 def read_for_model(
     source: Source, expected: Expectation, options: Options, needs_labels: bool | None
 ) -> Iterator[Dataset]:
-    """The test part of a source in batches. With None, labels come if there are any."""
+    """The test part of a source in batches. If `needs_labels` is None, labels are optional."""
     with naming(source):
         opened = _open(source, "test", options, expected)
         if isinstance(opened, Table):

@@ -209,8 +209,12 @@ def test_info(srelm, model):
         "n_hidden 40",
     ):
         assert fact in text
-    ranked = text.partition("The columns that matter most")[2].split()[:4:2]
-    assert set(ranked) == {"size", "colour"}
+    fitted = load(model)
+    shares = fitted._model.table.importances(
+        fitted.feature_importances_, ["size", "colour", "noise"]
+    )
+    assert "The columns that matter most colour" in text
+    assert f"size {shares[0]:.1%}" in text
 
 
 def test_export_to_c(srelm, digits_model, tmp_path):

@@ -21,8 +21,8 @@ from srelm._network import (
     Network,
     RadialNodes,
     Scaling,
-    graph,
 )
+from srelm._network.codegen import graph
 from tests.network.networks import ACTIVATIONS, classifier, draw_cascade, with_readout
 
 onnx = pytest.importorskip("onnx")

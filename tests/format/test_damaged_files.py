@@ -124,7 +124,7 @@ def test_false_claims_are_refused_without_allocating(data, message, path):
     [
         (lambda model: model["network"]["layer"].pop("order"), r"missing .*\['order'\]"),
         (lambda model: model.update(dropout=0.5), r"unknown fields, \['dropout'\]"),
-        (lambda model: model.update(flat=True), "exactly one output"),
+        (lambda model: model.update(task="regression", flat=True), "exactly one output"),
         (lambda model: model.update(feature_names="abcdefghijkl"), "list of strings"),
         (lambda model: model.update(classes=[1, 2, 3]), "classes is given twice"),
         (lambda model: model.update(intake={"pictures": {"image_shape": [2, 2]}}), "The intake"),

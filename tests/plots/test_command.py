@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits
 
 from srelm import RELMRegressor, SRELMClassifier
 from srelm._cli import main
-from srelm.plots import ScoreCurveDisplay, WeightsDisplay
+from srelm.plots import WeightsDisplay
 
 X, y = load_digits(return_X_y=True)
 
@@ -69,7 +69,7 @@ def test_only_srelms_own_figures_are_replaced(suffix, srelm, tmp_path):
     mine, command = path.read_bytes(), f"plot m.srelm -o . --format {suffix}"
     assert "is not replaced" in srelm(command).stderr
     assert (path.read_bytes(), len(list(tmp_path.iterdir()))) == (mine, 2)
-    ScoreCurveDisplay.from_estimator(model).figure_.savefig(path, dpi=130)  # without a signature
+    path.unlink()
     assert [srelm(command).exit_code for _ in range(2)] == [0, 0]
 
 

@@ -56,11 +56,7 @@ class Sheet(Grid):
         else:
             index = 0 if self._options.header else None
         if index:
-            notify(
-                Remark(
-                    f"{self._path}: the header is row {head[index][0]}, below a title."
-                )
-            )
+            notify(Remark(f"{self._path}: the header is row {head[index][0]}, below a title."))
         head = head[index or 0 :]
         # Trailing separators add columns that are empty throughout.
         self.used_width = max(j for _, row in head for j, cell in enumerate(row, 1) if cell)
@@ -90,7 +86,7 @@ class Sheet(Grid):
             yield self._block(cells, numbers)
 
     def _body(self) -> Iterator[Row]:
-        """The rows of data. A row of gaps is one, but padding and a total at the end are not."""
+        """The rows of data, including rows of gaps, but without padding or a total at the end."""
         gaps = [""] * self.width
         last: Row | None = None  # the latest row that holds anything, which may prove a total
         before: list[int] = []  # the rows of gaps on each side of it
@@ -121,7 +117,7 @@ class Sheet(Grid):
             notify(Remark(f"{self._path}: the empty rows from {after[0]} on are left out."))
 
     def _without_subtotals(self) -> Iterator[Row]:
-        """Leave out, for good, each labelled sum of the rows since the one before."""
+        """Find the rows labelled as totals that do sum earlier rows, and skip them from now on."""
         rows, behind = self._rows(), self._rows()
         for number, row in rows:
             if not has_label(row[:2]):
@@ -146,7 +142,7 @@ class Sheet(Grid):
         return (row for row in self._all_rows() if row[0] >= first and row[0] not in skipped)
 
     def _fit(self, number: int, row: list[Any]) -> list[Any]:
-        """Bear with a trailing separator, but not with cells that may have shifted."""
+        """Allow trailing separators, but refuse any other row of the wrong width."""
         if len(row) > self.width and not any(map(as_text, row[self.width :])):
             return row[: self.width]
         split = f", when split at {self.delimiter!r}" if self.delimiter else ""
@@ -180,7 +176,7 @@ def _is_filled(row: list[Any]) -> bool:
 
 
 def _check_units(number: int, row: list[str], header: int) -> None:
-    """A row of units with none to give has a dash under each number, and nothing under text."""
+    """Refuse a first row of dashes and blanks, which could be units or missing values."""
     if number == header + 1 and set(row) == {"", "-"}:
         raise ValueError(
             f"Row {number} ({listing(row, 4)}) may be a row of units, or of gaps. "
@@ -290,7 +286,7 @@ class DelimitedText(Sheet):
 
 
 def _likelihood(guess: Mapping[str, Any]) -> float:
-    """A pound sign or one accent shows no language, so the commonest code page gets a start."""
+    """A pound sign or one accent shows no language, so favour the commonest code page."""
     confidence = guess["confidence"]
     return confidence + (min(confidence, 0.1) + 0.02) * (guess["encoding"] == "Windows-1252")
 

@@ -24,7 +24,7 @@ from srelm.io._tables.sheets import Sheet
 
 BLOCK_CELLS = 2**15  # Their strings stay in the cache: 2**14 and 2**16 were both slower on `adult`.
 MIN_BLOCK_ROWS = 256
-MIN_EMPTY_ROWS = 20  # in which gaps throughout a column are no longer chance
+MIN_EMPTY_ROWS = 20  # With this many rows, a column that is all gaps is refused.
 
 
 class Table:
@@ -171,7 +171,7 @@ def encode_for_model(
 ) -> Iterator[Dataset]:
     """The table's rows as the model needs them.
 
-    With None, as `read_table` asks, they come in one batch, with labels if there are any.
+    If `needs_labels` is None, as for `read_table`, they come in one batch with any labels.
     """
     intake = _intake_for(table, expected, needs_labels)
     parts = _read_values(table, intake, expected, needs_labels)

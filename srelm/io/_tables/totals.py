@@ -11,7 +11,7 @@ from srelm._encoding.cells import as_amount, as_text
 from srelm._typing import Array
 
 LABEL = re.compile(r"\b((sub)?totals?|sum)\b")
-MAX_COLUMNS = 16  # So many numbers settle it.
+MAX_COLUMNS = 16  # Testing more columns would rarely change the verdict.
 ROUNDING = 0.005  # by which a labelled total may miss the sum of cells that were rounded for show
 MIN_TERMS = 5  # A row can be the sum of fewer by chance.
 

@@ -14,7 +14,7 @@ from srelm._encoding.columns import listing
 from srelm._encoding.intake import match_columns
 from srelm._notices import Remark, notify
 from srelm.io._reading import Options
-from srelm.io._tables import calamine as _calamine
+from srelm.io._tables import calamine
 from srelm.io._tables.calamine import MAX_CELLS, Merge, Rows, Sheets
 from srelm.io._tables.grid import Block
 from srelm.io._tables.header import Row
@@ -113,13 +113,8 @@ class _Worksheet(Sheet):
 
 
 def _read_sheets(path: Path, wanted: str | None) -> Sheets:
-    command = [
-        sys.executable,
-        "-P",
-        _calamine.__file__,
-        str(path),
-        *([] if wanted is None else [wanted]),
-    ]
+    command = [sys.executable, "-P", calamine.__file__, str(path)]
+    command += [] if wanted is None else [wanted]
     settings = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "RUST_BACKTRACE": "0"}
     run = subprocess.run(command, input=b"", capture_output=True, env=os.environ | settings)
     if run.returncode:
