@@ -35,7 +35,6 @@ def test_a_group_is_held_out_whole_and_is_no_feature(srelm, tmp_path):
     assert "'patient' is empty in 1 rows" in srelm(*command, status=1).stderr
 
 
-@pytest.mark.filterwarnings("default")
 @pytest.mark.parametrize("options", [(), ("--stream",)])
 def test_outliers_and_far_rows_are_named_as_in_the_file(srelm, tmp_path, options):
     data, path, frame = tmp_path / "t.csv", tmp_path / "m.srelm", visits().drop(columns="patient")

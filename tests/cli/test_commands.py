@@ -261,11 +261,11 @@ def test_mistakes_get_a_message_and_leave_no_file(
 def test_a_loss_and_early_exits_are_trained_and_shown(srelm, table, tmp_path):
     path = tmp_path / "m.srelm"
     options = "--loss", "log_loss", "--early-exit", "--hidden", "pairs", "--ranking", "none"
-    assert "Early exits" in srelm("train", "digits", "-o", path, "--pool", 320, *options).stdout
+    assert "Early exits" in srelm("train", "digits", "-o", path, "--pool", 160, *options).stdout
     lines = [line.split() for line in srelm("info", path).stdout.splitlines()]
     assert ["loss", "log_loss"] in lines
     exits = [line for line in lines if len(line) == 4 and line[0].isdigit()]
-    assert exits[-1][1:3] == ["320", f"{read_model(path).network.multiply_adds(-1):,}"]
+    assert exits[-1][1:3] == ["160", f"{read_model(path).network.multiply_adds(-1):,}"]
     assert sum(float(line[3].rstrip("%")) for line in exits) == pytest.approx(100, abs=0.2)
     refusal = srelm("train", table, "-o", path, "--regression", "--early-exit", status=2)
     assert "for classifiers" in refusal.stderr

@@ -1,5 +1,6 @@
 """Exported C, against the NumPy twin and `Predictor`. `.ci/kernels` runs this file too."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -32,6 +33,8 @@ from tests.network.networks import (
     with_readout,
 )
 
+# Each turn compiles a program. Two cover both precisions, and more add other activations.
+N_TURNS = 4 if os.environ.keys() & {"SRELM_SLOW", "SRELM_CC"} else 2
 TOLERANCES = {"float32": 2e-5, "float64": 1e-13}
 AWKWARD_TEXTS = (
     *('"; int x = "', "*/ #error /*", "back\\", "two\nlines", "??/", "%n%s", "$name ${f}"),
@@ -64,7 +67,7 @@ def assert_matches_twin(exported, network, X):
         np.testing.assert_allclose(result.outputs, expected, rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize("turn", range(4))
+@pytest.mark.parametrize("turn", range(N_TURNS))
 @pytest.mark.parametrize("kind", KINDS)
 def test_agrees_with_the_twin(kind, turn, export):
     activation = ACTIVATIONS[(KINDS.index(kind) + turn) % len(ACTIVATIONS)]
