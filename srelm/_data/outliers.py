@@ -15,7 +15,7 @@ import numpy as np
 from srelm._compute.runtime import Runtime
 from srelm._compute.threads import spans
 from srelm._data.overflow import check_range
-from srelm._data.rows import Matrix, Rows, dense, ends_of, is_wide_and_sparse
+from srelm._data.rows import Matrix, Rows, dense, ends_of, kind_of
 from srelm._data.scaling import column_blocks
 from srelm._data.sources import Source
 from srelm._data.task import Task
@@ -121,7 +121,7 @@ class RangeScan:
         sample = source.sample()
         check_range(sample, None)
         X, y = sample.X, sample.y.reshape(len(sample), -1)
-        is_shared = kind.shares_range or is_wide_and_sparse(X) or _share_units(X)
+        is_shared = kind_of(X, kind).shares_range or _share_units(X)
         if is_shared:
             fences = _fences(ends_of(X, axis=1).reshape(-1, 1), INPUT_GAP).repeat(X.shape[1], 1)
         else:

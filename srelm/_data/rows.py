@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from srelm._model.inputs import InputKind, SparseRows
 from srelm._network.layer import MIN_WIDE_FEATURES
 from srelm._typing import Array
 
@@ -127,11 +128,12 @@ def ends_of(X: Matrix, axis: int = 0) -> Array:
     return np.array([dense(X.min(axis=axis)).ravel(), dense(X.max(axis=axis)).ravel()])
 
 
-def is_wide_and_sparse(X: Matrix) -> bool:
-    if isinstance(X, TableFeatures):
-        return False
-    is_wide = sparse.issparse(X) and X.shape[1] >= MIN_WIDE_FEATURES
-    return bool(is_wide and X.nnz < MAX_DENSITY * X.shape[0] * X.shape[1])
+def kind_of(X: Matrix, declared: InputKind) -> InputKind:
+    """The kind that the user declared, unless that is a table and X is wide and sparse."""
+    if declared.shape or not sparse.issparse(X) or isinstance(X, TableFeatures):
+        return declared
+    is_sparse = X.shape[1] >= MIN_WIDE_FEATURES and X.nnz < MAX_DENSITY * X.shape[0] * X.shape[1]
+    return SparseRows() if is_sparse else declared
 
 
 def n_bytes_of(X: Matrix) -> int:

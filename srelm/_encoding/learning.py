@@ -88,6 +88,9 @@ def learn_frame(
 def warn_of_new_categories(intake: TableIntake, frame: Any) -> None:
     """Give a notice of any common category that an update cannot add a feature for."""
     texts = [column for column in intake.columns if column.kind == "text"]
+    texts = [
+        column for column in texts if None not in column.categories
+    ]  # It may be a withheld one.
     keys = match_columns([column.name for column in texts], column_names(frame))
     for column, key in zip(texts, keys, strict=True):
         cells = typed_column(frame[key])

@@ -93,7 +93,7 @@ def _task(NAME: str, **fields: Any) -> Task:
 
 TUPLE = _tuple_of(AS_IT_IS)
 LAYER = _optional(Codec(Layer.to_record, Layer.from_record))
-RANGES = _optional(Codec(lambda ranges: ranges.ends, Ranges))
+RANGES = _optional(Codec(Ranges.to_record, Ranges.from_record))
 ACCEPTANCE = _optional(Codec(Acceptance.to_record, Acceptance.from_record))
 CALIBRATION = _object(Calibration, "sharpness offsets", acceptance=("acceptance", ACCEPTANCE))
 AUGMENTATION = _object(

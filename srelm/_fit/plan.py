@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from srelm._data.rarity import are_rare_rows_few, rare_rows
-from srelm._data.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows, is_wide_and_sparse
+from srelm._data.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows, kind_of
 from srelm._data.scaling import MANY_COLUMNS
 from srelm._data.sources import Source
 from srelm._data.task import Task
 from srelm._fit.settings import Settings
-from srelm._network import Convolution, Layer, Scaling
+from srelm._model.inputs import SparseRows
+from srelm._network import Layer, Scaling
 from srelm._nodes.families import family_named
 from srelm._nodes.families.given import Given
 from srelm._nodes.families.identity import SparseColumns
@@ -127,10 +128,11 @@ def choose_family(
 def stays_sparse(settings: Settings, source: Source) -> bool:
     """Whether the rows are wide and sparse, and no setting asks for more than a linear model."""
     asks_for_nodes = settings.layer or settings.activation or settings.n_hidden
-    asks_for_more = settings.kind.shape or settings.early_exit or settings.precision
+    asks_for_more = settings.early_exit or settings.precision
     asks_for_ridge = settings.alphas and settings.loss != "squared_hinge"
     is_open = settings.hidden in (None, "identity") and settings.loss != "log_loss"
-    is_at_hand = source.can_reread and source.rows is not None and is_wide_and_sparse(source.rows.X)
+    kind = source.rows and kind_of(source.rows.X, settings.kind)
+    is_at_hand = source.can_reread and isinstance(kind, SparseRows)
     return is_at_hand and is_open and not (asks_for_nodes or asks_for_more or asks_for_ridge)
 
 
@@ -185,9 +187,8 @@ def _precision(layer: Layer, task: Task, sample: Rows, n_rows: int) -> str:
         return "float64"
     # Bytes need outputs in a known range, as images or a saturating activation give. They also need
     # so many inputs that no node is nearly a sum of others, or rounding would drown what it adds.
-    parts = [part for block in layer.blocks for part in block.parts]
-    images = any(isinstance(part, Convolution) or part.takes_bytes for part in parts)
-    saturating = layer.activation in ("sigmoid", "tanh") and parts[-1].n_inputs >= MANY_COLUMNS
+    images, n_inputs = layer.pools_or_takes_bytes, layer.blocks[-1].nodes.n_inputs
+    saturating = layer.activation in ("sigmoid", "tanh") and n_inputs >= MANY_COLUMNS
     unweighted = bool((task.weigh(sample.y, sample.weights) == 1).all())
     bytes_suit = (images or saturating) and unweighted and layer.activation != "rbf"
     if bytes_suit and byte_gram_available():

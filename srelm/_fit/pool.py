@@ -99,7 +99,7 @@ def _draw(
         draw = replace(draw, recipe=replace(recipe, stages=stages), sample=sample)
         layer = draw.layer()
     plan = make_plan(settings, draw, layer, loss, rounds, source.can_reread)
-    return Pool(settings, plan, task, layer, scan.ranges, draw)
+    return Pool(settings, plan, task, layer, scan.ranges.with_sample(sample.X, settings.kind), draw)
 
 
 def _settle_task(settings: Settings, task: Task, sample: Rows, n_rows: int | None) -> Task:

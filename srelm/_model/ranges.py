@@ -1,10 +1,11 @@
 """The values that a model's inputs had in training, and whether new rows are like them."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from srelm._model.inputs import InputKind
 from srelm._network.parts import check_array
 from srelm._typing import Array
 
@@ -27,6 +28,17 @@ class Ranges:
     @classmethod
     def of_bytes(cls) -> Self:
         return cls(np.array([[0.0], [255.0]]))
+
+    def to_record(self) -> Any:
+        return self.ends
+
+    @classmethod
+    def from_record(cls, record: Any) -> Self:
+        return cls(record)
+
+    def with_sample(self, X: Any, kind: InputKind) -> Self:
+        """These ranges, and what a sample of training's rows shows of whole rows."""
+        return self
 
     def widened(self, n_widths: float) -> Array:
         """The ranges, extended by this many widths each way. One of no width becomes infinite."""

@@ -85,7 +85,7 @@ def test_models_that_cannot_decline(tmp_path):
     RELMRegressor(5).fit(X, X[:, 0]).save(tmp_path / "m.srelm")
     with pytest.raises(ValueError, match="regression"):
         Predictor.load(tmp_path / "m.srelm").classify(X)
-    old = Predictor.load(Path(__file__).parents[1] / "model" / "saved" / "local.srelm")
+    old = Predictor.load(Path(__file__).parents[1] / "format" / "saved" / "local.srelm")
     X = load_digits().data[:5]
     assert_array_equal(old.classify(X).labels, old.predict(X))
     with pytest.raises(ValueError, match="older format"):

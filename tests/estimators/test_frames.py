@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from srelm import HiddenLayer, Predictor, RELMClassifier, RELMRegressor, load
 from srelm._data import expansion, rows
+from srelm._model.inputs import InputKind, SparseRows
 from srelm._network import Layer
 from srelm._serving import engine, predictor
 from srelm.io import read_table
@@ -180,6 +181,9 @@ print(*Predictor.load(sys.argv[1]).predict({record}), *sys.modules)
     assert not {"pandas", "polars", "pyarrow", "sklearn"} & set(modules)
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* column .* is left out")
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -253,9 +257,9 @@ def test_very_many_categories_are_never_all_expanded(monkeypatch, tmp_path):
     assert data.X.nnz == 900
     for X in data.X, read_table(tmp_path / "a.csv", like=data).X:
         assert_array_equal(X.toarray(), data.intake.encode(frame))
-    assert not rows.is_wide_and_sparse(data.X)
+    assert rows.kind_of(data.X, InputKind()) == InputKind()
     monkeypatch.setattr(expansion, "MAX_MIXED_COLUMNS", 50)
-    assert rows.is_wide_and_sparse(read_table(tmp_path / "a.csv").X)
+    assert rows.kind_of(read_table(tmp_path / "a.csv").X, InputKind()) == SparseRows()
 
 
 def test_an_array_is_not_taken_for_the_frame(fitted):

@@ -102,7 +102,9 @@ def test_a_pickle_names_nothing_private(start, tmp_path):
 def test_a_pickle_holds_labels_that_a_file_cannot():
     model = RELMClassifier(5).fit(X, Y)
     classes = np.array([Decimal(1), Decimal(2), Decimal(3)])
-    predictor = through_pickle(srelm.Predictor(replace(model._model, classes=classes)))
+    predictor = through_pickle(
+        srelm.Predictor(replace(model._model, head=replace(model._model.head, classes=classes)))
+    )
     assert_array_equal(predictor.predict(X), classes[model.predict(X)])
 
 
