@@ -1,6 +1,7 @@
 """How much each input moves the outputs: the root mean square of its gradient, times its spread.
 
-For a linear model that is the size of the standardised coefficient.
+For a linear model that is the size of the standardised coefficient. The gradients are taken between
+rows: at the rows themselves, the outputs for classes that lie well apart are flat.
 """
 
 import numpy as np
@@ -42,12 +43,15 @@ def gradients(layer: Layer, X: Matrix, by_node: Array) -> Array:
 def _importances(network: Network, task: Task, X: Matrix) -> Array:
     layer, coef = network.layer, _relative_coef(network, task)
     # For random signs s, the mean of (s . g)^2 is ||g||^2: one sum stands in for all outputs.
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (X.shape[0], len(coef)))
+    rng, n_rows = np.random.default_rng(0), X.shape[0]
+    signs = rng.choice([-1.0, 1.0], (n_rows, len(coef)))
+    partners, shares = rng.permutation(n_rows), rng.random((n_rows, 1))
     squares, moments = np.zeros(X.shape[1]), np.zeros((2, X.shape[1]))
     origin = _scaled(layer, X[:1])
     n_at_once = min(max(16, CHUNK_VALUES // X.shape[1]), -(-MAX_CHUNK_VALUES // X.shape[1]))
     for rows in spans(X.shape[0], n_at_once):
-        squares += np.square(gradients(layer, X[rows], signs[rows] @ coef)).sum(axis=0)
+        between = shares[rows] * dense(X[rows]) + (1 - shares[rows]) * dense(X[partners[rows]])
+        squares += np.square(gradients(layer, between, signs[rows] @ coef)).sum(axis=0)
         Z = _scaled(layer, X[rows]) - origin
         moments += np.array([Z.sum(axis=0), np.square(Z).sum(axis=0)]) / X.shape[0]
     values = np.sqrt(squares) * np.sqrt(np.maximum(moments[1] - moments[0] ** 2, 0))

@@ -213,7 +213,8 @@ def test_info(srelm, model):
     shares = fitted._model.table.importances(
         fitted.feature_importances_, ["size", "colour", "noise"]
     )
-    assert "The columns that matter most colour" in text
+    assert re.search(r"matter most (size \S+ colour|colour \S+ size) ", text)
+    assert min(shares[:2]) > 3 * shares[2]
     assert f"size {shares[0]:.1%}" in text
 
 
