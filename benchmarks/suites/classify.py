@@ -1,4 +1,7 @@
-"""What a confidence and a verdict add to the time of a prediction."""
+"""What a confidence and a verdict add to a prediction's time, and which images are declined."""
+
+import numpy as np
+from scipy import ndimage
 
 from benchmarks.harness import race, table
 from srelm import Predictor, SRELMClassifier
@@ -10,6 +13,39 @@ MODELS = {"No options": {}, '`hidden="local", n_keep=256`': {"hidden": "local", 
 
 
 def run() -> str:
+    return f"{_times()}\n\n{_declined()}"
+
+
+def _declined() -> str:
+    """Two classes are the hard case: nearly any image gets a clear winner."""
+    columns = []
+    for name in ("mnist", "fashion-mnist"):
+        train, test = load_dataset(name), load_dataset(name, "test")
+        model = SRELMClassifier(300, image_shape=(28, 28), random_state=0)
+        model.fit(train.X[:3_000], train.y[:3_000] < 2)
+        kinds = _variants(test.X.reshape(-1, 28, 28))
+        for_each = (model.classify(X.astype(np.uint8)) for X in kinds.values())
+        columns.append([f"{(c > 0).mean():.2%} / {a.mean():.1%}" for _, c, a in for_each])
+    header = ["Inside the envelope / accepted", "MNIST", "Fashion-MNIST"]
+    return table(header, [list(row) for row in zip(kinds, *columns, strict=True)])
+
+
+def _variants(images: np.ndarray) -> dict[str, np.ndarray]:
+    rng, some = np.random.default_rng(0), images[:2_000]
+    smooth = ndimage.gaussian_filter(rng.normal(size=some.shape), (0, 2, 2))
+    return {
+        "Test images": images,
+        "Moved by 2 pixels": ndimage.shift(some, (0, 2, -2), order=0),
+        "Turned by 12 degrees": ndimage.rotate(some, 12, (1, 2), reshape=False, order=1),
+        "Noise": rng.integers(256, size=some.shape),
+        "Smooth noise": (128 + 400 * smooth).clip(0, 255),
+        "Salt and pepper": 255 * (rng.random(some.shape) < 0.13),
+        "Shuffled pixels": rng.permuted(some.reshape(len(some), -1), axis=1),
+        "Negatives": 255 - some,
+    }
+
+
+def _times() -> str:
     train, test, rows = load_dataset("mnist"), load_dataset("mnist", "test"), []
     for label, options in MODELS.items():
         model = SRELMClassifier(image_shape=(28, 28), random_state=0, **options)

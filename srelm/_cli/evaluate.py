@@ -99,7 +99,7 @@ class _Tally:
         self._n_accepted = np.zeros((2, len(self._thresholds)), int)  # in all, and wrongly
 
     def add(self, batch: Dataset) -> None:
-        places, (labels, confidence, _) = self._places, self._predictor.classify(batch.X)
+        places, (labels, confidence, _) = self._places, self._predictor.classify(batch.X, None)
         truth, predicted = (
             np.array([places.setdefault(label, len(places)) for label in column.tolist()], int)
             for column in (np.asarray(batch.y), labels)

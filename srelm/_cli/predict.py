@@ -23,6 +23,7 @@ from srelm._encoding.intake import PictureIntake
 from srelm._format.file import read_model
 from srelm._format.outputs import check_output, open_output
 from srelm._forms.field import read_digits
+from srelm._model.acceptance import DEFAULT_MAX_ERROR
 from srelm._model.heads import ClassHead
 from srelm._model.labels import portable_labels
 from srelm._model.model import Model
@@ -54,7 +55,8 @@ class Piece(NamedTuple):
     "--max-error",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     metavar="RATE",
-    help="Add a confidence, and accept only rows of which at most this share should be wrong.",
+    help="Add a confidence, and accept only rows of which at most this share should be wrong."
+    f"  [default with --digits: {DEFAULT_MAX_ERROR}]",
 )
 @click.option("--digits", is_flag=True, help="Read each picture as a row of handwritten digits.")
 @reading_options("ids")
@@ -99,7 +101,7 @@ class _Fields:
     """Tabulates pictures that each hold a row of digits."""
 
     def __init__(self, model: Model, threads: int | None, max_error: float | None) -> None:
-        self._predictor, self._max_error = Predictor(model, threads), max_error
+        self._predictor, self._max_error = Predictor(model, threads), max_error or DEFAULT_MAX_ERROR
 
     def read(self, source: str, options: Options) -> Iterator[Piece]:
         (path := Path(source)).stat()  # If it is missing, this says so.

@@ -28,6 +28,7 @@ modules = {
   'engine': [kernels],
   'blas': [],
   'dual': [],
+  'envelope': [],
   'fingerprint': [],
   'forward': [],
   'gather': [],

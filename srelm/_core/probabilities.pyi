@@ -2,6 +2,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from srelm._core.envelope import Gate
+
 class Link:
     def __init__(self, sharpness: NDArray[Any]) -> None: ...
     def softmax(self, outputs: NDArray[Any]) -> NDArray[Any]: ...
@@ -9,6 +11,11 @@ class Link:
 
 class Judge:
     def __init__(
-        self, sharpness: NDArray[Any], compete: bool, cutoffs: NDArray[Any] | None, threshold: float
+        self,
+        sharpness: NDArray[Any],
+        compete: bool,
+        cutoffs: NDArray[Any] | None,
+        threshold: float,
+        gate: Gate | None = None,
     ) -> None: ...
-    def __call__(self, outputs: NDArray[Any]) -> NDArray[Any]: ...
+    def __call__(self, outputs: NDArray[Any], rows: NDArray[Any] | None = None) -> NDArray[Any]: ...

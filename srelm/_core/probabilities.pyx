@@ -96,19 +96,24 @@ cdef class Judge:
         the same, given two cutoffs      that, or 2 sharpness * min(best - low, high - second)
 
     With cutoffs the smaller logit counts. It is negative if no class claims the row, or two do.
+    A `gate` lists the rows that are unlike training's, and those have a confidence of 0.
     """
 
     cdef const double[::1] sharpness
     cdef bint compete
     cdef double low, high, threshold
+    cdef object gate
 
-    def __cinit__(self, const double[::1] sharpness not None, bint compete, cutoffs, threshold):
+    def __cinit__(
+        self, const double[::1] sharpness not None, bint compete, cutoffs, threshold, gate=None
+    ):
         if sharpness.shape[0] < 1 + compete:
             raise ValueError("There are too few outputs to judge.")
         self.sharpness, self.compete, self.threshold = sharpness, compete, threshold
         self.low, self.high = (-INFINITY, INFINITY) if cutoffs is None else cutoffs
+        self.gate = gate
 
-    def __call__(self, outputs):
+    def __call__(self, outputs, rows=None):
         cdef Py_buffer view, out
         cdef Py_ssize_t row, n = self.sharpness.shape[0]
         _open_outputs(outputs, &view, n)
@@ -121,6 +126,9 @@ cdef class Judge:
             PyBuffer_Release(&out)
         finally:
             PyBuffer_Release(&view)
+        if self.gate is not None and (strangers := self.gate(rows)):
+            verdicts["confidence"][strangers] = 0
+            verdicts["accepted"][strangers] = self.threshold < 0
         return verdicts
 
     cdef inline void judge(self, const double *y, Py_ssize_t n, Verdict *verdict) noexcept nogil:

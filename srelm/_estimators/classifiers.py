@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from srelm._estimators import distributed
 from srelm._estimators.base import BaseELM, Pruned
 from srelm._estimators.public import public
+from srelm._model.acceptance import DEFAULT_MAX_ERROR
 from srelm._model.heads import Classification
 from srelm._serving.predictor import Predictor
 from srelm._typing import Array
@@ -68,7 +69,7 @@ class BaseClassifier(ClassifierMixin, BaseELM):
         only_class = len(self.classes_) == 1
         return np.ones_like(probabilities[:, :1]) if only_class else probabilities
 
-    def classify(self, X: Any, max_error: float | None = None) -> Classification:
+    def classify(self, X: Any, max_error: float | None = DEFAULT_MAX_ERROR) -> Classification:
         """Labels, the confidence in each, and whether it is accepted: see `Predictor.classify`."""
         if distributed.is_lazy(X):
             raise TypeError("classify takes rows in memory. Apply it to each block of X.")

@@ -52,6 +52,8 @@ def to_c(model: Model, stem: str) -> tuple[str, str]:
     precision = network.precision if network.layer.fits_float32 else "float64"
     source = CSource(re.sub(r"\W", "_", stem), precision)
     model.head.to_c(source)
+    if model.envelope and model.head.link():
+        model.envelope.to_c(source, network.layer.takes_bytes)
     verdicts, source.declarations = source.declarations, []
     if model.table or model.feature_names:
         _add_intake(source, model.table or TableIntake.of_numbers(model.feature_names or ()))

@@ -11,6 +11,7 @@ from srelm._forms.cuts import cut_in_two
 from srelm._forms.digit import SIDE, WORKING_SIDE, draw, shrink
 from srelm._forms.ink import find_writing
 from srelm._forms.marks import find_marks
+from srelm._model.acceptance import DEFAULT_MAX_ERROR
 from srelm._model.model import Model
 from srelm._typing import Array
 
@@ -39,7 +40,7 @@ class Field(NamedTuple):
     accepted: bool
 
 
-def read_digits(picture: Any, model: Any, max_error: float | None = None) -> Field:
+def read_digits(picture: Any, model: Any, max_error: float | None = DEFAULT_MAX_ERROR) -> Field:
     """Read a scan or photo of one row of handwritten digits, from left to right.
 
     Boxes, combs and ruled lines are removed, as by `redraw_digit`.
@@ -50,7 +51,7 @@ def read_digits(picture: Any, model: Any, max_error: float | None = None) -> Fie
         As for `redraw_digit`.
     model : Predictor or fitted classifier
         A model of 28 x 28 digits in MNIST's form.
-    max_error : float, optional
+    max_error : float or None, default=0.01
         The rate at which an accepted digit may be wrong: see `Predictor.classify`.
 
     Returns

@@ -10,6 +10,8 @@ from srelm._network.parts import check_array, check_counts, read_fields
 from srelm._notices import notify
 from srelm._typing import Array, Record
 
+DEFAULT_MAX_ERROR = 0.01
+
 
 @dataclass(frozen=True, eq=False)
 class Acceptance:
@@ -33,9 +35,12 @@ class Acceptance:
             check_array("cutoffs", self.cutoffs, (2,), "float64")
 
     def threshold(self, max_error: float) -> float | None:
-        """The lowest threshold whose rate of errors is within this one, if there is any."""
+        """The lowest threshold whose rate of errors is within this one, if there is any.
+
+        It is never under 0, so a row with no confidence at all is never accepted.
+        """
         allowed = self.thresholds[self.error_rates <= max_error]
-        return float(allowed.min()) if len(allowed) else None
+        return max(0.0, float(allowed.min())) if len(allowed) else None
 
     @property
     def least_error(self) -> float:
@@ -68,10 +73,11 @@ def threshold_for(acceptance: Acceptance | None, max_error: float | None) -> flo
     if not isinstance(max_error, Real) or not 0 < max_error < 1:
         raise ValueError(f"max_error must lie between 0 and 1, not be {max_error!r}.")
     if acceptance is None:
-        raise ValueError(
-            "The model has no thresholds for max_error: it held no rows out, has gained "
-            "classes since, or is of an older format. Fit it again."
+        notify(
+            "The model has no thresholds, so no row is accepted: no held-out rows could vouch for "
+            "it, it has been updated since, or it is of an older format. Fit it again."
         )
+        return None
     if (threshold := acceptance.threshold(max_error)) is None:
         notify(acceptance.describe_limit(max_error))
     return threshold

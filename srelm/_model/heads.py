@@ -13,6 +13,7 @@ import numpy as np
 
 from srelm._core.probabilities import Judge, Link
 from srelm._model.acceptance import Acceptance, threshold_for
+from srelm._model.envelope import Envelope
 from srelm._model.labels import compact_labels, portable_labels
 from srelm._network.codegen.c_source import CSource
 from srelm._network.codegen.graph import Graph
@@ -21,7 +22,8 @@ from srelm._network.parts import check_array
 from srelm._typing import Array, Record
 
 Finish = Callable[[Array], Array]  # from a matrix of outputs to a result for each row
-Run = Callable[[Finish, Any], Array]  # runs the network on some rows, and finishes their outputs
+# Runs the network on some rows, and finishes their outputs: with the rows too, if the flag is set.
+Run = Callable[[Callable[..., Array], Any, bool], Array]
 
 RECORD_KEYS = "task", "classes", "sharpness", "flat", "acceptance"
 _SIGNS = np.array([-1.0, 1.0])  # Two classes with one output y score (-y, y).
@@ -61,14 +63,18 @@ class Head(ABC):
         return None
 
     @abstractmethod
-    def judge(self, max_error: float | None) -> tuple[Judge, bool]:
+    def judge(self, max_error: float | None, envelope: Envelope | None) -> tuple[Judge, bool]:
         """What gives rows their confidence, and whether it can accept any at this rate."""
 
     def classify(self, run: Run, judge: Judge, rows: Any) -> Classification:
-        outputs = run(np.asarray, rows)
-        verdicts = judge(outputs)
-        labels = self.decision()(outputs)
-        return Classification(labels, verdicts["confidence"], verdicts["accepted"])
+        decide = self.decision()
+
+        def finish(outputs: Array, piece: Array) -> Array:
+            verdicts = judge(outputs, piece)
+            return np.column_stack([decide(outputs), verdicts["confidence"], verdicts["accepted"]])
+
+        table = run(finish, rows, True)
+        return Classification(table[:, :-2].astype(int), table[:, -2].copy(), table[:, -1] > 0)
 
     def compacted(self) -> Self:
         """The same head, with predictions that take little memory however long a label is."""
@@ -107,7 +113,7 @@ class QuantityHead(Head):
     def scores(self) -> Finish:
         return _only_output if self.flat else super().scores()
 
-    def judge(self, max_error: float | None) -> tuple[Judge, bool]:
+    def judge(self, max_error: float | None, envelope: Envelope | None) -> tuple[Judge, bool]:
         raise ValueError("A regression model has no classes to accept. Use predict.")
 
     def to_record(self) -> Record:
@@ -140,11 +146,12 @@ class CalibratedHead(Head):
         if self.sharpness.min() <= 0:
             raise ValueError("A classifier needs a positive sharpness for each output.")
 
-    def judge(self, max_error: float | None) -> tuple[Judge, bool]:
+    def judge(self, max_error: float | None, envelope: Envelope | None) -> tuple[Judge, bool]:
         threshold = threshold_for(self.acceptance, max_error)
         cutoffs = self.acceptance.cutoffs if self.acceptance else None
         bar = 1 if threshold is None else threshold  # No confidence passes 1.
-        judge = Judge(self.sharpness.copy(), self.outputs_compete, cutoffs, bar)
+        gate = envelope.gate() if envelope else None
+        judge = Judge(self.sharpness.copy(), self.outputs_compete, cutoffs, bar, gate)
         return judge, threshold is not None
 
     def to_record(self) -> Record:
@@ -160,6 +167,8 @@ class CalibratedHead(Head):
                 error_rates=acceptance.error_rates,
                 least=f"{acceptance.least_error:g}",
             )
+        else:
+            source.define("no_acceptance")
 
 
 class LabelHead(CalibratedHead):
@@ -222,7 +231,7 @@ class ClassHead(CalibratedHead):
         return lambda outputs: sigmoid(outputs * _SIGNS)
 
     def classify(self, run: Run, judge: Judge, rows: Any) -> Classification:
-        verdicts = run(judge, rows)  # The judge finds the winner too, so no outputs are kept.
+        verdicts = run(judge, rows, True)  # The judge finds the winner, so no outputs are kept.
         labels = self.classes.take(verdicts["winner"])
         # The named tuple's own constructor would add a tenth to a lone row's time.
         return tuple.__new__(Classification, (labels, verdicts["confidence"], verdicts["accepted"]))

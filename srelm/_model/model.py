@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from srelm._encoding.intake import Intake, PictureIntake, TableIntake, intake_from_record
+from srelm._model.envelope import Envelope
 from srelm._model.heads import RECORD_KEYS, Head, head_from_record
 from srelm._model.inputs import InputKind, input_kind
 from srelm._model.ranges import Ranges
@@ -51,8 +52,8 @@ class Model:
             raise ValueError("The feature names do not match the network's input.")
         if self.intake and self.intake.n_features != self.network.n_features:
             raise ValueError("The intake does not match the network's input.")
-        if self.ranges and self.ranges.ends.shape[1] not in (1, self.network.n_features):
-            raise ValueError("The ranges do not match the network's input.")
+        if self.ranges:
+            self.ranges.check_width(self.network.n_features)
         object.__setattr__(self, "image_shape", self._agreed_image_shape())
 
     def to_record(self) -> Record:
@@ -64,13 +65,13 @@ class Model:
             "intake": self.intake and self.intake.to_record(),
             "training": self.training,
             "image_shape": self.image_shape and list(self.image_shape),
-            "ranges": self.ranges and self.ranges.ends,
+            "ranges": self.ranges and self.ranges.to_record(),
         }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         fields = read_fields(record, "model", *_KEYS, *RECORD_KEYS)
-        network, names, intake, training, shape, ends, *_ = fields
+        network, names, intake, training, shape, ranges, *_ = fields
         if type(training) is not dict:
             raise ValueError("training must be an object")
         return cls(
@@ -80,12 +81,16 @@ class Model:
             None if intake is None else intake_from_record(intake),
             training,
             None if shape is None else tuple(shape),
-            None if ends is None else Ranges(ends),
+            None if ranges is None else Ranges.from_record(ranges),
         )
 
     @property
     def kind(self) -> InputKind:
         return input_kind(self.image_shape)
+
+    @property
+    def envelope(self) -> Envelope | None:
+        return self.ranges.envelope if self.ranges else None
 
     @property
     def table(self) -> TableIntake | None:

@@ -1,17 +1,15 @@
 """The values that a model's inputs had in training, and whether new rows are like them."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from srelm._model.envelope import Envelope, guess_image_shape
 from srelm._model.inputs import InputKind
-from srelm._network.parts import check_array
+from srelm._network.parts import check_array, read_fields
 from srelm._typing import Array
-
-N_CHECKED_ROWS = 16  # of a batch, for its units
-MIN_CHECKED_ROWS = 8  # of a table: fewer may simply be odd ones
-MIN_WHITE = 16  # the lowest usual maximum of whole-number pixels, as in scikit-learn's digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +17,7 @@ class Ranges:
     """Pixels, and other columns that share their units, have one range between them."""
 
     ends: Array  # (2, n_features) or (2, 1) float64: the least values, and the greatest
+    envelope: Envelope | None = None  # of whole rows, if they are images
 
     def __post_init__(self) -> None:
         check_array("ranges", self.ends, (2, None), "float64")
@@ -30,15 +29,39 @@ class Ranges:
         return cls(np.array([[0.0], [255.0]]))
 
     def to_record(self) -> Any:
-        return self.ends
+        if self.envelope is None:
+            return self.ends
+        return {"ends": self.ends, "envelope": self.envelope.to_record()}
 
     @classmethod
     def from_record(cls, record: Any) -> Self:
-        return cls(record)
+        if type(record) is not dict:
+            return cls(record)
+        ends, envelope = read_fields(record, "ranges", "ends", "envelope")
+        return cls(ends, Envelope.from_record(envelope))
 
     def with_sample(self, X: Any, kind: InputKind) -> Self:
         """These ranges, and what a sample of training's rows shows of whole rows."""
-        return self
+        shape, width = kind.shape, float(np.ptp(self.ends))
+        if not shape and isinstance(X, np.ndarray):
+            shape = guess_image_shape(X, width)
+        return replace(self, envelope=Envelope.of(X, shape, width)) if shape else self
+
+    def with_batch(self, X: Any) -> Self:
+        """These ranges, with an envelope that also holds the images of an update."""
+        if self.envelope is None:
+            return self
+        return replace(self, envelope=self.envelope.including(X, float(np.ptp(self.ends))))
+
+    def are_pixels(self, kind: InputKind, may_be_counts: bool) -> bool:
+        """Whether the rows are images, by their kind, their looks, or one range of all bytes."""
+        are_bytes = self.ends.tolist() == [[0], [255]] and not may_be_counts
+        return bool(kind.shape or self.envelope) or are_bytes
+
+    def check_width(self, n_features: int) -> None:
+        n_pixels = math.prod(self.envelope.image_shape) if self.envelope else n_features
+        if self.ends.shape[1] not in (1, n_features) or n_pixels != n_features:
+            raise ValueError("The ranges do not match the network's input.")
 
     def widened(self, n_widths: float) -> Array:
         """The ranges, extended by this many widths each way. One of no width becomes infinite."""
@@ -54,26 +77,3 @@ class Ranges:
     def describe(self, column: int) -> str:
         low, high = self.ends[:, column % self.ends.shape[1]]
         return f"from {low:,.6g} to {high:,.6g}"
-
-    def doubt_units(self, X: Array) -> str | None:
-        """Why these few rows seem to be in other units than training's, if they do."""
-        low, high = self.ends
-        if not np.isfinite(X).all():
-            return None  # They are about to be refused.
-        if len(low) < X.shape[1]:
-            are_shares = X.min() >= 0 and X.max() <= 1 and (X % 1).any()
-            if are_shares and high[0] >= MIN_WHITE:
-                return f"X runs from 0 to 1, but the model learnt values {self.describe(0)}"
-            if self.are_far(X).any(axis=1).mean() > 0.5:
-                return f"X has values far outside those that the model learnt, {self.describe(0)}"
-        elif len(X) >= MIN_CHECKED_ROWS:
-            is_far = self.are_far(X).mean(axis=0) > 0.5
-            is_outside = self.are_far(X, 0).all(axis=0)
-            is_odd = is_outside if is_outside.sum() > max(1, np.sum(high > low) / 4) else is_far
-            if is_odd.any():
-                column = int(is_odd.argmax())
-                return (
-                    f"Most of X lies outside the values that the model learnt in column {column}, "
-                    f"{self.describe(column)}"
-                )
-        return None

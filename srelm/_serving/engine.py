@@ -10,12 +10,12 @@ from srelm._compute.threads import for_each, spans
 from srelm._core import engine as core
 from srelm._core.kernel import current_kernel
 from srelm._model.inputs import InputKind
-from srelm._model.ranges import N_CHECKED_ROWS, Ranges
+from srelm._model.ranges import Ranges
 from srelm._network import PRECISIONS, Layer, Network
 from srelm._network.packing.layout import Layout
-from srelm._notices import notify
 from srelm._serving.packing import pack
 from srelm._serving.rows import KERNEL_DTYPES, TableRows, check_rows, to_matrix
+from srelm._serving.units import MIN_CHECKED_ROWS, ColumnUnits, PixelUnits
 from srelm._typing import Array
 
 # A batch is cut into pieces, which bounds the copies of its rows and the wait for Ctrl-C.
@@ -24,9 +24,6 @@ MAX_PIECE_PRODUCTS = 2**34
 # About 150 microseconds of float32 products: less is not worth waking a thread for.
 MIN_THREAD_PRODUCTS = 2**23
 TILE_ROWS = 12  # a multiple of every kernel's tile
-# Checking the rows' units takes as long as computing several rows. So only these are checked: the
-# first calls, large batches, and rows that a model of bytes cannot take as bytes.
-N_CHECKED_CALLS, MIN_CHECKED_BATCH = 16, 4_096
 
 
 class _Programs:
@@ -37,14 +34,17 @@ class _Programs:
     """
 
     def __init__(
-        self, source: Layer | Network, precisions: tuple[str, ...], ranges: Ranges | None = None
+        self, source: Layer | Network, precisions: tuple[str, ...], pixels: PixelUnits | None = None
     ) -> None:
         layer = source.layer if isinstance(source, Network) else source
         self._source, self._kernel = source, current_kernel()
         self._kinds = [(precision, False) for precision in precisions]
         if precisions[0] == "float32" and layer.takes_bytes:
             self._kinds.insert(0, ("float32", True))
-        self._ranges = ranges
+        # Rows that the program of bytes takes need no check, if any bytes are in the right units.
+        is_spared = pixels and pixels.admits_bytes and self._kinds[0][1]
+        self._check_first = None if is_spared else pixels
+        self._check_retried = pixels if is_spared else None
         self._fallbacks: dict[int, core.Program] = {}
         self._first = self._pack(0)
 
@@ -60,20 +60,17 @@ class _Programs:
 
     def fill(self, X: Array, out: Array, first_row: int) -> Array:
         """Compute `out` from a piece of the batch that begins at `first_row`, and return it."""
+        if self._check_first:
+            self._check_first.check(X, first_row)
         if self._first(X, out):
             self._retry(X, out, first_row)
         return out
 
-    def check_units(self, X: Any) -> None:
-        if self._ranges and X.shape[0]:
-            some = to_matrix(X[:: math.ceil(X.shape[0] / N_CHECKED_ROWS)])
-            if doubt := self._ranges.doubt_units(some):
-                notify(f"{doubt}. Check its units.")
-
     def _retry(self, X: Array, out: Array, first_row: int) -> None:
         """Compute the rows that the first program refused."""
         rows = np.flatnonzero(np.isnan(out[:, 0]))
-        self.check_units(X)
+        if self._check_retried:
+            self._check_retried.check(X, first_row)
         for level in range(1, len(self._kinds)):
             results = out if len(rows) == len(X) else np.empty_like(out[: len(rows)])
             n_refused = self._fallback(level)(X if results is out else X[rows], results)
@@ -99,17 +96,23 @@ class _Programs:
 class _SparsePrograms(_Programs):
     """Replaces the kernels, for a wide linear model."""
 
-    def __init__(self, network: Network, ranges: Ranges | None) -> None:
+    def __init__(self, network: Network, pixels: PixelUnits | None) -> None:
         from srelm._serving.sparse_product import SparseProduct  # Only this needs SciPy.
 
-        self._product, self._ranges = SparseProduct(network), ranges
+        self._product, self._check_first = SparseProduct(network), pixels
         self._dense_rows = max(1, MAX_PIECE_VALUES // network.n_features)
         self.piece_rows = self.thread_rows = max(1, MAX_PIECE_VALUES // 8 // network.n_outputs)
+        if pixels:  # Images are looked at as wholes, so each piece of them is made dense.
+            self.piece_rows = self.thread_rows = min(self.piece_rows, self._dense_rows)
 
     def prepare(self, X: Any) -> Any:
+        if self._check_first:
+            return to_matrix(X)
         return X.toarray() if isinstance(X, TableRows) else X
 
     def fill(self, X: Any, out: Array, first_row: int) -> Array:
+        if self._check_first:
+            self._check_first.check(X, first_row)
         if isinstance(X, np.ndarray):
             for span in spans(len(X), self._dense_rows):
                 out[span] = self._product(X[span])
@@ -178,39 +181,46 @@ class Engine:
         ranges: Ranges | None = None,
     ) -> None:
         precisions = PRECISIONS if network.safe_precision == "float32" else ("float64",)
-        if network.layer.is_wide_and_plain:
-            programs: _Programs = _SparsePrograms(network, ranges)
-        else:
-            programs = _Programs(network, precisions, ranges)
-        self._programs = programs
-        self._n_calls_to_check = N_CHECKED_CALLS if ranges else 0
-        self._n_threads = n_threads
         self._n_features, self._kind = network.n_features, kind or InputKind()
+        pixels, self._columns = None, None
+        if ranges and ranges.are_pixels(self._kind, network.layer.is_wide_and_plain):
+            pixels = PixelUnits(ranges, network.n_features)
+        elif ranges:
+            self._columns = ColumnUnits(ranges, network.n_features)
+        if network.layer.is_wide_and_plain:
+            programs: _Programs = _SparsePrograms(network, pixels)
+        else:
+            programs = _Programs(network, precisions, pixels)
+        self._programs = programs
+        self._n_threads = n_threads
         self._row_shapes = self._kind.row_shapes(network.n_features)
         self._n_outputs = network.n_outputs
-        self._direct_rows = min(programs.piece_rows, MIN_CHECKED_BATCH - 1)
+        self._direct_rows = programs.piece_rows
         if n_threads > 1:
             self._direct_rows = min(self._direct_rows, 2 * programs.thread_rows - 1)
 
-    def map(self, finish: Callable[[Array], Array], X: Any) -> Array:
-        """`finish(outputs)`, piece by piece, so that the outputs of all rows are never stored."""
-        if type(X) is np.ndarray and X.dtype in KERNEL_DTYPES and self._n_calls_to_check <= 0:
+    def map(self, finish: Callable[..., Array], X: Any, with_rows: bool = False) -> Array:
+        """`finish(outputs)` or `finish(outputs, rows)` by pieces, so that few are ever stored."""
+        if type(X) is np.ndarray and X.dtype in KERNEL_DTYPES:
             shape = X.shape
             if shape[1:] in self._row_shapes and shape[0] <= self._direct_rows:
                 rows = X if len(shape) == 2 else X.reshape(-1, self._n_features)
-                return finish(self._programs.fill(rows, np.empty((shape[0], self._n_outputs)), 0))
+                if shape[0] >= MIN_CHECKED_ROWS and self._columns:
+                    self._columns.check(rows)
+                outputs = self._programs.fill(rows, np.empty((shape[0], self._n_outputs)), 0)
+                return finish(outputs, rows) if with_rows else finish(outputs)
 
         X = check_rows(X, self._n_features, self._kind)
-        if self._n_calls_to_check > 0 or X.shape[0] >= MIN_CHECKED_BATCH:
-            self._n_calls_to_check -= 1
-            self._programs.check_units(X)
-        template = finish(np.empty((0, self._n_outputs)))
+        if self._columns:
+            self._columns.check(X)
+        conclude = finish if with_rows else lambda outputs, _: finish(outputs)
+        template = conclude(np.empty((0, self._n_outputs)), np.empty((0, self._n_features)))
         results = np.empty((X.shape[0], *template.shape[1:]), template.dtype)
 
         def work(span: slice) -> None:
             outputs = np.empty((span.stop - span.start, self._n_outputs))
             piece = self._programs.prepare(X if len(outputs) == len(results) else X[span])
-            results[span] = finish(self._programs.fill(piece, outputs, span.start))
+            results[span] = conclude(self._programs.fill(piece, outputs, span.start), piece)
 
         n_threads = max(1, min(self._n_threads, len(results) // self._programs.thread_rows))
         for_each(work, self._cut(len(results), n_threads), n_threads)

@@ -13,6 +13,7 @@ from srelm._encoding.intake import TableIntake
 from srelm._format.file import read_model
 from srelm._format.old_pickles import is_from_format_1, model_record
 from srelm._format.upgrade import VERSION, upgrade
+from srelm._model.acceptance import DEFAULT_MAX_ERROR
 from srelm._model.heads import Classification, Finish
 from srelm._model.model import Model
 from srelm._model.ranges import Ranges
@@ -32,7 +33,8 @@ class Predictor:
 
     Every method takes `X` of shape (n_samples, n_features): an array, a SciPy sparse matrix or a
     data frame, whose columns are matched by name. Images may also come as
-    (n_samples, height, width[, channels]). NaN and infinity raise ValueError.
+    (n_samples, height, width[, channels]). NaN and infinity raise ValueError, as do images in
+    other units than training's.
 
     A model that knows its columns' names also takes a record, which is a dict from names to cells,
     or a list of records. One that was fitted on a raw table encodes text, dates and gaps in those,
@@ -110,22 +112,22 @@ class Predictor:
             raise ValueError("A regression model has no probabilities. Use predict.")
         return self._apply(self._probabilities, X)
 
-    def classify(self, X: Any, max_error: float | None = None) -> Classification:
+    def classify(self, X: Any, max_error: float | None = DEFAULT_MAX_ERROR) -> Classification:
         """Predict, and say which rows can be relied on.
 
         Parameters
         ----------
-        max_error : float, optional
+        max_error : float or None, default=0.01
             The share of accepted rows that may be wrong, such as 0.001. The rows that the fit held
             out give the confidence that this needs. If they cannot, there is a warning, and no row
-            is accepted. Without it, all are.
+            is accepted. None sets no limit, so all are.
 
         Returns
         -------
         labels : ndarray
             Those of `predict`.
         confidence : ndarray of shape (n_samples,)
-            From 0 to 1. For images it is also low where they are of no class at all.
+            From 0 to 1. It is 0 for an image that is unlike those of training, such as noise.
         accepted : ndarray of shape (n_samples,) and dtype bool
         """
         judge = self._judges.get(max_error) or self._make_judge(max_error)
@@ -161,7 +163,7 @@ class Predictor:
         Predictor.__init__(self, model, state["n_threads"])
 
     def _make_judge(self, max_error: float | None) -> Judge:
-        judge, can_accept = self._model.head.judge(max_error)
+        judge, can_accept = self._model.head.judge(max_error, self._model.envelope)
         if can_accept and len(self._judges) < MAX_JUDGES:  # Otherwise each call gives its notice.
             self._judges[max_error] = judge
         return judge

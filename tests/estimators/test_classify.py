@@ -34,7 +34,8 @@ def test_accepted_rows_keep_to_the_rate(kind, params):
         assert 0.2 * rate < is_wrong[accepted].mean() < 1.6 * rate
         shares.append(accepted.mean())
     assert 0.1 < shares[0] < shares[1] < 1
-    assert model.classify(X).accepted.all() and model.classify(X, 0.5).accepted.all()
+    assert_array_equal(model.classify(X).accepted, model.classify(X, 0.01).accepted)
+    assert model.classify(X, None).accepted.all() and model.classify(X, 0.5).accepted.all()
 
 
 def test_confidence_in_two_classes_is_the_winner_s_probability():
@@ -69,8 +70,9 @@ def test_thresholds_outlive_an_update_but_not_a_new_class():
     X, y = blobs(600, "four", 0)
     model = RELMClassifier(20, random_state=0).fit(X[y < "d"], y[y < "d"])
     assert model.partial_fit(X[y < "d"], y[y < "d"]).classify(X, 0.03).accepted.any()
-    with pytest.raises(ValueError, match="has gained classes"):
-        model.partial_fit(X, y).classify(X, 0.03)
+    model.partial_fit(X, y)
+    with pytest.warns(UserWarning, match="no thresholds, so no row is accepted"):
+        assert not model.classify(X, 0.03).accepted.any()
 
 
 @pytest.mark.parametrize("rate", [0, 1, -0.1, np.nan, "0.01"])
@@ -87,6 +89,8 @@ def test_models_that_cannot_decline(tmp_path):
         Predictor.load(tmp_path / "m.srelm").classify(X)
     old = Predictor.load(Path(__file__).parents[1] / "format" / "saved" / "local.srelm")
     X = load_digits().data[:5]
-    assert_array_equal(old.classify(X).labels, old.predict(X))
-    with pytest.raises(ValueError, match="older format"):
-        old.classify(X, 0.01)
+    with pytest.warns(UserWarning, match="no thresholds, so no row is accepted"):
+        labels, confidence, accepted = old.classify(X)
+    assert_array_equal(labels, old.predict(X))
+    assert confidence.min() > 0.5 and not accepted.any()
+    assert old.classify(X, None).accepted.all()

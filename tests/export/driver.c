@@ -40,7 +40,13 @@ static void run(bool as_bytes) {
         double probabilities[MODEL_N_OUTPUTS];
         put(-1);
 #endif
-        put(model_confidence(outputs));
+        bool is_familiar = true;
+#if defined(HAS_IS_FAMILIAR) && defined(HAS_RUN_BYTES)
+        is_familiar = as_bytes ? model_is_familiar_bytes(bytes) : model_is_familiar(row);
+#elif defined(HAS_IS_FAMILIAR)
+        is_familiar = model_is_familiar(row);
+#endif
+        put(is_familiar ? model_confidence(outputs) : 0);
         model_probabilities(outputs, probabilities);
         put_all(probabilities, sizeof probabilities / sizeof *probabilities);
 #endif

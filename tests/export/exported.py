@@ -24,7 +24,7 @@ STRICT = shlex.split(
 # What a header may declare, and the macro that tells the driver so.
 OPTIONAL = {
     f"model_{name}(": f"-DHAS_{name.upper()}"
-    for name in ("run_bytes", "probabilities", "winner", "threshold", "encode")
+    for name in ("run_bytes", "probabilities", "winner", "threshold", "encode", "is_familiar")
 } | {"const char * const model_labels": "-DHAS_TEXT_LABELS"}
 
 

@@ -10,9 +10,10 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 
 from benchmarks import twin
-from srelm import Predictor
+from srelm import Predictor, RELMClassifier
 from srelm._encoding.columns import Column, Notation
 from srelm._encoding.intake import TableIntake
 from srelm._export.c_categories import PLAIN_RANGES, is_plain
@@ -108,7 +109,7 @@ def test_a_saved_model_answers_as_in_predictor(path, export):
     if model.head.TASK == "regression":
         return
     assert_close(result.probabilities, predictor.predict_proba(X))
-    labels, confidence, _ = predictor.classify(X)
+    labels, confidence, _ = predictor.classify(X, None)
     assert_close(result.confidence, confidence)
     is_single = model.head.TASK == "classification"
     assert np.array_equal(
@@ -118,6 +119,23 @@ def test_a_saved_model_answers_as_in_predictor(path, export):
         rates = [*acceptance.error_rates, 0.5, -1]
         expected = [acceptance.threshold(rate) for rate in rates[:-1]]
         assert exported.numbers("threshold", rates).tolist() == [*expected, 1]
+    else:
+        assert exported.numbers("threshold", [0.01, 0.5]).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_unfamiliar_images_have_no_confidence(channels, export):
+    rng, (X, y) = np.random.default_rng(0), load_digits(return_X_y=True)
+    X = (X[:400, :, None] * [15, 9, 4][:channels]).reshape(400, -1).astype(np.uint8)
+    X[:3] = 0
+    model = RELMClassifier(30, hidden="local", image_shape=(8, 8, channels), random_state=0)
+    exported = export(model.fit(X[:300], y[:300])._model)
+    noise, shares = rng.integers(256, size=X.shape), rng.random((len(X), 1)) ** 2
+    X = np.vstack([X[:3], X[:3] + 99, np.rint(X + shares * (noise - X))])
+    expected = exported.predictor.classify(X, None).confidence
+    assert 0.1 < np.mean(expected == 0) < 0.9 and expected[0] > 0 == expected[3]
+    for job in ("run", "run_bytes"):
+        assert_close(exported.run(X, job).confidence, expected)
 
 
 @pytest.mark.parametrize("n_outputs", [1, 3])
@@ -127,7 +145,7 @@ def test_ties_and_huge_outputs(n_outputs, export):
     result = exported.run(X)
     assert np.array_equal(result.winner, exported.predictor.predict(X))
     assert_close(result.probabilities, exported.predictor.predict_proba(X))
-    assert_close(result.confidence, exported.predictor.classify(X).confidence)
+    assert_close(result.confidence, exported.predictor.classify(X, None).confidence)
 
 
 @pytest.mark.parametrize("kind", KINDS)

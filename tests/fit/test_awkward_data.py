@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import twin
-from srelm import RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor, load
+from srelm import RELMRegressor, SRELMClassifier, SRELMRegressor, load
 from srelm._data.duplicates import with_groups
 from srelm._data.rows import Rows
 from srelm._data.splits import split
@@ -134,15 +134,7 @@ def test_a_classifier_answers_far_outside_as_at_the_edge(activation):
     assert_array_equal(model.predict_proba(far), model.predict_proba(edge))
 
 
-def test_rows_in_other_units_get_a_warning(tmp_path):
-    pixels = (PIXELS * 15).astype(np.uint8)
-    RELMClassifier(50, image_shape=(8, 8)).fit(pixels, DIGITS).save(tmp_path / "m.srelm")
-    model = load(tmp_path / "m.srelm")
-    for _ in range(30):  # Later calls are no longer checked as a matter of course.
-        model.predict(pixels[:1].astype(float))
-    with pytest.warns(UserWarning, match="X runs from 0 to 1, but the model learnt values from 0"):
-        model.predict(pixels[:1] / 255)
-
+def test_a_table_in_other_units_gets_a_warning():
     X, y = smooth(np.random.default_rng(0), 200)
     with pytest.warns(UserWarning, match="outside the values that the model learnt in column 2"):
         RELMRegressor(20).fit(X, y).predict(X * [1, 1, 1000, 1, 1])
