@@ -28,7 +28,7 @@ cdef enum:
 cdef struct Shape:
     Py_ssize_t height, width, channels
 
-STATISTICS = "spread", "least roughness", "most roughness", "mean", "border", "corners", "contrast"
+STATISTICS = "spread", "least roughness", "mean roughness", "mean", "border", "corners", "contrast"
 
 
 cdef int _open(rows, Py_buffer *view, Py_ssize_t width) except -1:
@@ -81,7 +81,7 @@ cdef void _measure(const pixel *x, Shape shape, double *out) noexcept nogil:
     cdef Py_ssize_t depth = shape.channels, line = shape.width * depth, n = shape.height * line
     cdef Py_ssize_t c, i, n_pixels = n // depth
     cdef double squares = _sum(x, x, 0, n, True), total = _sum(x, x, 0, n, False)
-    cdef double own, rest = total, corners = 0, border, variance, across, down
+    cdef double own, rest = total, corners = 0, border, variance, steps, across, down
     # Each channel varies about its own mean, so that one colour all over has no spread.
     for c in range(1, depth):
         own = 0
@@ -89,7 +89,13 @@ cdef void _measure(const pixel *x, Shape shape, double *out) noexcept nogil:
             own += <double> x[i * depth + c] - x[0]
         squares, rest = squares - own * own / n_pixels, rest - own
     variance = (squares - rest * rest / n_pixels) / n
-    across = _sum(x + depth, x, 1, n - depth, True) / max(n - depth, 1)
+    # One long run is quicker than a run for each line. The steps between lines are then taken out.
+    across = steps = _sum(x + depth, x, 1, n - depth, True)
+    for c in range(depth):
+        for i in range(1, shape.height):
+            own = <double> x[i * line + c] - x[i * line - depth + c]
+            across -= own * own
+    across = across / (n - shape.height * depth) if across > 1e-10 * steps else 0
     down = _sum(x + line, x, 1, n - line, True) / max(n - line, 1)
     border = _sum(x, x, 0, line, False) + _sum(x + n - line, x, 0, line, False)
     for c in range(depth):
@@ -100,9 +106,9 @@ cdef void _measure(const pixel *x, Shape shape, double *out) noexcept nogil:
     out[3] = x[0] + total / n
     out[4] = x[0] + border / (2 * (line + shape.height * depth))
     out[5] = corners / (4 * depth)
-    if across > 0 and variance > 0:
+    if steps > 0 and variance > 0:
         out[0] = sqrt(variance)
-        out[1], out[2] = min(across, down) / (2 * variance), max(across, down) / (2 * variance)
+        out[1], out[2] = min(across, down) / (2 * variance), (across + down) / (4 * variance)
         out[6] = (out[4] - out[3]) / out[0]
 
 

@@ -21,14 +21,15 @@ from srelm._typing import Array, Record
 TAIL_SHARE = 1e-4  # of new images, that are expected beyond one end of one statistic
 STRAY_SHARE = 1 / 2_000  # of training's images at each end, which may themselves be no images
 BLUR = 0.5  # Resampling an image may leave it this share of its roughness, and dimming its spread.
-LEVEL_ROOM = 0.1  # of the range of values, by which a move or a grey paper may shift a level
+LEVEL_ROOM = 0.1  # of the range of values, by which a move, a bold pen or grey paper shifts a level
 CORNER_ROOM = 0.25  # of that range: one corner that is fully lit
 CONTRAST_ROOM = 0.08  # in spreads of the image
+MAX_COUNTED_PIXELS = 900  # Noise that is resized or sparse varies more than its size would say.
 MIN_IMAGES = 8  # Fewer say nothing of their spread.
 MAX_CHUNK_VALUES = 2**20
 # Flat rows are taken for images if they are smooth both ways, and about equally. A signal that is
 # folded into a square is far smoother across than down.
-MIN_GUESSED_SIDE, MAX_GUESSED_RATIO = 8, 4
+MIN_GUESSED_SIDE, MAX_GUESSED_RATIO = 8, 2.5
 N_GUESSING_ROWS = 64
 
 _POSITIVE, _ROUGHNESS, _MEAN = slice(0, 3), slice(1, 3), 3  # of STATISTICS
@@ -56,14 +57,16 @@ class Envelope:
         images, levels = _survey(X, image_shape)
         if len(images) < MIN_IMAGES:
             return None
-        ends = _ends_of(images[:, :-2], width)
+        ends = _ends_of(images[:, :-2], image_shape, width)
         return cls(image_shape, ends, _around(levels, LEVEL_ROOM * width), _span_of(images))
 
     def including(self, X: Any, width: float) -> Self:
         """The same, widened for a later batch of any size."""
         images, levels = _survey(X, self.image_shape)
         found = images[:, :-2]
-        ends = np.vstack([self.ends, _ends_of(found, width) if len(found) >= MIN_IMAGES else found])
+        if len(found) >= MIN_IMAGES:
+            found = _ends_of(found, self.image_shape, width)
+        ends = np.vstack([self.ends, found])
         blanks = self.blanks, _around(levels, LEVEL_ROOM * width)
         return replace(
             self,
@@ -114,9 +117,8 @@ def guess_image_shape(X: Array, width: float) -> tuple[int, ...] | None:
             if len(images) < MIN_IMAGES:
                 return None
             *found, darkest, lightest = np.median(images, axis=0)
-            least, most = found[_ROUGHNESS]
-            # Columns in no order have a roughness of 1, with a standard error of 1 / side.
-            is_smooth = most < min(1 - 3 / min(side, 20), MAX_GUESSED_RATIO * least)
+            least, mean = found[_ROUGHNESS]
+            is_smooth = mean < min(_smoother_than_noise(shape), MAX_GUESSED_RATIO * least)
             return shape if is_smooth and lightest - darkest > width / 2 else None
     return None
 
@@ -142,16 +144,22 @@ def _span_of(images: Array) -> Array:
     return np.array([images[:, -2].max(), images[:, -1].min()])
 
 
-def _ends_of(images: Array, width: float) -> Array:
+def _smoother_than_noise(shape: tuple[int, ...]) -> float:
+    """Three standard errors under the roughness of white noise."""
+    return 1 - 3 / math.sqrt(min(shape[0] * shape[1], MAX_COUNTED_PIXELS))
+
+
+def _ends_of(images: Array, shape: tuple[int, ...], width: float) -> Array:
     (least, low), (most, high) = -_upper_tail(-images), _upper_tail(images)
-    room = np.r_[0, 0, 0, width * np.array([LEVEL_ROOM, LEVEL_ROOM, CORNER_ROOM]), CONTRAST_ROOM]
+    level = LEVEL_ROOM * width
+    room = np.array([level, 0, 0, level, level, CORNER_ROOM * width, CONTRAST_ROOM])
     low, high = np.minimum(low, least - room), np.maximum(high, most + room)
     # What cannot fall under 0 shrinks by factors.
     logs = np.log(images[:, _POSITIVE].clip(np.finfo(float).tiny))
     low[_POSITIVE] = np.minimum(np.exp(-_upper_tail(-logs)[1]), BLUR * least[_POSITIVE])
-    # White noise has a roughness of 1 both ways. The margin goes at most half of the way there.
-    halfway = np.where(most < 1, (1 + most) / 2, np.inf)
-    high[_ROUGHNESS] = np.minimum(np.maximum(high, most / BLUR), halfway)[_ROUGHNESS]
+    # White noise has a roughness of 1 both ways. The margin stops short of that, or half way there.
+    limit = np.where(most < 1, np.maximum((1 + most) / 2, _smoother_than_noise(shape)), np.inf)
+    high[_ROUGHNESS] = np.minimum(np.maximum(high, most / BLUR), limit)[_ROUGHNESS]
     return np.array([low, high])
 
 

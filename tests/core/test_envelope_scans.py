@@ -10,10 +10,10 @@ DTYPES = "uint8", "float32", "float64"
 
 
 def twin(image):
-    flat, depth, line = image.ravel(), image.shape[2], image[0].size
     variance = image.var(axis=(0, 1)).mean()
-    steps = [flat[step:] - flat[: len(flat) - step] for step in (depth, line)]
-    roughness = sorted(step @ step / max(1, len(step)) / (2 * variance) for step in steps)
+    steps = [np.diff(image, axis=axis).ravel() for axis in (0, 1)]
+    both = [step @ step / max(1, len(step)) / (2 * variance) for step in steps]
+    roughness = min(both), np.mean(both)
     border = np.vstack([image[0], image[-1], image[:, 0], image[:, -1]]).mean()
     corners, spread = image[[0, 0, -1, -1], [0, -1, 0, -1]].mean(), np.sqrt(variance)
     return [spread, *roughness, image.mean(), border, corners, (border - image.mean()) / spread]
