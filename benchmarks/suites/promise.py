@@ -1,4 +1,4 @@
-"""Whether the printed score and `max_error` hold on fresh rows, beside a linear model and LightGBM."""
+"""Whether the printed score and `max_error` hold on fresh rows, and how two peers do there."""
 
 import warnings
 from collections.abc import Callable

@@ -95,7 +95,9 @@ def agreement(folder: Path) -> str:
             whole, cells = make().fit(X, y), []
             for way in ways.values():
                 model = way(make())
-                gap = np.linalg.norm(model.coef_ - whole.coef_) / np.linalg.norm(whole.coef_)
+                gap = np.linalg.norm(
+                    model.output_weights_ - whole.output_weights_
+                ) / np.linalg.norm(whole.output_weights_)
                 changed = np.sum(model.predict(test.X) != whole.predict(test.X))
                 cells.append(f"{gap:.0e} ({changed})")
             rows.append([precision, *cells])

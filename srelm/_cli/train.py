@@ -16,6 +16,7 @@ from srelm._cli.info import describe
 from srelm._cli.messages import echo_fields
 from srelm._compute.limits import bytes_available
 from srelm._data.distortions import DISTORTIONS
+from srelm._data.order import time_blocks
 from srelm._data.outliers import OutlierWarning
 from srelm._encoding.frames import label_array
 from srelm._fit.settings import LOSSES, NONLINEARITIES
@@ -119,7 +120,9 @@ def train(
             estimator.fit_batches(_stream(source))
         else:
             whole = source if isinstance(source, Dataset) else join(source.batches())
-            estimator.fit(whole.X, whole.y, groups=_read_groups(whole) if group else None)
+            # The estimator gets features, and cannot tell which of them were dates.
+            groups = _read_groups(whole) if group else time_blocks(whole.X, whole.y, source.intake)
+            estimator.fit(whole.X, whole.y, groups=groups)
     seconds = time.perf_counter() - start
     estimator.save(output, intake=source.intake)
     saved = model_to_save(estimator, estimator._state, None, source.intake)

@@ -10,12 +10,14 @@ import numpy as np
 from srelm._compute.blas_threads import serial_blas
 from srelm._compute.runtime import Runtime
 from srelm._data.duplicates import Duplicates
+from srelm._data.order import time_blocks
 from srelm._data.rows import MIN_HELD_OUT_GROUPS, SAMPLE_SIZE, Rows
 from srelm._data.sources import Source, Summary
 from srelm._data.task import Task
 from srelm._extras import require
 
 FAN_IN = 4
+MIN_SCORED_GROUPS = 40  # of which five are held out
 MIN_GROUP_ROWS = 16_384  # Each group of blocks sends a Gram matrix, so small blocks share one.
 
 
@@ -26,15 +28,21 @@ class OnCluster(Source):
     parts: Sequence[Any]
     lengths: Sequence[int]
     n_groups: int | None = None  # if the user gave groups, which are numbered from zero
+    is_ordered: bool = False  # in time, which a holdout by position would not respect
+
+    @property
+    def can_score(self) -> bool:  # type: ignore[override]
+        return not self.is_ordered and (self.n_groups or np.inf) >= MIN_SCORED_GROUPS
 
     def with_duplicates_grouped(self) -> Self:
         delayed = require("dask", "dask").delayed
         starts = np.cumsum([0, *self.lengths[:-1]])
         pairs = zip(self.parts, starts, strict=True)
         first = [part[: SAMPLE_SIZE - start] for part, start in pairs if start < SAMPLE_SIZE]
-        if not (duplicates := Duplicates.judge(_tree(Rows.join, first))):
-            return self
-        return replace(self, parts=list(map(delayed(duplicates.group), self.parts)))
+        rows, parts = _tree(Rows.join, first), self.parts
+        if duplicates := Duplicates.judge(rows):
+            parts = list(map(delayed(duplicates.group), parts))
+        return replace(self, parts=parts, is_ordered=time_blocks(rows.X, rows.y) is not None)
 
     def gather(self) -> Rows:
         return _tree(Rows.join, self.parts)

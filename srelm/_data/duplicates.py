@@ -4,6 +4,7 @@ Rows of a few discrete columns also agree by chance. Fresh rows will then agree 
 score that counts such twins is fair, and one that does not is too low. Those are left apart.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Self
@@ -53,6 +54,17 @@ def with_groups(rows: Rows, n_judged: int) -> Rows:
     grouped = duplicates.group(rows)
     is_plain = len(rows) <= MAX_ROWS_FOR_FOLDS and len(set(grouped.group_ids)) == len(rows)
     return rows if is_plain else grouped
+
+
+def without(rows: Rows, others: Rows) -> Rows:
+    """The rows, less the latest equal one for each of `others` that has an equal among them."""
+    ours, theirs = fingerprints(rows), fingerprints(others)
+    places = defaultdict(list)
+    for place in np.flatnonzero(np.isin(ours, theirs)):
+        places[ours[place], rows.y[place].tobytes(), rows.weights[place]].append(place)
+    keys = zip(theirs, (y.tobytes() for y in others.y), others.weights, strict=True)
+    found = [places[key].pop() for key in keys if places[key]]
+    return rows[np.delete(np.arange(len(rows)), found)]
 
 
 def fingerprints(rows: Rows) -> Array:

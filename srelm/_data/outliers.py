@@ -2,15 +2,18 @@
 
 A value is an outlier if a wide gap parts it, and at most a few like it, from all the others. A code
 such as 999999 is one, and the end of a long tail is not. A sample sets the fences, and one pass
-over all rows finds what lies beyond them.
+over all rows finds what lies beyond them. Far inputs that go with the target are no mistakes, and
+are kept. So are far targets that go with an input.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import bdtrc
 
 from srelm._compute.runtime import Runtime
 from srelm._compute.threads import spans
@@ -29,11 +32,14 @@ from srelm._typing import Array
 # sample has one such by chance a tenth of the time, and a log-normal one all but never.
 INPUT_GAP = 10
 TARGET_GAP = 5  # Among 800 normal targets, one at 5 x 3.3 sigma adds a third to the variance.
-USUAL_SPREADS = 3  # from their mean: the range of the targets, where only their spread is known
 MAX_OUTLIER_SHARE = 0.005  # of the rows, and two more. Commoner codes are left to `squashed`.
 MIN_USUAL_VALUES = 20  # other than the median, without which a column's spread is not known
 MIN_SHARED_COLUMNS = 64  # Fewer are taken for a table's, however alike they are.
 CHUNK_VALUES = 2**22
+MAX_ODD_ROWS = 200  # with outliers, on which those are judged
+CHANCE = 0.005  # that mistakes are kept, because their rows happen to be alike
+
+_REMEDY = "If it is a mistake, or a code for a missing value, correct it or drop the row."
 
 
 class OutlierWarning(UserWarning):
@@ -62,13 +68,13 @@ class _Extremes:
     first: tuple[int, int, float] | None  # the position, column and value of the first outlier
 
     @classmethod
-    def of(cls, X: Matrix, positions: Array, fences: Array, exempt: Array) -> tuple[Self, Array]:
-        """And the mask of the rows with an outlier, which `exempt` ones never have."""
+    def of(cls, X: Matrix, positions: Array, fences: Array) -> tuple[Self, Array]:
+        """And the mask of the rows with an outlier."""
         ends = ends_of(X)
         odd = np.flatnonzero((ends[0] < fences[0]) | (ends[1] > fences[1]))
         values = dense(X[:, odd])
-        beyond = np.array([values < fences[0, odd], values > fences[1, odd]]) & ~exempt[:, None]
-        is_outlier, has_outliers = beyond.any(axis=0), np.zeros(ends.shape, bool)
+        beyond = np.array([values < fences[0, odd], values > fences[1, odd]])
+        is_outlier, has_outliers = beyond[0] | beyond[1], np.zeros(ends.shape, bool)
         has_outliers[:, odd] = beyond.any(axis=1)
         ends[0, odd] = values.min(axis=0, where=~is_outlier, initial=np.inf)
         ends[1, odd] = values.max(axis=0, where=~is_outlier, initial=-np.inf)
@@ -112,6 +118,7 @@ class RangeScan:
 
     inputs: _Extremes
     targets: _Extremes
+    odd_rows: Rows  # some of those with an outlier
     is_whole: bool = True  # False if a stream has more rows to come
 
     @classmethod
@@ -128,10 +135,21 @@ class RangeScan:
             fences = np.hstack([_fences(block, INPUT_GAP) for block in column_blocks(X)])
         target_fences = _open(y.shape[1]) if task.has_signs else _fences(y, TARGET_GAP)
         scan = source.summarise(partial(_read, fences, target_fences), cls.__or__, runtime)
-        return cls(scan.inputs.pooled() if is_shared else scan.inputs, scan.targets, is_whole)
+        if _open_telling_fences(fences, target_fences, scan.odd_rows, sample, task, is_shared):
+            scan = source.summarise(partial(_read, fences, target_fences), cls.__or__, runtime)
+        inputs = scan.inputs.pooled() if is_shared else scan.inputs
+        return replace(scan, inputs=inputs, is_whole=is_whole)  # type: ignore[return-value]
 
     def __or__(self, other: "RangeScan") -> "RangeScan":
-        return RangeScan(self.inputs | other.inputs, self.targets | other.targets)
+        odd_rows = Rows.join([self.odd_rows, other.odd_rows]).at_most(MAX_ODD_ROWS)
+        return RangeScan(self.inputs | other.inputs, self.targets | other.targets, odd_rows)
+
+    @property
+    def target_bounds(self) -> Array | None:
+        """What a regression's y is clipped to: its usual ends, on the sides with outliers."""
+        targets = self.targets
+        bounds = np.where(targets.has_outliers, targets.ends, _open(1))
+        return bounds if targets.first else None
 
     @property
     def ranges(self) -> Ranges:
@@ -155,46 +173,84 @@ class RangeScan:
         return stages[0].within(bounds), *stages[1:]
 
     def warn(self, is_bounded: bool) -> None:
-        remedy = "If it is a mistake, or a code for a missing value, correct it or drop the row."
-        harm = f"It may spoil the model. {remedy}"
-        clipped = f"It is read as the nearest of those. {remedy}"
+        harm = f"It may spoil the model. {_REMEDY}"
+        clipped = f"It is read as the nearest of those. {_REMEDY}"
         self.inputs.warn(False, clipped if is_bounded else harm)
-        self.targets.warn(True, harm)
+        self.targets.warn(True, clipped)
 
 
-def warn_of_far_rows(
-    rows: Rows, ranges: Ranges, is_bounded: bool, task: Task, mean_target: Array
-) -> None:
+def far_rows(rows: Rows, fences: Array) -> Array:
+    """The mask of the rows with an input beyond these fences, for each column or for all."""
+    return _Extremes.of(rows.X, rows.positions, np.broadcast_to(fences, (2, rows.X.shape[1])))[1]
+
+
+def warn_of_far_rows(rows: Rows, ranges: Ranges) -> None:
     """For an update, whose rows the scaling can no longer be made to suit."""
-    nobody = np.zeros(len(rows), bool)
-    fences = ranges.widened(1 if is_bounded else INPUT_GAP)
-    fences = np.broadcast_to(fences, (2, rows.X.shape[1]))
-    outcome = "It may be read as a nearer value" if is_bounded else "It may spoil the model"
-    advice = "If it is no mistake, fit again on rows that include such."
-    found = _Extremes.of(rows.X, rows.positions, fences, nobody)[0]
-    replace(found, ends=ranges.ends).warn(False, f"{outcome}. {advice}")
-    if not task.has_signs:
-        units = 1 if task.units is None else task.units
-        usual, fences = (
-            (mean_target + np.array([[-n], [n]]) * task.spread) * units
-            for n in (USUAL_SPREADS, USUAL_SPREADS * INPUT_GAP)
-        )
-        found = _Extremes.of(rows.y, rows.positions, fences, nobody)[0]
-        replace(found, ends=usual).warn(True, f"It may spoil the model. {advice}")
+    fences = np.broadcast_to(ranges.widened(INPUT_GAP), (2, rows.X.shape[1]))
+    found = _Extremes.of(rows.X, rows.positions, fences)[0]
+    replace(found, ends=ranges.ends).warn(False, _REMEDY)
 
 
 def _read(fences: Array, target_fences: Array, rows: Rows, runtime: Runtime) -> RangeScan:
     def read(rows: Rows) -> RangeScan:
-        y, nobody = rows.y.reshape(len(rows), -1), np.zeros(len(rows), bool)
-        targets, is_outlier = _Extremes.of(y, rows.positions, target_fences, nobody)
-        # Where the target goes with it, a far input is no mistake.
-        return RangeScan(_Extremes.of(rows.X, rows.positions, fences, is_outlier)[0], targets)
+        targets, has_far_target = _Extremes.of(
+            rows.y.reshape(len(rows), -1), rows.positions, target_fences
+        )
+        inputs, has_far_input = _Extremes.of(rows.X, rows.positions, fences)
+        return RangeScan(inputs, targets, rows[np.flatnonzero(has_far_target | has_far_input)])
 
     inputs, targets = (_Extremes.of_no_rows(each.shape[1]) for each in (fences, target_fences))
     n_values = rows.X.size // max(1, len(rows))  # in a row; in a sparse one, the stored ones
     pieces = spans(len(rows), max(256, CHUNK_VALUES // max(n_values, rows.X.shape[1] // 8, 1)))
     chunks = filter(len, (rows[span].without_zero_weights() for span in pieces))
-    return reduce(RangeScan.__or__, map(read, chunks), RangeScan(inputs, targets))
+    return reduce(RangeScan.__or__, map(read, chunks), RangeScan(inputs, targets, rows[:0]))
+
+
+def _open_telling_fences(
+    fences: Array, target_fences: Array, odd: Rows, sample: Rows, task: Task, is_shared: bool
+) -> bool:
+    """Open the fences of far values that are no mistakes, and say whether there were any."""
+    if not len(odd):
+        return False
+    X = ends_of(odd.X, axis=1).T if is_shared else odd.X
+    Y, usual_targets = task.code(odd.y), task.code(sample.y)
+    has_far_target = np.asarray(
+        np.zeros(len(odd), bool) if task.has_signs else _beyond(Y, target_fences).any(axis=1)
+    )
+    has_far_input, n_opened = np.zeros(len(odd), bool), 0
+    suspects: list[tuple[Any, Any]]
+    if is_shared:
+        suspects = [(slice(None), _beyond(X, fences[:, :1]).any(axis=1))]
+    else:
+        is_far = _beyond(dense(X), fences)
+        suspects = [(j, is_far[:, j]) for j in np.flatnonzero(is_far.any(axis=0))]
+    for columns, rows in suspects:
+        has_far_input |= rows
+        if rows.any() and (
+            has_far_target[rows].mean() > 0.5 or _stand_apart(Y[rows], usual_targets)
+        ):
+            fences[0, columns], fences[1, columns], n_opened = -np.inf, np.inf, n_opened + 1
+    if has_far_target.any() and (
+        has_far_input[has_far_target].mean() > 0.5
+        or (not is_shared and _stand_apart(dense(X)[has_far_target], dense(sample.X)))
+    ):
+        target_fences[:], n_opened = _open(1), n_opened + 1
+    return n_opened > 0
+
+
+def _beyond(values: Array, fences: Array) -> Array:
+    return (values < fences[0]) | (values > fences[1])
+
+
+def _stand_apart(some: Array, usual: Array) -> bool:
+    """Whether, in any column, most of these rows lie further to one side than chance allows."""
+    n_agreeing, ordered = math.ceil(0.8 * len(some)), np.sort(some, axis=0)
+    tails = (
+        (usual <= ordered[n_agreeing - 1]).mean(axis=0),
+        (usual >= ordered[-n_agreeing]).mean(axis=0),
+    )
+    chance = bdtrc(n_agreeing - 1, len(some), np.min(tails))
+    return len(some) > 1 and bool(2 * some.shape[1] * chance < CHANCE)
 
 
 def _share_units(X: Matrix) -> bool:

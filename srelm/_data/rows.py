@@ -1,8 +1,8 @@
 """Training rows, and the bounded samples of them that statistics cannot stand in for."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -77,6 +77,14 @@ class Rows:
         """The same, but equal within a group."""
         return _multiples(self.group_ids, GOLDEN_RATIO)
 
+    @cached_property
+    def has_few_groups(self) -> bool:
+        """Whether one holdout would have too few groups to stand for them all."""
+        if self.groups is None:
+            return False
+        keys = self.group_keys()
+        return len(np.unique(keys[keys < HELD_OUT_SHARE])) < MIN_HELD_OUT_GROUPS
+
     def held_out(self) -> Self:
         """The whole groups that score a large fit. Those of a union are among its parts'."""
         keys = self.group_keys()
@@ -97,22 +105,11 @@ class Rows:
             return self
         return self[np.sort(np.argsort(self.keys(second=True))[:count])]
 
-    def without(self, others: Self) -> Self:
-        """These rows, less the latest equal one for each of `others` that has an equal here."""
-        places = defaultdict(list)
-        for place, content in enumerate(self._contents()):
-            places[content].append(place)
-        kept = np.ones(len(self), bool)
-        for content in others._contents():
-            if places.get(content):
-                kept[places[content].pop()] = False
-        return self[np.flatnonzero(kept)]
 
-    def _contents(self) -> Iterator[bytes]:
-        for i in range(len(self)):
-            values = np.hstack([dense(self.X[i : i + 1])[0], self.y[i], self.weights[i]])
-            filled = np.flatnonzero(values)
-            yield filled.tobytes() + values[filled].tobytes()
+def groups_by_holdout() -> Array:
+    """The numbers of just enough groups for one holdout, ending with those that it takes."""
+    count = round(MIN_HELD_OUT_GROUPS / HELD_OUT_SHARE)
+    return np.argsort(-_multiples(np.arange(count), GOLDEN_RATIO))
 
 
 def _multiples(counts: Array, fraction: int) -> Array:

@@ -18,6 +18,7 @@ Summary = TypeVar("Summary")
 
 class Source(ABC):
     can_reread = True  # whether a fit may ask for more than one `summarise`
+    can_score = True  # False if its held-out rows would be too like the others, or too few groups
 
     @property
     def rows(self) -> Rows | None:
@@ -76,7 +77,16 @@ class InMemory(Source):
 
     @cached_property
     def _sample(self) -> Rows:
-        return self._rows if len(self._rows) <= MAX_ROWS_FOR_FOLDS else self._rows.sample()
+        return (
+            self._rows
+            if len(self._rows) <= MAX_ROWS_FOR_FOLDS
+            else self.large_sample(SAMPLE_SIZE, Runtime())
+        )
+
+    def large_sample(self, size: int, runtime: Runtime) -> Rows:
+        if self._rows.has_few_groups:  # There is no holdout to avoid, and every group is needed.
+            return self._rows.at_most(size).without_zero_weights()
+        return self._rows.sample(size)
 
     def held_out(self, task: Task) -> list[Rows]:
         return [self._rows[held] for held in split(self._rows, task)]

@@ -11,9 +11,16 @@ from srelm._typing import Array
 N_FOLDS = 5
 
 
+def are_folded(rows: Rows | None, task: Task) -> bool:
+    """Whether all rows are held out in turn. Otherwise there is one holdout."""
+    if rows is None:
+        return False
+    return len(rows) * task.examples_per_row <= MAX_ROWS_FOR_FOLDS or rows.has_few_groups
+
+
 def split(rows: Rows, task: Task) -> list[Array]:
-    """The indices of the rows to hold out in turn: folds of small data, or else one holdout."""
-    if len(rows) * task.examples_per_row > MAX_ROWS_FOR_FOLDS:
+    """The indices of the rows to hold out in turn."""
+    if not are_folded(rows, task):
         return [np.flatnonzero(np.isin(rows.positions, rows.held_out().positions))]
     _, leaders, groups = np.unique(rows.group_ids, return_index=True, return_inverse=True)
     if len(leaders) < 2:

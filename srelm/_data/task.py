@@ -42,6 +42,7 @@ class Task(ABC):
     units: Array | None = None  # (n_columns,) divisors that make a regression's outputs comparable
     spread: float = 1.0  # the typical deviation of a coded target
     augmentation: Augmentation | None = None
+    bounds: Array | None = None  # (2, n_columns) that a regression's y is clipped to, for outliers
 
     @property
     def examples_per_row(self) -> int:
@@ -182,6 +183,7 @@ class QuantityTask(Task):
     NAME, has_signs = QuantityHead.TASK, False
 
     def code(self, y: Array) -> Array:
+        y = y if self.bounds is None else y.clip(*self.bounds)
         return y if self.units is None else y / self.units
 
     def score(self, outputs: Array, Y: Array, weights: Array) -> float | None:

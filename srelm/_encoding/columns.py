@@ -37,6 +37,14 @@ class CellError(ValueError):
         return f"Column {self.column!r}, position {self.index}: {self.complaint}"
 
 
+class Undecided(ValueError):
+    """The rows so far do not show how to read a table. More rows might."""
+
+
+class AmbiguousCell(CellError, Undecided):
+    pass
+
+
 @dataclass(frozen=True)
 class Notation:
     """How a table spells its values."""

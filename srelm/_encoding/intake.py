@@ -84,6 +84,12 @@ class TableIntake:
         return [column.name for column in self.columns for _ in column.feature_names]
 
     @property
+    def date_features(self) -> list[int]:
+        """The places of the features that count days."""
+        starts = np.cumsum([0, *(column.n_features for column in self.columns)])
+        return [int(starts[j]) for j, column in enumerate(self.columns) if column.kind == "date"]
+
+    @property
     def indicators(self) -> Array:
         """Whether each feature marks a category or a gap, and so is 0 or 1."""
         flags = []

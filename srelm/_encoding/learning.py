@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from srelm._encoding.categories import (
     FEW_VALUES,
-    MIN_CATEGORY_ROWS,
     are_codes,
     count_words,
     learn_categories,
@@ -19,21 +20,29 @@ from srelm._encoding.categories import (
     unhelpful_columns,
 )
 from srelm._encoding.cells import CURRENCY, as_amount, as_days, as_number, as_seconds, as_text
-from srelm._encoding.columns import MAX_VECTOR_LENGTH, UNSEEN, CellError, Column, Notation, listing
+from srelm._encoding.columns import (
+    MAX_VECTOR_LENGTH,
+    UNSEEN,
+    CellError,
+    Column,
+    Notation,
+    Undecided,
+)
 from srelm._encoding.frames import (
     column_names,
-    concatenate,
-    declared_categories,
     typed_column,
-    typed_columns,
 )
 from srelm._encoding.intake import TableIntake, match_columns
+from srelm._encoding.kept_frame import Cells
 from srelm._encoding.notation import find_date_format, find_decimal_mark, find_unit, learn_calendar
 from srelm._encoding.relevance import Target, why_it_labels_rows
 from srelm._notices import Remark, notify
 from srelm._typing import Array
 
-COMMON_SHARE = 0.05  # of a batch's rows, from which a new category is worth a notice
+COMMON_SHARE, MIN_COMMON_ROWS = (
+    0.05,
+    20,
+)  # of a batch's rows, from which a new category is worth a notice
 MIN_VECTOR_SHARE = 0.9  # A column is a vector if this share of its lists have one length.
 MIN_GAP_ROWS = 5  # A column with this many gaps gets a feature that marks them.
 # Columns are judged on this many cells, or on as many rows as a batched fit draws its nodes from.
@@ -63,49 +72,40 @@ def learn_frame(
 
     If more rows are to come, every category that a column's type declares gets a feature.
     """
-    keys = column_names(parts[0])
-    require_distinct(names := list(map(str, keys)))
     if not (n_rows := sum(map(len, parts))):
         raise ValueError("X has no rows.")
-    sample = np.sort(np.random.default_rng(0).permutation(n_rows)[: sample_size(len(keys))])
+    n_columns = len(column_names(parts[0]))
+    sample = np.sort(np.random.default_rng(0).permutation(n_rows)[: sample_size(n_columns)])
     target = target and replace(target, values=target.values[sample])
-    typed = [typed_columns(part, match_columns(keys, column_names(part))) for part in parts]
-    table, declared = {}, {}
-    for name, key, *pieces in zip(names, keys, *typed, strict=True):
-        table[name] = cells = concatenate(pieces)[sample]
-        if cells.dtype == object and (categories := declared_categories(parts[0][key])) is not None:
-            declared[name] = [] if is_whole else categories
+    starts = np.cumsum([0, *map(len, parts)])
+    own_rows = (sample[(a <= sample) & (sample < b)] - a for a, b in pairwise(starts))
+    cells = reduce(Cells.followed_by, map(Cells.of, parts, own_rows))
+    table = {str(name): column for name, column in cells.columns.items()}
+    declared = {str(name): [] if is_whole else words for name, words in cells.declared.items()}
     try:
         notation = Notation(find_decimal_mark({n: table[n] for n in table if n not in declared}))
         columns = learn_columns("X", table, notation, declared, target)
     except CellError as error:
         advice = "Correct the cell, or give the column a type: categorical, if it holds categories."
         complaint = f"{error.complaint} {advice}"
-        raise CellError(error.column, int(sample[error.index]), complaint) from None
-    return TableIntake(columns, None, notation, tuple(names))
+        raise type(error)(error.column, int(sample[error.index]), complaint) from None
+    return TableIntake(columns, None, notation, tuple(table))
 
 
-def warn_of_new_categories(intake: TableIntake, frame: Any) -> None:
-    """Give a notice of any common category that an update cannot add a feature for."""
-    texts = [column for column in intake.columns if column.kind == "text"]
-    texts = [
-        column for column in texts if None not in column.categories
-    ]  # It may be a withheld one.
+def refuse_new_categories(intake: TableIntake, frame: Any) -> None:
+    """An update can add no feature, so it could not learn a category that has become common."""
+    # Where names are withheld, an unknown word may be one of them.
+    texts = [c for c in intake.columns if c.kind == "text" and None not in c.categories]
     keys = match_columns([column.name for column in texts], column_names(frame))
     for column, key in zip(texts, keys, strict=True):
         cells = typed_column(frame[key])
         unseen = cells[column.read(cells, intake.notation)[:, 0] == UNSEEN]
         for word, count in count_words(unseen, intake.notation).most_common(1):
-            if count >= max(MIN_CATEGORY_ROWS, COMMON_SHARE * len(cells)):
-                notify(
-                    f"{word!r} is common in column {column.name!r}, but has no feature, since the "
-                    "first rows lacked it. Begin with more rows, or declare the categories."
+            if count >= max(MIN_COMMON_ROWS, COMMON_SHARE * len(cells)):
+                raise ValueError(
+                    f"{word!r} is common in column {column.name!r}, but the first rows lacked it, "
+                    "so it cannot be learnt. Fit again on all rows, or declare the categories."
                 )
-
-
-def require_distinct(names: list[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"Several columns are named {listing(repeated)}. Rename them.")
 
 
 def learn_columns(
@@ -154,7 +154,7 @@ def learn_columns(
     for name in filter(reasons.__contains__, table):
         notify(f"{source}: column {name!r} is left out, because {reasons[name]}.")
     if not kept:
-        raise ValueError("No column is left to learn from.")
+        raise Undecided("No column is left to learn from.")
     return tuple(kept)
 
 

@@ -11,7 +11,7 @@ from itertools import islice, product
 import numpy as np
 
 from srelm._encoding.cells import CURRENCY, as_amount, as_days, as_text, is_date_format, is_missing
-from srelm._encoding.columns import SEVERAL_ZONES, CellError, Column, Notation
+from srelm._encoding.columns import SEVERAL_ZONES, AmbiguousCell, CellError, Column, Notation
 from srelm._encoding.frames import as_objects, zone_of
 from srelm._typing import Array
 
@@ -61,7 +61,7 @@ def find_decimal_mark(
         f"{text!r} is {with_point:g} with a decimal point and {with_comma:g} with a decimal "
         "comma, and too little in the table shows which is meant."
     )
-    raise CellError(name, columns[name].tolist().index(text), complaint, "Give --decimal.")
+    raise AmbiguousCell(name, columns[name].tolist().index(text), complaint, "Give --decimal.")
 
 
 def _marked_numbers(cells: Array) -> list[str]:
@@ -110,7 +110,7 @@ def find_date_format(name: str, cells: Array, words: Sequence[str]) -> str | Non
             word = words[differing[0]]
             complaint = f"{word!r} fits both {best} and {rival}, as all of the column does."
             index = list(map(as_text, cells.tolist())).index(word)
-            raise CellError(name, index, complaint, "Say which with --date-format.")
+            raise AmbiguousCell(name, index, complaint, "Say which with --date-format.")
     return best
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import KW_ONLY, asdict, dataclass, replace
-from itertools import chain
 from os import PathLike
 from typing import Any, Self
 
@@ -12,28 +11,39 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from srelm._data.order import time_blocks
 from srelm._data.sources import InMemory
 from srelm._data.task import Task
 from srelm._encoding.frames import is_frame, is_records
-from srelm._encoding.intake import Intake, TableIntake
-from srelm._encoding.learning import MIN_SAMPLE_ROWS, warn_of_new_categories
+from srelm._encoding.intake import TableIntake
 from srelm._estimators import distributed, persistence
-from srelm._estimators.features import check_features, check_names, learn_intake, naming_features
-from srelm._estimators.parameters import check_unchanged, read_runtime, read_settings, transaction
+from srelm._estimators.features import (
+    check_features,
+    check_names,
+    learn_intake,
+    naming_features,
+    own_feature_names,
+)
+from srelm._estimators.parameters import (
+    check_settings,
+    read_runtime,
+    read_settings,
+    transaction,
+)
 from srelm._estimators.state import State
 from srelm._estimators.targets import (
     known_rows,
     make_rows,
-    number_groups,
+    read_groups,
     read_targets,
     with_class_weights,
 )
 from srelm._estimators.transformer import HiddenLayer
+from srelm._estimators.updating import settled, with_batch, without_batch
 from srelm._fit.pipeline import fit_source
-from srelm._fit.plan import choose_family
+from srelm._fit.readout import linear_map
 from srelm._fit.report import Fit
-from srelm._fit.streams import Buffering, Retaining
-from srelm._fit.updates.learner import Learner
+from srelm._fit.streams import Retaining
 from srelm._format.file import write_model
 from srelm._model.model import Model
 from srelm._serving.predictor import Predictor
@@ -68,13 +78,16 @@ class BaseELM(BaseEstimator):
 
     alpha_ = _fitted(lambda fit: fit.report.alpha)
     n_hidden_ = _fitted(lambda fit: fit.network.exits[-1].coef.shape[1])
-    coef_ = _fitted(lambda fit: fit.network.exits[-1].coef)
-    intercept_ = _fitted(lambda fit: fit.network.exits[-1].intercept)
+    output_weights_ = _fitted(lambda fit: fit.network.exits[-1].coef)
+    output_bias_ = _fitted(lambda fit: fit.network.exits[-1].intercept)
     alphas_ = _fitted(lambda fit: fit.report.scores.get().alphas)
     sizes_ = _fitted(lambda fit: fit.report.scores.get().sizes)
     score_surface_ = _fitted(lambda fit: fit.report.scores.get().surface)
     validation_scores_ = _fitted(lambda fit: fit.report.scores.get().curve)
     scoring_ = _fitted(lambda fit: fit.report.plan.scoring)
+
+    coef_ = _Solved(lambda self: self._linear_map()[0])
+    intercept_ = _Solved(lambda self: self._linear_map()[1])
 
     @_Solved
     def plan_(self) -> dict[str, Any]:
@@ -122,7 +135,8 @@ class BaseELM(BaseEstimator):
             Without them, training rows are held out for that and go back in at the end.
         groups : array of shape (n_samples,), optional
             A label for each row, such as its patient or writer. Rows with the same one are held
-            out together. Without it, exact duplicates are.
+            out together. Without it, exact duplicates are, and so are blocks of rows that are in
+            order of time.
         """
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
@@ -134,10 +148,15 @@ class BaseELM(BaseEstimator):
                 intake = learn_intake(self, [X], [y], is_quantity=is_regressor(self))
                 X = check_features(self, X, intake, reset=True)
                 task, y = read_targets(y, is_regressor(self))
-                numbers = None if groups is None else number_groups(groups, len(y))
-                source = InMemory(replace(make_rows(task, X, y, sample_weight), groups=numbers))
+                rows = make_rows(task, X, y, sample_weight)
+                numbers = (
+                    time_blocks(X, rows.y, intake)
+                    if groups is None
+                    else read_groups(groups, rows, task)
+                )
+                source = InMemory(replace(rows, groups=numbers))
             _require_classes(task)
-            choose_family(settings, task, intake.n_features if intake else self.n_features_in_)
+            check_settings(self, settings, task, intake)
             weighted = with_class_weights(self, task, is_complete=True)
             _require_weight(source.n_rows != 0)
             validation = None
@@ -146,7 +165,7 @@ class BaseELM(BaseEstimator):
             with naming_features(self, intake):
                 fit, learner = fit_source(settings, weighted, source, validation, keep, runtime)
             learner = learner or Retaining.after(settings, weighted, source, keep)
-            names = self._feature_names(intake)
+            names = own_feature_names(self, intake)
             self._state = State(task, names, settings.image_shape, learner, fit, intake)
         return self
 
@@ -162,30 +181,23 @@ class BaseELM(BaseEstimator):
         with transaction(self):
             keep, state = self._keep(), None
             with read_runtime(self).progress("Reading", "rows") as bar:
-                rest = _checked(batches)
-                first = _first_frames(rest)
-                parts, y_parts = [batch[0] for batch in first], [batch[1] for batch in first]
-                intake = learn_intake(
-                    self, parts, y_parts, is_quantity=is_regressor(self), is_whole=False
-                )
-                for batch in chain(first, rest):
-                    state = self._updated(state, intake, *batch)
+                for batch in _checked(batches):
+                    state = with_batch(self, state, *batch)
                     bar.update(np.shape(batch[0])[0])
+            state = state and replace(settled(self, state), first_rows=None)
             if state is None or state.learner is None:
                 raise ValueError("The batches hold no rows.")
             _require_classes(state.task)
             with_class_weights(self, state.task, is_complete=True)  # Now its keys can be checked.
             _require_weight(not state.learner.is_empty)
-            with naming_features(self, intake):
+            with naming_features(self, state.intake):
                 fit, learner = state.learner.solve(keep, read_runtime(self))
             self._state = replace(state, learner=learner, solved=fit)
         return self
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         with transaction(self):
-            state = vars(self).get("_state")
-            intake = state.intake if state else learn_intake(self, [X], is_whole=False)
-            state = self._updated(state, intake, X, y, sample_weight, classes)
+            state = with_batch(self, vars(self).get("_state"), X, y, sample_weight, classes)
             _require_weight(state.learner is not None and not state.learner.is_empty)
             self._state = state
         return self
@@ -193,15 +205,10 @@ class BaseELM(BaseEstimator):
     def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take out rows that were learnt, given exactly as they were then.
 
-        For the same nodes and alpha, the result is that of never having had them. The nodes,
+        For the same nodes and alpha, ridge gives the result of never having had them. The nodes,
         which may have been drawn from those rows, stay, and so does a class with no rows left.
         """
-        state = self._checked_state()
-        check_unchanged(self, _updatable(state), state.task)
-        X = check_features(self, X, state.intake)
-        rows = known_rows(state.task, "y", X, y, sample_weight)
-        learner = _updatable(state).remove(rows, read_runtime(self))
-        self._state = replace(state, learner=learner, solved=None)
+        self._state = without_batch(self, self._checked_state(), X, y, sample_weight)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -225,7 +232,7 @@ class BaseELM(BaseEstimator):
             new tables or pictures in the same way.
         """
         state = self._solved_state()
-        learner = _updatable(state) if statistics else None
+        learner = state.updatable if statistics else None
         write_model(persistence.model_to_save(self, state, learner, intake), path)
 
     def _scorable(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array, Any]:
@@ -233,41 +240,6 @@ class BaseELM(BaseEstimator):
         if distributed.is_lazy(X):
             return distributed.predict_beside(self, X, y, sample_weight)
         return y, self.predict(X), sample_weight
-
-    def _updated(
-        self,
-        state: State | None,
-        intake: Intake | None,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        classes: Any = None,
-    ) -> State:
-        """The state after one more batch."""
-        runtime, regression = read_runtime(self), is_regressor(self)
-        raw, X = X, check_features(self, X, intake, reset=state is None)
-        if state and isinstance(intake, TableIntake) and is_frame(raw):
-            warn_of_new_categories(intake, raw)
-        task, y = read_targets(y, regression)
-        if classes is not None and task.has_classes:
-            task = read_targets(np.asarray(classes), regression)[0].merge(task)
-        if state is None:
-            settings = read_settings(self)
-            choose_family(settings, task, X.shape[1])
-            first = Buffering(settings, with_class_weights(self, task, is_complete=False))
-            state = State(
-                task, self._feature_names(intake), settings.image_shape, first, None, intake
-            )
-        learner, task = _updatable(state), state.task.merge(task)
-        check_unchanged(self, learner, state.task)
-        if task is not state.task:
-            places = task.indices(np.asarray(state.task.classes))
-            learner = learner.with_classes(
-                places, with_class_weights(self, task, is_complete=False)
-            )
-        with naming_features(self, intake):
-            learner = learner.add(make_rows(task, X, y, sample_weight), runtime)
-        return replace(state, task=task, learner=learner, solved=None)
 
     def _serve(self, method: Callable[[Predictor, Any], Any], X: Any) -> Any:
         state = self._solved_state()
@@ -285,10 +257,21 @@ class BaseELM(BaseEstimator):
             return method(predictor, X)
         return method(predictor, check_features(self, X, state.intake))
 
-    def _feature_names(self, intake: Intake | None) -> tuple[str, ...] | None:
-        """Those that the model must keep, since no intake does."""
-        is_named = intake is None and hasattr(self, "feature_names_in_")
-        return tuple(self.feature_names_in_) if is_named else None
+    def _linear_map(self) -> tuple[Array, Any]:
+        """`coef_` and `intercept_`, by the columns of X and in scikit-learn's shapes."""
+        state = self._solved_state()
+        network, intake = state.fit.network.without_early_exits(), state.frame_intake
+        # The default may happen to choose a linear model, but a program cannot count on that.
+        is_linear = network.layer.is_linear and (
+            self.hidden != "auto" or network.layer.is_wide_and_plain
+        )
+        if not is_linear or (intake and intake.feature_names != list(intake.layout)):
+            raise AttributeError(
+                "Only a linear model of plain numbers has coef_ and intercept_. The readout of the "
+                "nodes is output_weights_ and output_bias_."
+            )
+        coef, intercept = linear_map(network)
+        return (coef[0], float(intercept[0])) if state.task.flat else (coef, intercept)
 
     def _keep(self) -> bool | None:
         if not isinstance(self.keep_statistics, bool) and self.keep_statistics != "auto":
@@ -305,11 +288,12 @@ class BaseELM(BaseEstimator):
     def _solved_state(self) -> State:
         state = self._checked_state()
         if state.solved is None:
-            runtime = read_runtime(self)
+            runtime, state = read_runtime(self), settled(self, state)
             with naming_features(self, state.intake):
                 # The learner is kept, so that no row is summed twice.
-                state.learner = _updatable(state).up_to_date(runtime)
+                state.learner = state.updatable.up_to_date(runtime)
                 state.solved = state.learner.solve(False, runtime)[0]
+            self._state = state
         return state
 
     def __dir__(self) -> list[str]:
@@ -320,6 +304,8 @@ class BaseELM(BaseEstimator):
         return [name for name in names if hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
+        if self.keep_statistics is not True and "_state" in vars(self) and self._state.first_rows:
+            self._solved_state()  # Its intake must be final before its rows are left out.
         return persistence.to_pickle(super().__getstate__())
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
@@ -365,26 +351,6 @@ def _checked(batches: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
             raise ValueError("Each batch must be (X, y) or (X, y, sample_weight).")
         if np.shape(batch[0])[:1] != (0,):
             yield batch
-
-
-def _first_frames(batches: Iterator[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    """As many as an intake is learnt from. They are copied, since a caller may reuse its own."""
-    first: list[tuple[Any, ...]] = []
-    n_rows = 0
-    for batch in batches:
-        if not is_frame(batch[0]) or (n_rows := n_rows + len(batch[0])) >= MIN_SAMPLE_ROWS:
-            return [*first, batch]
-        first.append(deepcopy(batch))
-    return first
-
-
-def _updatable(state: State) -> Learner:
-    if state.learner is None:
-        raise ValueError(
-            "This model has no statistics to update. Fit it with keep_statistics=True, "
-            "and save it with statistics=True."
-        )
-    return state.learner
 
 
 def _require_classes(task: Task) -> None:

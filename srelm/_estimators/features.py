@@ -41,7 +41,7 @@ def learn_intake(
     is_whole: bool = True,
     n_rows: int | None = None,
 ) -> TableIntake | None:
-    """That of a layer that was given, or a new one if X's parts are tables.
+    """Learn an intake if X's parts are tables. Otherwise return any given layer's, or None.
 
     `n_rows` is the size of the table, if the parts are only a sample of it.
     """
@@ -76,6 +76,12 @@ def name_columns(estimator: BaseEstimator, intake: Intake | None) -> None:
     if isinstance(intake, TableIntake) and intake.frame_columns:
         estimator.feature_names_in_ = np.array(intake.frame_columns, dtype=object)
         estimator.n_features_in_ = len(intake.frame_columns)
+
+
+def own_feature_names(estimator: BaseEstimator, intake: Intake | None) -> tuple[str, ...] | None:
+    """The column names, if there is no intake to hold them."""
+    is_named = intake is None and hasattr(estimator, "feature_names_in_")
+    return tuple(estimator.feature_names_in_) if is_named else None
 
 
 def naming_features(

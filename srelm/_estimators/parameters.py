@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -10,7 +11,9 @@ from sklearn.utils import check_random_state
 from srelm._compute.runtime import Runtime
 from srelm._compute.threads import count_threads
 from srelm._data.task import Task
+from srelm._encoding.intake import Intake
 from srelm._estimators.targets import with_class_weights
+from srelm._fit.plan import choose_family
 from srelm._fit.settings import Settings
 from srelm._fit.updates.learner import Learner
 
@@ -28,23 +31,30 @@ def transaction(estimator: BaseEstimator) -> Iterator[None]:
 
 def read_settings(estimator: BaseEstimator, seed: int | None = None) -> Settings:
     """The parameters, checked, with a new seed unless one is given."""
-    params = estimator.get_params(deep=False)
+    params, knows_rows = estimator.get_params(deep=False), False
     if hasattr(params["hidden"], "fit"):
         if not hasattr(params["hidden"], "layer_"):
             raise ValueError(
                 "A layer given as hidden must be a fitted HiddenLayer. To keep it fitted through "
                 "cross-validation, wrap it in sklearn.frozen.FrozenEstimator."
             )
-        params["hidden"] = params["hidden"].layer_
+        params["hidden"], knows_rows = params["hidden"].layer_, params["hidden"]._knows_rows
     if seed is None:
         seed = int(check_random_state(estimator.random_state).randint(2**31 - 1))
-    return Settings.parse(params, seed)
+    return replace(Settings.parse(params, seed), layer_knows_rows=knows_rows)
+
+
+def check_settings(
+    estimator: BaseEstimator, settings: Settings, task: Task, intake: Intake | None
+) -> None:
+    """Refuse settings that do not suit the data, before any work is done."""
+    choose_family(settings, task, intake.n_features if intake else estimator.n_features_in_)
 
 
 def check_unchanged(estimator: BaseEstimator, learner: Learner, task: Task) -> None:
     """Refuse an update under parameters other than those that its statistics were made with."""
     now, then = vars(read_settings(estimator, learner.settings.seed)), vars(learner.settings)
-    changed = any(now[name] != then[name] for name in now if name != "layer")
+    changed = any(now[name] != then[name] for name in now if not name.startswith("layer"))
     if not learner.settings.balanced:
         weights = with_class_weights(estimator, task, is_complete=False).class_weights
         changed |= not np.array_equal(np.asarray(weights), np.asarray(learner.task.class_weights))

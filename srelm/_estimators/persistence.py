@@ -10,9 +10,10 @@ from srelm._compute.runtime import Runtime
 from srelm._compute.threads import count_threads
 from srelm._data.task import TASKS
 from srelm._encoding.intake import Intake, intake_from_record
+from srelm._encoding.kept_frame import Cells
 from srelm._estimators.features import name_columns
 from srelm._estimators.schema import CALIBRATION, LAYER, LEARNER, RANGES, REPORT, TUPLE
-from srelm._estimators.state import State
+from srelm._estimators.state import FirstRows, State
 from srelm._estimators.transformer import HiddenLayer
 from srelm._fit.report import Fit
 from srelm._fit.updates.learner import Learner
@@ -64,7 +65,7 @@ def to_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
     if state.learner and attributes["keep_statistics"] is not True:
         runtime = Runtime(count_threads(attributes["n_jobs"]))
         learner, fit = state.learner.without_rows(state.solved, runtime)
-        state = replace(state, learner=learner, solved=fit)
+        state = replace(state, learner=learner, solved=fit, first_rows=None)
     training = _write_training(state.solved, state.learner)
     if state.solved:
         record = _to_share(state.model, training, state.learner).to_record()
@@ -78,7 +79,10 @@ def to_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
             "image_shape": TUPLE.write(state.image_shape),
             "ranges": None,
         }
-    return attributes | {"_state": {"version": VERSION, "model": record}}
+    saved = {"version": VERSION, "model": record}
+    if rows := state.first_rows:
+        saved["first_rows"] = [rows.cells.columns, rows.cells.declared, rows.y, rows.weights]
+    return attributes | {"_state": saved}
 
 
 def from_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -88,7 +92,10 @@ def from_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
     record = upgrade(saved["model"], saved["version"])
     network = record["network"] and Network.from_record(record["network"])
     intake = record["intake"] and intake_from_record(record["intake"])
-    return attributes | {"_state": _read_state(record, network, intake)}
+    state = _read_state(record, network, intake)
+    if rows := saved.get("first_rows"):
+        state.first_rows = FirstRows(Cells(*rows[:2]), *rows[2:])
+    return attributes | {"_state": state}
 
 
 def _to_share(model: Model, training: Record, learner: Learner | None) -> Model:

@@ -58,14 +58,15 @@ augment : {"shifts", "flips", "handwriting"}, optional
 alpha_ : float
 n_hidden_ : int
     The number of nodes kept.
-coef_ : ndarray of shape (n_outputs, n_hidden_)
-    Two classes have one output.
-intercept_ : ndarray of shape (n_outputs,)
+output_weights_ : ndarray of shape (n_outputs, n_hidden_)
+    The readout of the nodes. Two classes have one output.
+output_bias_ : ndarray of shape (n_outputs,)
 hidden_layer_ : HiddenLayer
-    The kept nodes, in the order of `coef_`.
+    The kept nodes, in the order of `output_weights_`.
+coef_, intercept_ : ndarray
+    Only with hidden="identity" or wide sparse rows: the outputs are `X @ coef_.T + intercept_`.
 feature_importances_ : ndarray of shape (n_features_in_,)
-    Each column's share in moving the outputs: its typical gradient times its spread. Unlike
-    `coef_`, which is by node, it can be the `importance_getter` of `RFE` or `SelectFromModel`.
+    Each column's share in moving the outputs: its typical gradient times its spread.
 plan_ : dict
     What each "auto" became.
 validation_scores_ : ndarray

@@ -101,14 +101,14 @@ AUGMENTATION = _object(
 )
 TASK = _object(
     _task,
-    "n_columns class_weights units spread",
+    "n_columns class_weights units spread bounds",
     kind=("NAME", AS_IT_IS),
     augmentation=("augmentation", AUGMENTATION),
 )
 PLAN = _object(
     Plan,
     "hidden activation n_hidden scaling width precision fit_intercept noise_ratio ranking n_keep "
-    "scoring tol relative_tol loss rounds early_exit n_copies",
+    "scoring tol relative_tol loss rounds early_exit n_copies can_score",
     alphas=("alphas", TUPLE),
 )
 REPORT = _object(
@@ -124,7 +124,7 @@ REPORT = _object(
 SETTINGS = _object(
     Settings,
     "seed n_hidden hidden activation scale fit_intercept ranking n_keep scoring tol precision "
-    "loss early_exit augment balanced supervised",
+    "loss early_exit augment balanced supervised layer_knows_rows",
     layer=("layer", LAYER),
     image_shape=("image_shape", TUPLE),
     alphas=("alphas", TUPLE),
@@ -135,11 +135,7 @@ STATISTICS = _object(
     "n_rows totals cross gram magnitudes",
     units=("units", _object(Units, "precision origin step target_origin")),
 )
-MARGIN = _object(
-    MarginReadout,
-    "coef intercept",
-    ridge_calibration=("ridge_calibration", CALIBRATION),
-)
+MARGIN = _object(MarginReadout, "coef intercept")
 
 _EVERY_PHASE = {
     "settings": ("settings", SETTINGS),
@@ -172,6 +168,8 @@ _PHASES: dict[str, tuple[type, dict[str, tuple[str, Codec]]]] = {
             "calibration": ("calibration", CALIBRATION),
             "margin": ("margin", MARGIN),
             "is_exact": ("is_exact", AS_IT_IS),
+            "fitted_score": ("fitted_score", _on_demand(AS_IT_IS)),
+            "new_classes": ("new_classes", AS_IT_IS),
         },
     ),
 }

@@ -1,16 +1,39 @@
 """All that a fitted estimator knows, as one value that is replaced whole or not at all."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
+
+import numpy as np
 
 from srelm._data.task import Task
 from srelm._encoding.intake import Intake, TableIntake
+from srelm._encoding.kept_frame import Cells
 from srelm._fit.calibration import Calibration
 from srelm._fit.report import Fit
 from srelm._fit.updates.learner import Learner
 from srelm._model.heads import Head
 from srelm._model.model import Model
 from srelm._serving.predictor import Predictor
+from srelm._typing import Array
+
+
+@dataclass(frozen=True, eq=False)
+class FirstRows:
+    """The start of a stream of frames, as it was given."""
+
+    cells: Cells
+    y: Array
+    weights: Array
+    n_learnt: int = 0  # how many of them the state's intake was learnt from
+
+    def followed_by(self, more: Self) -> Self:
+        y = np.concatenate([self.y, more.y.reshape(-1, *self.y.shape[1:])])
+        cells, weights = self.cells.followed_by(more.cells), np.r_[self.weights, more.weights]
+        return replace(self, cells=cells, y=y, weights=weights)
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.cells.take(rows), self.y[rows], self.weights[rows])
 
 
 @dataclass(eq=False)
@@ -21,12 +44,22 @@ class State:
     learner: Learner | None  # None if there are no statistics to update
     solved: Fit | None = None  # None until a prediction needs it
     intake: Intake | None = None
+    first_rows: FirstRows | None = None  # while the intake may yet change
     _predictors: dict[int | None, Predictor] = field(default_factory=dict, init=False)
 
     @property
     def fit(self) -> Fit:
         assert self.solved
         return self.solved
+
+    @property
+    def updatable(self) -> Learner:
+        if self.learner is None:
+            raise ValueError(
+                "This model has no statistics to update. Fit it with keep_statistics=True, "
+                "and save it with statistics=True."
+            )
+        return self.learner
 
     @property
     def head(self) -> Head:

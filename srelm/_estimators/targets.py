@@ -24,6 +24,16 @@ def check_weights(weights: Any, name: str) -> Array:
     return check_array(np.array(weights, ndmin=1), dtype=float, input_name=name, **options)
 
 
+def read_groups(groups: Any, rows: Rows, task: Task) -> Array:
+    numbers = number_groups(groups, len(rows))
+    if task.has_classes and len(np.unique(np.c_[numbers, rows.y], axis=0)) == task.n_columns > 1:
+        raise ValueError(
+            "Each class lies in a single group, so no held-out group could be recognised. Give "
+            "each class several groups, or give no groups."
+        )
+    return numbers
+
+
 def number_groups(groups: Any, n_rows: int) -> Array:
     """Each row's group as a number from zero."""
     is_text = isinstance(groups, list) and all(isinstance(group, str) for group in groups)

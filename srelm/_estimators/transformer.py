@@ -48,6 +48,10 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     n_jobs: int | None = None
     random_state: Any = None
 
+    # Whether the rows that the nodes were drawn from would score too well on them. Only `fit` can
+    # tell that they would not.
+    _knows_rows = True
+
     @classmethod
     def _holding(
         cls, layer: Layer, feature_names: tuple[str, ...] | None, intake: Intake | None
@@ -79,7 +83,9 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             source = InMemory(make_rows(task, X, y), can_reread=False)
             with serial_blas(), naming_features(self, intake):
                 pool = draw_pool(settings, task, source, read_runtime(self))
-            self.layer_ = pool.layer
+            assert pool.draw
+            self.layer_, recipe = pool.layer, pool.draw.recipe
+            self._knows_rows = recipe.family.knows_its_rows(recipe)
             self.intake_: Intake | None = intake
         return self
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logit
+from scipy.special import expit, gammaincinv, logit
 
 from srelm._core.probabilities import Judge
 from srelm._data.task import Task
@@ -10,6 +10,10 @@ from srelm._model.acceptance import Acceptance
 from srelm._model.inputs import InputKind
 from srelm._typing import Array
 
+# The level of the upper bound on each threshold's errors, by the number of held-out rows. The fit's
+# choices flatter few rows more, so those need a stricter bound for a rate to hold as often.
+LEVELS = {1_000: 0.99, 5_000: 0.95}
+MIN_MISTAKES = 3  # By the rule of three, n rows without a mistake vouch for a rate of 3 / n.
 RATE_STEP = 1.05  # between the rates that are kept, which bounds them to about 150
 # The cutoffs lie this far from a typical second output towards a typical best one. Nearer ones let
 # more mistakes through, and wider ones more images of no class: see the `classify` benchmark.
@@ -36,10 +40,16 @@ def fit_risks(scores: Array, losses: Array, weights: Array) -> Array:
 
 
 def fit_acceptance(
-    outputs: Array, Y: Array, weights: Array, sharpness: Array, task: Task, kind: InputKind
+    outputs: Array,
+    Y: Array,
+    weights: Array,
+    groups: Array,
+    sharpness: Array,
+    task: Task,
+    kind: InputKind,
 ) -> Acceptance:
     """The outputs are those that the served network would give."""
-    outputs, Y, weights = outputs[weights > 0], Y[weights > 0], weights[weights > 0]
+    outputs, Y, weights, groups = (each[weights > 0] for each in (outputs, Y, weights, groups))
     cutoffs = None
     if kind.may_be_unclassed and task.has_many_classes:
         second, best = np.sort(outputs)[:, -2:].T
@@ -51,6 +61,9 @@ def fit_acceptance(
     weights = weights / weights.max()
     weights = weights * weights.sum() / np.square(weights).sum()
     is_wrong, surest = ~task.are_right(outputs, Y), np.argsort(-confidence, kind="stable")
+    weights = weights / max(
+        _design_effect(each, weights, groups) for each in (is_wrong[:, None], Y)
+    )
     floor = 0.5 if task.has_decoys else -1.0
     thresholds = np.unique(np.r_[confidence, floor].clip(floor))[::-1]
     n_accepted = np.searchsorted(-confidence[surest], -thresholds)
@@ -60,11 +73,23 @@ def fit_acceptance(
     )
     # A count of four or five is noisy, so it only corrects the curve, which all mistakes have
     # shaped: this is a Poisson mean under a gamma prior. Large counts prevail.
-    mistakes = expected * (PRIOR_MISTAKES + seen) / (PRIOR_MISTAKES + expected)
-    rates = np.maximum(mistakes, 1) / (accepted + 1)  # n rows vouch for no less than 1 / (n + 1).
+    level = np.interp(weights.sum(), list(LEVELS), list(LEVELS.values()))
+    mistakes = gammaincinv(PRIOR_MISTAKES + seen, level) * expected / (PRIOR_MISTAKES + expected)
+    rates = np.maximum(mistakes, MIN_MISTAKES) / (accepted + 1)
     # Of the thresholds in each step of the rate, keep the lowest, unless a lower one does better.
     is_best = rates == np.minimum.accumulate(rates[::-1])[::-1]
     steps = np.ceil(np.log(rates[is_best] / rates.min()) / np.log(RATE_STEP))
     kept = np.flatnonzero(is_best)[np.diff(steps, append=np.inf) > 0]
     shares = accepted[kept] / weights.sum()
-    return Acceptance(cutoffs, thresholds[kept], rates[kept], shares, round(weights.sum()))
+    return Acceptance(cutoffs, thresholds[kept], rates[kept], shares, max(1, round(weights.sum())))
+
+
+def _design_effect(values: Array, weights: Array, groups: Array) -> float:
+    """By how much groups whose rows share these values lower the effective number of rows.
+
+    Rows that share a class may all go wrong together, even if none of those held out has.
+    """
+    residuals = weights[:, None] * (values - np.average(values, axis=0, weights=weights))
+    numbers = np.unique(groups, return_inverse=True)[1]
+    between = sum(np.square(np.bincount(numbers, column)).sum() for column in residuals.T)
+    return max(1.0, float(between / (np.square(residuals).sum() or 1)))

@@ -13,6 +13,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import softmax
 
+from srelm._data.rarity import rare_classes
 from srelm._fit.acceptance import fit_risks
 from srelm._fit.calibration import Calibration, HeldOut
 from srelm._fit.tuning.tuned import NODE_OVERHEAD, Tuned, prefix_sizes
@@ -21,6 +22,7 @@ from srelm._typing import Array
 # All early exits together may add this share of the last one's errors, up to this share of rows.
 ALLOWED_ERROR_GROWTH = 0.05
 MAX_ALLOWED_ERROR = 0.001
+MAX_CLASS_LOSS = 0.04  # of the rows that the last exit gives any one class, by all exits together
 MAX_EARLY_EXITS = 3
 EXIT_OVERHEAD = 20_000  # multiply-adds of bytes that take the 50 ns that trying an exit does
 MIN_CALIBRATION_ROWS = 50  # An exit that fewer stop at is calibrated on all held-out rows.
@@ -40,7 +42,7 @@ class Stop:
 def choose_stops(models: Sequence[Tuned]) -> tuple[list[Stop], HeldOut]:
     """The exits of least mean cost, and the held-out outputs that they give together.
 
-    `models` go from cheap to dear, and the last exit is the whole of the last.
+    `models` go from cheap to costly, and the last exit is the whole of the last.
     """
     *early, last = (
         _Candidate(model, size)
@@ -52,6 +54,7 @@ def choose_stops(models: Sequence[Tuned]) -> tuple[list[Stop], HeldOut]:
     allowed = min(ALLOWED_ERROR_GROWTH * last.shares @ (1 - confidence), MAX_ALLOWED_ERROR)
     for each in early:
         each.fit_risk(confidence - probabilities[np.arange(len(confidence)), each.winners])
+        each.find_misses(last)
 
     routes = (
         _Route([*chosen, last], allowed)
@@ -81,10 +84,29 @@ class _Candidate:
         self._sorted_gaps = self.gaps[surest]
         self._risks = np.cumsum((self.shares * risks)[surest])
 
-    def threshold(self, allowed: float) -> float:
-        """The least at which the rows that stop lose no more accuracy than this."""
-        n_stopping = int(np.searchsorted(self._risks, allowed))
-        return float(self._sorted_gaps[min(n_stopping, len(self._risks) - 1)])
+    def find_misses(self, last: "_Candidate") -> None:
+        """For each class, the gaps of the rows that only the last exit gets right, widest first."""
+        truth, task = _two_sided(self.held_out.Y).argmax(axis=1), self.model.task
+        self._misses = []
+        for label, is_rare in enumerate(rare_classes(truth, task)):
+            is_own = truth == label
+            missed = is_own & (last.winners == label) & (self.winners != label)
+            self._misses.append((np.sort(self.gaps[missed])[::-1], int(is_own.sum()), is_rare))
+
+    def threshold(self, allowed: float, n_exits: int) -> float:
+        """The least at which one of this many exits keeps to its share of each allowed loss."""
+        n_stopping = int(np.searchsorted(self._risks, allowed / n_exits))
+        least = float(self._sorted_gaps[min(n_stopping, len(self._risks) - 1)])
+        for gaps, n_rows, is_rare in self._misses:
+            n_allowed = int(MAX_CLASS_LOSS * (n_rows + 1) / n_exits)
+            if (
+                is_rare or not n_rows
+            ):  # A rare class's next row may be missed, even if none of these was.
+                n_allowed -= 1
+            if n_allowed < 0:
+                return float(np.finfo(float).max)
+            least = max([least, *gaps[max(n_allowed, not is_rare) :][:1].tolist()])
+        return least
 
 
 class _Route:
@@ -92,7 +114,7 @@ class _Route:
 
     def __init__(self, exits: list[_Candidate], allowed: float) -> None:
         *early, last = self._exits = exits
-        self._thresholds = [each.threshold(allowed / len(early)) for each in early]
+        self._thresholds = [each.threshold(allowed, len(early)) for each in early]
         sure = [each.gaps > t for each, t in zip(early, self._thresholds, strict=True)]
         self._taken = np.argmax([*sure, np.ones(len(last.gaps), bool)], axis=0)
         self._shares = np.bincount(self._taken, last.shares, len(exits))

@@ -1,12 +1,15 @@
 """The one way from rows to a network: draw a pool, tune a model of it, and solve that."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from srelm._compute.blas_threads import serial_blas
 from srelm._compute.on_demand import MAX_KEPT_BYTES, OnDemand
 from srelm._compute.runtime import Runtime
-from srelm._data.rows import Matrix, Rows
-from srelm._data.sources import Source
+from srelm._data.rows import Matrix, Rows, n_bytes_of
+from srelm._data.sources import InMemory, Source
 from srelm._data.task import Task
 from srelm._fit.calibration import Calibration
 from srelm._fit.early_exit import choose_stops
@@ -39,7 +42,7 @@ def fit_source(
     keep_statistics: bool | None,
     runtime: Runtime,
 ) -> tuple[Fit, Learner | None]:
-    """The fit, and what updates go on from. `keep_statistics=None` keeps that if it is small."""
+    """The fit, and a learner for updates. `keep_statistics=None` keeps that if it is small."""
     with serial_blas():
         pool = draw_pool(settings, task, source, runtime)
         return fit_pool(pool, source, validation, keep_statistics, runtime)
@@ -52,9 +55,14 @@ def fit_pool(
     keep_statistics: bool | None,
     runtime: Runtime,
 ) -> tuple[Fit, Learner | None]:
+    settings = pool.settings
     model, ridge = tune(pool, source, validation, runtime)
+    if pool.rival:
+        linear = tune(pool.rival, source, validation, runtime)
+        # The nodes have had more choices made on these rows, so they must win clearly.
+        if not model.beats(linear[0], n_errors=1):
+            (model, ridge), pool = linear, pool.rival
     calibration, shares = model.calibrate(), None
-    ridge_calibration = ridge.calibrate() if ridge and ridge is not model else None
     served: Calibration | None
     if pool.plan.early_exit and model.held_out(model.size):
         front = [tune(pool.front, source, validation, runtime)[0]] if pool.front else []
@@ -69,6 +77,9 @@ def fit_pool(
         layer, (readout,), magnitudes, *_ = solution
         network = make_network(layer, readout, magnitudes, pool.task, calibration)
 
+    if not (pool.plan.can_score or validation):
+        served, calibration = (c and replace(c, acceptance=None) for c in (served, calibration))
+        score = OnDemand.known(None)
     importances: OnDemand[Array | None] = OnDemand.known(None)
     if (X := _rows_to_examine(source, validation, pool)) is not None:
         network = verified(network, X, pool.task, pool.plan.precision)
@@ -96,14 +107,34 @@ def fit_pool(
         sums = sums.take(order[: layer.n_nodes], runtime.n_threads)
     else:
         sums = sum_rows(source, layer, pool.task, pool.plan.precision, runtime)
-    margin = (
-        MarginReadout(*solution.readouts[-1][:2], ridge_calibration) if ridge_calibration else None
-    )
-    is_exact = network.precision == "float64"
-    nodes = layer, sums, pool.ranges
+    margin = None if model is ridge else MarginReadout(*solution.readouts[-1][:2])
+    is_small = source.rows is not None and n_bytes_of(source.rows.X) <= MAX_KEPT_BYTES
+    rows = source.rows if is_small and not settings.layer else None  # A refit could change no node.
     return fit, ReadoutOnly(
-        pool.settings, pool.task, 0, (), *nodes, report, calibration, margin, is_exact
+        settings,
+        pool.task,
+        n_seen=int(rows.positions[-1]) + 1 if rows else 0,
+        pending=(),
+        layer=layer,
+        sums=sums,
+        ranges=pool.ranges,
+        report=report,
+        calibration=calibration,
+        margin=margin,
+        is_exact=network.precision == "float64",
+        fitted_score=score,
+        new_classes=None,
+        kept_rows=(Rows.join([rows.without_zero_weights()]),) if rows else (),
+        refit=partial(_refit, settings),
     )
+
+
+def _refit(settings: Settings, task: Task, rows: Rows, runtime: Runtime) -> Learner:
+    _, learner = fit_source(
+        replace(settings, early_exit=False), task, InMemory(rows), None, True, runtime
+    )
+    assert learner
+    return replace(learner, settings=settings)
 
 
 def tune(
@@ -116,7 +147,7 @@ def tune(
     if pool.plan.loss == "squared_error" or not ridge.folds:
         return ridge, ridge
     margin = TunedMargin(ridge, source)
-    return (min(ridge, margin, key=Tuned.log_loss) if pool.may_keep_ridge else margin), ridge
+    return (ridge if pool.may_keep_ridge and ridge.beats(margin) else margin), ridge
 
 
 def _scores_of(
@@ -136,7 +167,7 @@ def _scores_of(
 
 
 def _rows_to_examine(source: Source, validation: Rows | None, pool: Pool) -> Matrix | None:
-    """Some held-out rows, in an order of which any beginning is a fair sample."""
+    """Some held-out rows. They are shuffled, so that a caller may take only the first few."""
     if source.rows and stays_sparse(pool.settings, source):
         return source.rows.X  # A sample would miss most of the rare columns.
     parts = [validation] if validation else source.held_out(pool.task)

@@ -1,10 +1,10 @@
 """What each "auto" becomes, and the rules that decide it. docs/settings.md explains them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from srelm._data.rarity import are_rare_rows_few, rare_rows
+from srelm._data.rarity import are_rare_rows_few, rare_classes
 from srelm._data.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows, kind_of
 from srelm._data.scaling import MANY_COLUMNS
 from srelm._data.sources import Source
@@ -15,11 +15,14 @@ from srelm._network import Layer, Scaling
 from srelm._nodes.families import family_named
 from srelm._nodes.families.given import Given
 from srelm._nodes.families.identity import SparseColumns
+from srelm._nodes.families.mixed import MAX_LINEAR
 from srelm._nodes.family import Draw, Family
 from srelm._statistics.byte_products import byte_gram_available
 from srelm._statistics.hidden import hidden_outputs
 
 MAX_KEPT_SHARE = 0.6  # of a pool that has rounds. Fresh candidates take the rest.
+MIN_ROWS_PER_COLUMN = 10  # for a linear rival to choose among its columns, and not keep them all
+MAX_LOG_LOSS_OUTPUTS = 10
 MIN_COARSE_NODES = 1_000  # With fewer, products in float64 take under a second for 60,000 rows.
 MAX_FLOAT32_ERROR = 1e-3  # of a hidden output, over the largest spread of any
 
@@ -46,6 +49,7 @@ class Plan:
     rounds: int  # of fresh candidates
     early_exit: bool
     n_copies: int  # distorted ones, of each row
+    can_score: bool  # False if held-out rows would flatter the model, which then states no score
 
     @property
     def may_shift(self) -> bool:
@@ -64,7 +68,7 @@ class Plan:
 
 
 def make_plan(
-    settings: Settings, draw: Draw, layer: Layer, loss: str, rounds: int, can_reread: bool
+    settings: Settings, draw: Draw, layer: Layer, loss: str, rounds: int, source: Source
 ) -> Plan:
     """The plan for a pool that has been drawn. `loss` is that of `first_loss`."""
     recipe, context, task = draw.recipe, draw.context, draw.context.task
@@ -74,10 +78,10 @@ def make_plan(
         ranking, tol, relative_tol = ranking and "sensitivity", 0.0, 0.0
     else:
         # A handful of rare rows cannot choose a size, so all nodes stay.
-        may_keep_all = ranking and settings.tol is None and not settings.early_exit
+        may_keep_all = ranking and settings.tol is None
         if may_keep_all and are_rare_rows_few(draw.sample, task, context.n_rows):
             n_keep = n_keep or layer.n_nodes
-        if can_reread and _is_loss_open(settings) and _do_classes_overlap(draw, loss):
+        if source.can_reread and _is_loss_open(settings) and _do_classes_overlap(draw, loss):
             loss = "log_loss"
     return Plan(
         hidden=recipe.family.name,
@@ -98,6 +102,7 @@ def make_plan(
         rounds=rounds,
         early_exit=settings.early_exit,
         n_copies=task.examples_per_row - 1,
+        can_score=source.can_score and not settings.layer_knows_rows,
     )
 
 
@@ -136,6 +141,21 @@ def stays_sparse(settings: Settings, source: Source) -> bool:
     return is_at_hand and is_open and not (asks_for_nodes or asks_for_more or asks_for_ridge)
 
 
+def linear_rival(settings: Settings, n_rows: int, n_features: int) -> Settings | None:
+    """Those of a linear model, if the nodes are left open and a table's columns may be too many
+    for its rows. With more rows, the default pool's own linear terms do as well.
+    """
+    asked = settings.hidden, settings.layer, settings.activation, settings.n_hidden, settings.n_keep
+    if any(asked) or settings.alphas or not (settings.has_readout and settings.kind.has_columns):
+        return None
+    if n_rows > MAX_ROWS_FOR_FOLDS and n_features <= MAX_LINEAR:
+        return None
+    linear = replace(settings, hidden="identity")
+    if settings.ranking and n_rows < MIN_ROWS_PER_COLUMN * n_features:
+        return replace(linear, ranking="sensitivity", n_keep=n_features)
+    return linear
+
+
 def first_loss(
     settings: Settings, task: Task, family: Family, n_rows: int, can_reread: bool
 ) -> str:
@@ -151,12 +171,12 @@ def first_loss(
     )
 
 
-def count_rounds(settings: Settings, family: Family, loss: str, n_rows: int) -> int:
-    """Rounds need a margin, rows to spare, and room in the pool for fresh candidates."""
+def count_rounds(settings: Settings, family: Family, loss: str, has_holdout: bool) -> int:
+    """Rounds need a margin, one holdout, and room in the pool for fresh candidates."""
     n_keep, n_hidden = settings.n_keep or 1, settings.n_hidden
     has_room = n_hidden is None or n_keep <= MAX_KEPT_SHARE * n_hidden
     can_select = settings.ranking == "forward" and settings.activation != "rbf"
-    is_worthwhile = loss != "squared_error" and n_rows > MAX_ROWS_FOR_FOLDS
+    is_worthwhile = loss != "squared_error" and has_holdout
     return family.n_rounds if has_room and can_select and is_worthwhile else 0
 
 
@@ -168,7 +188,8 @@ def _do_classes_overlap(draw: Draw, loss: str) -> bool:
     """Log loss suits such classes, but with many outputs takes far longer than the hinge."""
     task = draw.context.task
     is_noisy = draw.recipe.traits.is_noisy and loss == "squared_hinge" and task.n_outputs == 1
-    return is_noisy or bool(rare_rows(draw.sample, task).any())
+    has_rare = rare_classes(draw.sample.y, task).any() and task.n_outputs <= MAX_LOG_LOSS_OUTPUTS
+    return is_noisy or bool(has_rare)
 
 
 def _describe_scaling(layer: Layer) -> str:

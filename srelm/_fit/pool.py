@@ -1,5 +1,6 @@
 """The first step of a fit: look at a sample of the rows, and draw the candidate nodes."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,9 +12,18 @@ from srelm._data.rarity import are_rare_rows_few
 from srelm._data.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows
 from srelm._data.scaling import Columns
 from srelm._data.sources import Source
+from srelm._data.splits import are_folded
 from srelm._data.task import Augmentation, Task
 from srelm._fit.memory import bytes_needed, check_memory
-from srelm._fit.plan import Plan, choose_family, count_rounds, first_loss, make_plan, stays_sparse
+from srelm._fit.plan import (
+    Plan,
+    choose_family,
+    count_rounds,
+    first_loss,
+    linear_rival,
+    make_plan,
+    stays_sparse,
+)
 from srelm._fit.settings import Settings
 from srelm._model.ranges import Ranges
 from srelm._network import Layer
@@ -37,6 +47,7 @@ class Pool:
     ranges: Ranges | None
     draw: Draw | None = None  # how to get more such nodes, which a stream never needs
     front: "Pool | None" = None  # cheaper nodes for the first early exits
+    rival: "Pool | None" = None  # the columns alone, which are taken instead if they score better
 
     @property
     def may_keep_ridge(self) -> bool:
@@ -52,11 +63,18 @@ def draw_pool(
     """Unless the source `is_whole`, it is the start of a stream with many more rows to come."""
     if settings.balanced and source.rows is not None:  # Otherwise the sample gives the weights.
         task = task.balanced(source.rows.y, source.rows.weights)
-    scan = RangeScan.of(source, task, settings.kind, runtime, is_whole)
+    scan = RangeScan.of(
+        source, replace(task, units=None, bounds=None), settings.kind, runtime, is_whole
+    )
     pool = _draw(settings, task, source, scan, runtime)
     scan.warn(pool.layer.is_bounded)
     assert pool.draw
-    if settings.early_exit and source.can_reread and (name := pool.draw.recipe.family.cheaper):
+    context, family = pool.draw.context, pool.draw.recipe.family
+    linear = linear_rival(settings, context.n_rows, context.n_features)
+    if linear and is_whole and not family.is_linear:
+        with suppress(MemoryError):
+            pool = replace(pool, rival=_draw(linear, task, source, scan, runtime))
+    if settings.early_exit and source.can_reread and (name := family.cheaper):
         # It is no larger than the main pool, unless that is too small to choose from.
         size = np.clip(pool.plan.n_hidden, 2 * N_FRONT_NODES, N_FRONT_NODES + CANDIDATES_IN_A_ROUND)
         nodes = replace(settings, hidden=name, activation=None, n_hidden=int(size))
@@ -71,7 +89,7 @@ def _draw(
     sample = scan.without_outliers(source.sample())
     family = choose_family(settings, task, sample.X.shape[1], stays_sparse(settings, source))
     n_rows = source.n_rows if scan.is_whole else None
-    task = _settle_task(settings, task, sample, n_rows)
+    task = replace(_settle_task(settings, task, sample, n_rows), bounds=scan.target_bounds)
     n_rows = n_rows and n_rows * task.examples_per_row
     # Every large fit is planned alike, so that it does not matter how its rows arrive.
     n_planned = min(n_rows or SAMPLE_SIZE + 1, SAMPLE_SIZE + 1)
@@ -80,7 +98,7 @@ def _draw(
         originals = sample.at_most(SAMPLE_SIZE // task.examples_per_row)
         sample = with_copies(originals, task, runtime.n_threads, with_decoys=False)
     loss = first_loss(settings, task, family, n_planned, source.can_reread)
-    rounds = count_rounds(settings, family, loss, n_planned)
+    rounds = count_rounds(settings, family, loss, not are_folded(source.rows, task))
     context = Context(settings, task, sample, n_planned, rounds > 0, runtime.n_threads)
 
     n_nodes = family.first_size(context)
@@ -98,7 +116,7 @@ def _draw(
             sample = scan.without_outliers(larger)
         draw = replace(draw, recipe=replace(recipe, stages=stages), sample=sample)
         layer = draw.layer()
-    plan = make_plan(settings, draw, layer, loss, rounds, source.can_reread)
+    plan = make_plan(settings, draw, layer, loss, rounds, source)
     return Pool(settings, plan, task, layer, scan.ranges.with_sample(sample.X, settings.kind), draw)
 
 

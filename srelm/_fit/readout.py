@@ -12,7 +12,7 @@ from srelm._data.task import Task
 from srelm._fit.calibration import Calibration
 from srelm._fit.early_exit import Stop
 from srelm._fit.tuning.tuned import Solution
-from srelm._network import Exit, Layer, Network
+from srelm._network import ColumnNodes, Exit, Layer, Network, Scaling
 from srelm._serving.engine import Engine
 from srelm._solvers.ridge import Readout
 from srelm._statistics.hidden import hidden_outputs
@@ -96,3 +96,19 @@ def _tolerance(task: Task) -> float:
 def _scaled(way_out: Exit, factor: float, threshold: float | None) -> Exit:
     scaled = None if threshold is None else factor * threshold
     return Exit(factor * way_out.coef, factor * way_out.intercept, threshold=scaled)
+
+
+def linear_map(network: Network) -> tuple[Array, Array]:
+    """The weights and biases by input, of a network whose one exit reads a linear layer."""
+    coef, intercept = np.zeros((network.n_outputs, network.n_features)), network.exits[0].intercept
+    for index, block in enumerate(network.layer.blocks):
+        nodes, by_node = block.nodes, network.readouts(index)[0]
+        assert isinstance(nodes, ColumnNodes)
+        columns, gain, bias = nodes.columns, nodes.gain, nodes.bias
+        for stage in reversed(block.stages):
+            assert isinstance(stage, Scaling)
+            gain = gain * stage.scale[columns]
+            columns, bias = stage.columns[columns], bias - gain * stage.offset[columns]
+        np.add.at(coef.T, columns, (by_node * gain).T)
+        intercept = intercept + by_node @ bias
+    return coef, intercept

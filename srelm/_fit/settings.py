@@ -23,6 +23,7 @@ class Settings(NodeSettings):
 
     hidden: str | None = None
     layer: Layer | None = None  # nodes that were drawn earlier, in place of a family
+    layer_knows_rows: bool = False  # whether the rows that shaped those would score too well
     alphas: tuple[float, ...] | None = None
     ranking: str | None = None
     scoring: str | None = None

@@ -53,7 +53,31 @@ def _model_2_to_3(model: Record) -> Record:
         hidden = params["hidden"] | {}
         hidden["intake"] = _intake_2_to_3(hidden.pop("encoder"))
         model["training"] = model["training"] | {"params": params | {"hidden": hidden}}
+    with suppress(LookupError, TypeError):  # Serving does not need training's part.
+        model["training"] = _training_2_to_3(model["training"])
     return model
+
+
+def _training_2_to_3(training: Record) -> Record:
+    def with_plan(holder: Any) -> Any:
+        return holder and holder | {"plan": holder["plan"] | {"can_score": True}}
+
+    if updates := training["updates"]:
+        settings = updates["settings"] | {"layer_knows_rows": bool(updates["settings"]["layer"])}
+        updates = updates | {"settings": settings, "task": updates["task"] | {"bounds": None}}
+        if updates["phase"] == "streaming":
+            updates = with_plan(updates)
+        elif updates["phase"] == "readout only":
+            report, margin = with_plan(updates["report"]), updates["margin"]
+            margin = margin and {"coef": margin["coef"], "intercept": margin["intercept"]}
+            score = report["held_out_score"]
+            updates |= {
+                "report": report,
+                "margin": margin,
+                "fitted_score": score,
+                "new_classes": None,
+            }
+    return training | {"report": with_plan(training["report"]), "updates": updates}
 
 
 def _intake_2_to_3(intake: Any) -> Any:

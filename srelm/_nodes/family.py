@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from srelm._data.rarity import rare_classes
 from srelm._data.rows import Matrix, Rows
 from srelm._model.inputs import Images
 from srelm._network import MAX_INTEGER_WEIGHT, ColumnNodes, Layer, Stage
@@ -26,6 +27,7 @@ CANDIDATES_IN_A_ROUND = 2_000  # On held-out MNIST rows, 4,000 do no better.
 # Alpha over the mean squared length of a row of H, where no trial has measured it. The search for
 # alpha only starts here.
 USUAL_NOISE_RATIO = 0.03
+RARE_NODE_SHARE = 0.05
 
 
 class Traits(NamedTuple):
@@ -37,8 +39,6 @@ class Traits(NamedTuple):
     reach: float | None = None  # how far past its range a regression follows an input, in widths
     is_noisy: bool = False  # whether the data that such nodes suit have classes that overlap
     count_rows: Callable[[int], int] | None = None  # from the features, if the sample is too few
-    # For nodes that are fitted to their rows' targets: the layer with those fitted to other rows.
-    refit: "Callable[[Layer, Draw], Layer] | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,7 @@ class Recipe:
     emphasis: Array | None = None  # (n_inputs,) how much each input counts
     rounded: bool = False  # whether the weights become small integers
     noise_ratio: float = USUAL_NOISE_RATIO
+    emphasis_steps: tuple["Recipe", ...] = ()  # the trials whose slopes gave the emphasis, in turn
     traits: Traits = field(default_factory=Traits)
 
     def input_layer(self, n_features: int) -> Layer:
@@ -102,7 +103,12 @@ class Draw:
 
     def rows(self) -> Array:
         """A row for each node; none comes twice before all have come once."""
-        return np.resize(self.rng.permutation(len(self.sample)), self.n_nodes)
+        rows, y = self.rng.permutation(len(self.sample)), self.sample.y
+        if self.is_first and (is_rare := rare_classes(y, self.context.task)).any():
+            # A fair draw might miss a rare class, so its rows go first, up to a share of the nodes.
+            first = np.flatnonzero(is_rare[y[rows]])[: int(RARE_NODE_SHARE * self.n_nodes)]
+            rows = np.r_[rows[first], np.delete(rows, first)]
+        return np.resize(rows, self.n_nodes)
 
     def normal(self) -> Array:
         return self.rng.standard_normal((self.n_nodes, self.n_inputs), np.float32)
@@ -156,6 +162,14 @@ class Family(ABC):
     def useful_size(self, recipe: Recipe, sample: Rows) -> int | None:
         """The size past which this recipe has nothing new to draw, if there is one."""
         return None
+
+    def knows_its_rows(self, recipe: Recipe) -> bool:
+        """Whether the rows that nodes were drawn from would score too well on those nodes."""
+        return False
+
+    def redraw(self, draw: Draw, rows: Rows) -> Layer:
+        """The draw again, with all that it learns from rows learnt from these."""
+        return replace(draw, sample=rows).layer()
 
     def count_weights(self, n_nodes: int, n_features: int) -> int:
         """About how many a pool has."""

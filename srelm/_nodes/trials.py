@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from srelm._compute import linalg
+from srelm._data.rows import Rows
 from srelm._network import Layer
 from srelm._nodes.context import Context
 from srelm._nodes.family import Draw, Recipe
@@ -15,7 +16,8 @@ from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array
 
 MAX_ROWS, MAX_NODES = 2_000, 500
-MAX_GROUP_ROWS = 50  # of any one group: leaving it out costs the square of that
+# The rows taken from one group: fewer if there are many groups. Leaving one out costs the square.
+GROUP_ROWS = (50, 150)
 MAX_PRODUCTS = 2e9  # of one trial's projection: wide rows get smaller trials
 NOISE_RATIOS = np.logspace(-8, 2, 21)  # alpha, over the mean squared length of a row of H
 WIDTH_STEP = 1.6
@@ -48,7 +50,8 @@ class Trials:
         rows = np.argsort(sample.keys())
         if sample.groups is not None:
             members = _members(sample.groups[rows])
-            rows = rows[np.sort(np.concatenate([m[:, :MAX_GROUP_ROWS].ravel() for m in members]))]
+            most = np.clip(MAX_ROWS // sum(map(len, members)), *GROUP_ROWS)
+            rows = rows[np.sort(np.concatenate([m[:, :most].ravel() for m in members]))]
         rows = rows[: max(2, int(MAX_ROWS * shrink))]
         self._sample, self._seed, self._n_threads = sample[np.sort(rows)], seed, n_threads
         self._groups = [each for each in _members(self._sample.group_ids) if each.shape[1] > 1]
@@ -74,6 +77,17 @@ class Trials:
         is_radial = recipe.activation == "rbf"
         return replace(recipe, width=recipe.width * self.narrowing) if is_radial else recipe
 
+    def retrace(self, steps: Sequence[Recipe]) -> Array | None:
+        """The emphasis that the same steps reach on these trials' rows, at the alphas they had."""
+        emphasis = steps[0].emphasis
+        for step in steps:
+            layer, H, gram = self._pose(replace(step, emphasis=emphasis))
+            gram[np.diag_indices_from(gram)] += step.noise_ratio * (gram.trace() or 1) / len(H)
+            coef = self._Y.T @ H
+            if linalg.solve(gram, coef, self._n_threads):
+                emphasis = self._slopes(Trial(step, 0, layer, coef.T))
+        return emphasis
+
     def _handicapped(self, trial: Trial) -> float:
         """Favour ReLU for a regression: it continues trends past the data, which no trial sees."""
         loses_trends = not self._context.task.has_signs and trial.recipe.activation != "relu"
@@ -84,7 +98,10 @@ class Trials:
         margin = MIN_EMPHASIS_GAIN + best.layer.blocks[0].nodes.n_inputs / len(self._sample) / 2
         plain = best
         for _ in range(MAX_EMPHASIS_STEPS if margin < 1 else 0):
-            trial = self._try(replace(best.recipe, emphasis=self._slopes(best)))
+            steps = (*best.recipe.emphasis_steps, best.recipe)
+            trial = self._try(
+                replace(best.recipe, emphasis=self._slopes(best), emphasis_steps=steps)
+            )
             if not trial.error < best.error * (1 - margin):
                 break
             best = trial
@@ -102,12 +119,17 @@ class Trials:
 
         return trials[line_search(error, first.recipe.width, WIDTH_STEP, *WIDTH_RANGE)]
 
-    def _try(self, recipe: Recipe) -> Trial:
+    def _pose(self, recipe: Recipe) -> tuple[Layer, Array, Array]:
+        """Nodes, their centred and weighted outputs H, and H'H."""
         rng = np.random.default_rng(self._seed)
         layer = Draw(recipe, self._context, self._sample, self._n_nodes, rng).layer()
         H = self._centred(self._outputs(layer))
         gram = np.zeros((layer.n_nodes, layer.n_nodes))
         linalg.add_gram(gram, H, self._n_threads)
+        return layer, H, gram
+
+    def _try(self, recipe: Recipe) -> Trial:
+        layer, H, gram = self._pose(recipe)
         variances, axes = np.linalg.eigh(gram)
         P = linalg.multiply(H, np.ascontiguousarray(axes), self._n_threads)
         alphas = NOISE_RATIOS * (gram.trace() or 1) / len(H)
@@ -147,6 +169,14 @@ class Trials:
 
     def _centred(self, values: Array) -> Array:
         return (values - self._shares @ values) * np.sqrt(self._shares)[:, None]
+
+
+def with_emphasis_from(rows: Rows, draw: Draw) -> Draw:
+    """The draw, with any emphasis that its recipe has learnt taken from these rows alone."""
+    if not (steps := draw.recipe.emphasis_steps):
+        return draw
+    emphasis = Trials(replace(draw.context, sample=rows), draw.n_nodes).retrace(steps)
+    return replace(draw, recipe=replace(draw.recipe, emphasis=emphasis))
 
 
 def _members(groups: Array) -> list[Array]:

@@ -70,7 +70,7 @@ def srelm_grid(sample: Sample, protocol: Protocol, runtime: Runtime) -> Grid:
     search = _search(sample, protocol, runtime)
 
     def score_row(exponent: int) -> Array:
-        _, curve = search.curve(2.0**-exponent)
+        curve = search.rank(2.0**-exponent).curve
         return curve[np.array(protocol.sizes) - 1]
 
     accuracy = _stack(score_row, protocol.exponents, runtime, "SRELM")

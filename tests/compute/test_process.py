@@ -139,7 +139,7 @@ def test_looking_at_an_updated_model_does_not_solve_it(monkeypatch):
         assert {"classes_", "predict"} <= set(dir(model))
         assert "RELMClassifier" in model._repr_html_()
     model.predict(X[:1])
-    assert "coef_" in dir(model)
+    assert "output_weights_" in dir(model)
 
 
 @pytest.mark.parametrize("start", ["fit", "partial_fit"])

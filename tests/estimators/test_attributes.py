@@ -1,7 +1,5 @@
 """The fitted attributes are the readout that the manual says they are."""
 
-import warnings
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -28,14 +26,14 @@ def ridge_of(model, rows):
 @each_model
 def test_a_given_alpha_gets_the_plain_ridge_solution(make):
     model = make(alpha=30.0).fit(X, Y)
-    assert_allclose(model.coef_, ridge_of(model, slice(None)).coef_, atol=1e-8)
+    assert_allclose(model.output_weights_, ridge_of(model, slice(None)).coef_, atol=1e-8)
 
 
 @each_model
 def test_the_attributes_make_up_the_decision_function(make):
     model = make().fit(X, Y)
-    outputs = model.hidden_layer_.transform(X) @ model.coef_.T + model.intercept_
-    assert model.coef_.shape == (10, model.n_hidden_)
+    outputs = model.hidden_layer_.transform(X) @ model.output_weights_.T + model.output_bias_
+    assert model.output_weights_.shape == (10, model.n_hidden_)
     assert_allclose(outputs, model.decision_function(X), atol=5e-3)
 
 
@@ -44,12 +42,10 @@ def test_coef_is_in_ranked_order():
     model = SRELMRegressor(hidden="identity", scale=False, n_keep=3)
     model.fit(rows, rows @ [0, 1, 0, 9, 0, -3])
     assert_array_equal(model.node_order_[:3], [3, 5, 1])
-    assert_allclose(model.coef_, [[9, -3, 1]], atol=1e-2)
+    assert_allclose(model.output_weights_, [[9, -3, 1]], atol=1e-2)
 
 
 @each_model
 def test_forget_leaves_the_ridge_model_of_the_other_rows(make):
-    model = make().fit(X, Y)
-    with warnings.catch_warnings(action="ignore"):
-        model.forget(X[:500], Y[:500])
-    assert_allclose(model.coef_, ridge_of(model, slice(500, None)).coef_, atol=1e-8)
+    model = make(loss="squared_error", alpha=3.0).fit(X, Y).forget(X[:500], Y[:500])
+    assert_allclose(model.output_weights_, ridge_of(model, slice(500, None)).coef_, atol=1e-8)

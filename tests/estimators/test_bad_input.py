@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_iris
 
-from srelm import HiddenLayer, RELMRegressor, SRELMClassifier
+from srelm import HiddenLayer, RELMRegressor, SRELMClassifier, load
 from srelm._estimators.classifiers import RELMClassifier
 
 X, Y = load_iris(return_X_y=True)
@@ -130,12 +130,19 @@ def test_a_shared_layer_knows_its_columns():
 
 
 @pytest.mark.parametrize(("x", "y"), [(1e10, 1), (1, 1e20)])
-def test_an_outlier_that_has_swamped_the_sums_cannot_be_forgotten(x, y):
-    model = RELMRegressor(hidden="identity", alpha=1).fit(X, Y)
-    with pytest.warns(UserWarning, match="Row 0 has 1e.* may spoil"):
+def test_an_update_with_an_outlier_is_refused_if_the_rows_are_gone(x, y, tmp_path):
+    RELMRegressor(hidden="identity", alpha=1).fit(X, Y).save(tmp_path / "m.srelm", statistics=True)
+    model = load(tmp_path / "m.srelm")
+    before = model.predict(X)
+    with pytest.raises(ValueError, match=r"Row 0 has .* would spoil the model"):
         model.partial_fit([[x, 1, 1, 1]], [y])
-    with pytest.raises(ValueError, match="Fit again"):
-        model.forget([[x, 1, 1, 1]], [y])
+    assert_array_equal(model.predict(X), before)
+
+
+def test_a_row_whose_weight_has_swamped_the_sums_cannot_be_forgotten():
+    model = RELMRegressor(hidden="identity", alpha=1).fit(X, Y).partial_fit(X[:1], Y[:1], 1e14)
+    with pytest.raises(ValueError, match=r"Fit again|cannot be forgotten"):
+        model.forget(X[:1], Y[:1], 1e14)
 
 
 def test_a_regression_has_no_accuracy():

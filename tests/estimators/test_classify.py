@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 
+from benchmarks.problems import printed_score
 from srelm import Predictor, RELMClassifier, RELMRegressor, SRELMClassifier
 
 
@@ -41,7 +42,7 @@ def test_accepted_rows_keep_to_the_rate(kind, params):
 def test_confidence_in_two_classes_is_the_winner_s_probability():
     X, y = blobs(300, "two", 0)
     model = RELMClassifier(20).fit(X, y)
-    assert_allclose(model.classify(X).confidence, model.predict_proba(X).max(axis=1))
+    assert_allclose(model.classify(X, None).confidence, model.predict_proba(X).max(axis=1))
 
 
 def test_too_few_rows_for_the_rate_are_said_to_be_so():
@@ -58,21 +59,23 @@ def test_a_saved_or_pickled_model_accepts_the_same_rows(tmp_path):
     X, y = load_digits(return_X_y=True)
     model = SRELMClassifier(200, image_shape=(8, 8), random_state=0).fit(X[:1000], y[:1000])
     model.save(tmp_path / "m.srelm")
-    predictor, expected = Predictor.load(tmp_path / "m.srelm", 2), model.classify(X[1000:], 0.003)
+    predictor, expected = Predictor.load(tmp_path / "m.srelm", 2), model.classify(X[1000:], 0.006)
     assert 0.5 < expected.accepted.mean() < 1
     for other in (predictor, *pickle.loads(pickle.dumps((model, predictor)))):
-        for found, wanted in zip(other.classify(X[1000:], 0.003), expected, strict=True):
+        for found, wanted in zip(other.classify(X[1000:], 0.006), expected, strict=True):
             assert_array_equal(found, wanted)
-    assert predictor.classify(X[:0], 0.003).labels.shape == (0,)
+    assert predictor.classify(X[:0], 0.006).labels.shape == (0,)
 
 
-def test_thresholds_outlive_an_update_but_not_a_new_class():
+@pytest.mark.parametrize("update", ["partial_fit", "forget"])
+def test_an_update_withdraws_the_score_and_the_thresholds(update):
     X, y = blobs(600, "four", 0)
-    model = RELMClassifier(20, random_state=0).fit(X[y < "d"], y[y < "d"])
-    assert model.partial_fit(X[y < "d"], y[y < "d"]).classify(X, 0.03).accepted.any()
-    model.partial_fit(X, y)
+    model = RELMClassifier(20, random_state=0).fit(X, y)
+    assert model.classify(X, 0.05).accepted.any()
+    getattr(model, update)(X[:500], y[:500])
+    assert printed_score(model) is None
     with pytest.warns(UserWarning, match="no thresholds, so no row is accepted"):
-        assert not model.classify(X, 0.03).accepted.any()
+        assert not model.classify(X, 0.05).accepted.any()
 
 
 @pytest.mark.parametrize("rate", [0, 1, -0.1, np.nan, "0.01"])

@@ -50,7 +50,7 @@ def client():
 
 def assert_same(found, expected):
     assert_array_equal(found.node_order_[:9], expected.node_order_[:9])
-    assert_allclose(found.coef_, expected.coef_, atol=1e-7)
+    assert_allclose(found.output_weights_, expected.output_weights_, atol=1e-7)
     assert_allclose(found.validation_scores_, expected.validation_scores_)
 
 
@@ -79,8 +79,10 @@ def test_data_frames_with_an_empty_partition_and_sorted_text_labels(client):
 @pytest.mark.parametrize("n", [300, 30_000])
 def test_regression(client, n):
     regressor = RELMRegressor(hidden=HiddenLayer(30, random_state=0).fit(X[:300]), alpha=1)
-    found = regressor.fit(da.from_array(X[:n], chunks=(7_000, 6)), np.sin(X[:n, :2])).coef_
-    assert_allclose(found, regressor.fit(X[:n], np.sin(X[:n, :2])).coef_, atol=1e-7)
+    found = regressor.fit(
+        da.from_array(X[:n], chunks=(7_000, 6)), np.sin(X[:n, :2])
+    ).output_weights_
+    assert_allclose(found, regressor.fit(X[:n], np.sin(X[:n, :2])).output_weights_, atol=1e-7)
 
 
 def test_only_a_bounded_sample_reaches_the_client(client, monkeypatch):
@@ -99,13 +101,13 @@ def test_only_a_bounded_sample_reaches_the_client(client, monkeypatch):
 
 
 def test_bad_blocks_are_named_and_change_nothing(client, expected):
-    spoilt, before = X.copy(), expected.coef_
+    spoilt, before = X.copy(), expected.output_weights_
     spoilt[-1, 0] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         expected.fit(da.from_array(spoilt, chunks=(9_000, 6)), Y)
     with pytest.raises(ValueError, match="but y has 69999"):
         expected.fit(da.from_array(X), Y[1:])
-    assert expected.coef_ is before
+    assert expected.output_weights_ is before
 
 
 def test_a_worker_dies_while_it_makes_statistics(client, expected, tmp_path):

@@ -81,7 +81,8 @@ def test_every_kind_of_frame_gives_one_model(fitted, convert):
     table = convert(FRAME.assign(y=Y))
     X = table.select(list(FRAME)) if hasattr(table, "select") else table[list(FRAME)]
     assert_array_equal(
-        make().fit(X, table["y"] if hasattr(table, "select") else Y).coef_, fitted.coef_
+        make().fit(X, table["y"] if hasattr(table, "select") else Y).output_weights_,
+        fitted.output_weights_,
     )
     assert_array_equal(fitted.decision_function(table), fitted.decision_function(FRAME))
 
@@ -93,7 +94,9 @@ def test_attributes_go_by_the_frame_s_columns(fitted, tmp_path):
         shares = dict(zip(FRAME, model.feature_importances_, strict=True))
         assert shares["city"] + shares["age"] > 0.75 and shares["customer_id"] == 0
         assert sum(shares.values()) == pytest.approx(1)
-        outputs = model.hidden_layer_.transform(FRAME) @ model.coef_.T + model.intercept_
+        outputs = (
+            model.hidden_layer_.transform(FRAME) @ model.output_weights_.T + model.output_bias_
+        )
         assert_allclose(outputs.ravel(), fitted.decision_function(FRAME), atol=1e-4)
 
 
@@ -109,30 +112,38 @@ def test_updates_take_frames(fitted):
     model = make().partial_fit(FRAME[:100], Y[:100]).partial_fit(FRAME[100:], Y[100:])
     assert pickle.loads(pickle.dumps(model)).score(FRAME, Y) == 1
     model = make().fit(FRAME[:200], Y[:200], X_val=FRAME[200:], y_val=Y[200:])
-    before = model.coef_
+    before = model.output_weights_
     model.partial_fit(FRAME[200:], Y[200:]).forget(FRAME[200:], Y[200:])
-    assert_allclose(model.coef_, before, atol=1e-8)
+    assert_allclose(model.output_weights_, before, atol=1e-8)
     batches = ((FRAME[start : start + 3], Y[start : start + 3]) for start in range(0, 90, 3))
     assert make().fit_batches(batches)._model.intake.feature_names == FEATURES
 
 
-def test_a_category_that_comes_late_is_declared_or_warned_of():
+@pytest.mark.parametrize("size", [1, 20])
+def test_a_stream_learns_a_category_that_comes_late(size):
     frame = pd.DataFrame({"x": np.arange(40.0) % 7, "city": [*"ab" * 10, *"ac" * 10]})
-    y = frame.city == "c"
-    model = make().partial_fit(frame[:20], y[:20])
-    with pytest.warns(UserWarning, match="'c' is common in column 'city'"):
-        model.partial_fit(frame[20:], y[20:])
+    y, model = frame.city == "c", make()
+    for start in range(0, 40, size):
+        model.partial_fit(frame[start : start + size], y[start : start + size])
+    assert_allclose(model.decision_function(frame), make().fit(frame, y).decision_function(frame))
+    assert model.score(frame, y) == 1
+
+
+def test_a_common_category_that_a_finished_fit_lacks_is_refused():
+    frame = pd.DataFrame({"x": np.arange(80.0) % 7, "city": [*"ab" * 20, *"ac" * 20]})
+    y = frame.city == "a"
+    model = make().fit(frame[:40], y[:40])
+    with pytest.raises(ValueError, match="'c' is common in column 'city'"):
+        model.partial_fit(frame[40:], y[40:])
     frame = frame.astype({"city": "category"})
-    assert (
-        make().partial_fit(frame[:20], y[:20]).partial_fit(frame[20:], y[20:]).score(frame, y) == 1
-    )
+    assert make().fit(frame[:40], y[:40]).partial_fit(frame[40:], y[40:]).score(frame, y) == 1
 
 
 @pytest.mark.parametrize("columns", [list(FRAME), ["age", "owner"]], ids=["raw", "gaps"])
 def test_dask_frames(columns):
     lazy = dd.from_pandas(FRAME.assign(y=Y), npartitions=3)
     model, local = make().fit(lazy[columns], lazy.y), make().fit(FRAME[columns], Y)
-    assert_allclose(model.coef_, local.coef_, atol=1e-8)
+    assert_allclose(model.output_weights_, local.output_weights_, atol=1e-8)
     assert_array_equal(model.predict(lazy[columns]).compute(), local.predict(FRAME))
     assert model.score(lazy[columns], lazy.y) == local.score(FRAME, Y)
 

@@ -14,7 +14,9 @@ from srelm._encoding.intake import PictureIntake
 from srelm._format.file import read_model, write_model
 
 X, Y = load_iris(return_X_y=True, as_frame=True)
-ATTRIBUTES = "alpha_ n_hidden_ coef_ intercept_ alphas_ sizes_ score_surface_ validation_scores_"
+ATTRIBUTES = (
+    "alpha_ n_hidden_ output_weights_ output_bias_ alphas_ sizes_ score_surface_ validation_scores_"
+)
 ATTRIBUTES += " plan_ classes_ node_order_ sensitivities_ feature_names_in_ n_features_in_"
 
 
@@ -68,7 +70,9 @@ def test_an_intake_of_other_images_is_refused(tmp_path):
 def test_given_nodes_are_saved_for_the_next_fit(tmp_path):
     model = SRELMClassifier(hidden=HiddenLayer(30).fit(X), n_keep=5).fit(X, Y)
     model.save(tmp_path / "m.srelm")
-    assert_array_equal(srelm.load(tmp_path / "m.srelm").fit(X, Y).coef_, model.coef_)
+    assert_array_equal(
+        srelm.load(tmp_path / "m.srelm").fit(X, Y).output_weights_, model.output_weights_
+    )
 
 
 @pytest.mark.parametrize("change", [{"estimator": "SVC"}, {"report": {"is": "os"}}, {"params": 1}])

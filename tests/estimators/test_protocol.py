@@ -82,7 +82,9 @@ def test_hidden_layer_is_the_one_under_the_readout():
     model = SRELMClassifier(60, random_state=0).fit(X, y)
     H = model.hidden_layer_.set_output(transform="pandas").transform(X)
     assert isinstance(H, pd.DataFrame)
-    assert_allclose(H @ model.coef_.T + model.intercept_, model.decision_function(X), atol=1e-3)
+    assert_allclose(
+        H @ model.output_weights_.T + model.output_bias_, model.decision_function(X), atol=1e-3
+    )
 
 
 def test_a_pickled_stream_goes_on():
@@ -92,7 +94,7 @@ def test_a_pickled_stream_goes_on():
     copy = pickle.loads(pickle.dumps(model))
     for each in (model, copy):
         each.partial_fit(X[1::2], y[1::2])
-    assert_array_equal(copy.coef_, model.coef_)
+    assert_array_equal(copy.output_weights_, model.output_weights_)
 
 
 def test_importing_srelm_leaves_scikit_learn_out(tmp_path):

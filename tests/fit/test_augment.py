@@ -101,9 +101,9 @@ def test_updates_add_and_forget_the_same_copies(tmp_path):
     model = fit(300, kind=RELMClassifier, augment="handwriting", alpha=10, precision="float64")
     model.save(tmp_path / "m.srelm", statistics=True)
     updated = load(tmp_path / "m.srelm").partial_fit(X[300:400], Y[300:400])
-    assert np.abs(updated.coef_ - model.coef_).max() > 1e-3
+    assert np.abs(updated.output_weights_ - model.output_weights_).max() > 1e-3
     updated = pickle.loads(pickle.dumps(updated)).forget(X[300:400], Y[300:400])
-    assert_allclose(updated.coef_, model.coef_, atol=1e-7)
+    assert_allclose(updated.output_weights_, model.output_weights_, atol=1e-7)
 
 
 @pytest.mark.parametrize("params", [{"class_weight": "balanced"}, {"early_exit": True}])

@@ -62,8 +62,8 @@ def test_the_attributes_describe_the_last_exit(case):
     model, _ = case
     network = model._model.network
     rows = X_TEST[twin.exits_taken(network, X_TEST) == len(network.exits) - 1]
-    outputs = model.hidden_layer_.transform(rows) @ model.coef_.T + model.intercept_
-    assert model.coef_.shape[1] == model.n_hidden_
+    outputs = model.hidden_layer_.transform(rows) @ model.output_weights_.T + model.output_bias_
+    assert model.output_weights_.shape[1] == model.n_hidden_
     assert_allclose(outputs.squeeze(), model.decision_function(rows), atol=2e-3)
 
 

@@ -72,8 +72,8 @@ def test_labels_come_back_as_given(labels):
 def test_the_same_values_give_the_same_model(form, image_shape):
     X, y = X_DIGITS[:150], Y_DIGITS[:150]
     model = SRELMClassifier(70, image_shape=image_shape, random_state=0)
-    expected = model.fit(X, y).coef_
-    assert_allclose(model.set_params(n_jobs=3).fit(form(X), y).coef_, expected, rtol=1e-9)
+    expected = model.fit(X, y).output_weights_
+    assert_allclose(model.set_params(n_jobs=3).fit(form(X), y).output_weights_, expected, rtol=1e-9)
 
 
 def test_awkward_columns_cost_little():
@@ -197,10 +197,12 @@ def test_identity_is_ridge(n_rows, class_weight):
 def test_identity_names_the_kept_columns_of_very_wide_rows(monkeypatch):
     monkeypatch.setattr(ridge, "MAX_WIDE_GRAM", 200)
     X = np.random.default_rng(0).standard_normal((120, 1000))
-    model = SRELMRegressor(hidden="identity", scale=False).fit(X, X[:, 7] - X[:, 900])
+    model = SRELMRegressor(hidden="identity", scale=False, alpha=1.0).fit(X, X[:, 7] - X[:, 900])
     kept = model.node_order_[: model.n_hidden_]
     assert set(kept[:2]) == {7, 900}
-    assert_allclose(model.coef_[0], Ridge(model.alpha_).fit(X[:, kept], X[:, 7] - X[:, 900]).coef_)
+    assert_allclose(
+        model.output_weights_[0], Ridge(model.alpha_).fit(X[:, kept], X[:, 7] - X[:, 900]).coef_
+    )
     scored = np.flatnonzero(np.isfinite(model.validation_scores_)) + 1
     assert_array_equal(scored, [*range(1, 201), 250, 500, 1000])
 
@@ -221,16 +223,16 @@ def test_the_search_keeps_its_surface_and_takes_the_fewest_nodes_within_tol():
     assert model.alpha_ == model.alphas_[model.score_surface_.max(axis=1).argmax()]
     close = model.validation_scores_ >= model.score_surface_.max() - 0.01
     assert model.n_hidden_ == close.argmax() + 1 < 80
-    assert model.set_params(n_keep=7).fit(X_WINE, Y_WINE).coef_.shape == (3, 7)
+    assert model.set_params(n_keep=7).fit(X_WINE, Y_WINE).output_weights_.shape == (3, 7)
 
 
 def test_validation_rows_never_enter_the_fit_and_held_out_rows_go_back_in():
     model = RELMClassifier(40, hidden="uniform", alpha=1, random_state=0)
-    alone = model.fit(X_WINE[::2], Y_WINE[::2]).coef_
+    alone = model.fit(X_WINE[::2], Y_WINE[::2]).output_weights_
     H = model.hidden_layer_.transform(X_WINE[::2])
     assert_allclose(alone, RidgeClassifier(1).fit(H, Y_WINE[::2]).coef_, atol=1e-9)
     model.fit(X_WINE[::2], Y_WINE[::2], X_val=X_WINE[1::2], y_val=Y_WINE[1::2])
-    assert_array_equal(model.coef_, alone)
+    assert_array_equal(model.output_weights_, alone)
 
 
 def test_held_out_scores_are_not_flattered_by_the_ranking():

@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import metrics
+from sklearn.base import clone
 from sklearn.datasets import load_digits, make_classification
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 import srelm
@@ -25,7 +26,10 @@ def noisy_digits(n_copies):
 
 
 X_ALL, Y_ALL = noisy_digits(6)
-X, Y, X_TEST, Y_TEST = X_ALL[:8_400], Y_ALL[:8_400], X_ALL[8_400:], Y_ALL[8_400:]
+SHUFFLED = np.random.default_rng(0).permutation(
+    8_400
+)  # In order, they would be held out in blocks.
+X, Y, X_TEST, Y_TEST = X_ALL[SHUFFLED], Y_ALL[SHUFFLED], X_ALL[8_400:], Y_ALL[8_400:]
 NODES = HiddenLayer(80, hidden="pairs", image_shape=(8, 8), random_state=0).fit(X, Y)
 
 
@@ -212,14 +216,16 @@ def test_a_class_can_join_a_margin_fit():
     )
 
 
-def test_forget_falls_back_to_ridge_and_says_so():
-    model = RELMClassifier(hidden=NODES, alpha=10, loss="log_loss").fit(X, Y)
-    with pytest.warns(UserWarning, match="now the ridge model of the other rows"):
-        model.forget(X[:99], Y[:99])
-    expected = RidgeClassifier(10).fit(NODES.transform(X[99:]), Y[99:])
-    assert_allclose(model.coef_, expected.coef_, atol=1e-8)
-    assert model.plan_["loss"] == "squared_error"
-    assert model.predict_proba(X).max(axis=1).mean() == pytest.approx(model.score(X, Y), abs=0.02)
+@each_loss
+def test_forget_keeps_the_loss(loss):
+    model = RELMClassifier(hidden=NODES, alpha=10, loss=loss).fit(X, Y)
+    before = model.decision_function(X_TEST)
+    rest = clone(model).fit(X[500:], Y[500:]).decision_function(X_TEST)
+    after = model.forget(X[:500], Y[:500]).decision_function(X_TEST)
+    assert model.plan_["loss"] == loss
+    assert np.linalg.norm(after - rest) < np.linalg.norm(before - rest)
+    ridge = RELMClassifier(hidden=NODES, alpha=10, loss="squared_error").fit(X[500:], Y[500:])
+    assert errors(model) < 0.8 * errors(ridge)
 
 
 @pytest.mark.parametrize(

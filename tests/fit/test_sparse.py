@@ -54,7 +54,7 @@ def test_the_readouts_are_those_of_scikit_learn(monkeypatch):
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
     ours = RELMRegressor(fit_intercept=False).fit(X, 1e6 * Y, weights)
     theirs = Ridge(ours.alpha_, fit_intercept=False, tol=1e-10).fit(summed, 1e6 * Y, weights)
-    assert_allclose(ours.coef_[0], theirs.coef_, atol=100)
+    assert_allclose(ours.coef_, theirs.coef_, atol=100)
 
 
 def test_a_column_in_large_units_and_a_large_mean_do_no_harm():
@@ -68,10 +68,12 @@ def test_a_column_in_large_units_and_a_large_mean_do_no_harm():
 
 def test_n_keep_keeps_the_words_that_matter(tmp_path):
     model = SRELMClassifier(n_keep=150, random_state=0).fit(X, Y)
-    assert model.coef_.shape == (4, 150) and np.mean(model.node_order_[:150] < 180) > 0.9
+    assert model.output_weights_.shape == (4, 150) and np.mean(model.node_order_[:150] < 180) > 0.9
     assert model.score(X_NEW, Y_NEW) > 0.8
     H = model.hidden_layer_.transform(X_NEW[:9])
-    assert_allclose(H @ model.coef_.T + model.intercept_, model.decision_function(X_NEW[:9]))
+    assert_allclose(
+        H @ model.output_weights_.T + model.output_bias_, model.decision_function(X_NEW[:9])
+    )
 
 
 def test_a_row_s_result_does_not_depend_on_its_form(tmp_path):

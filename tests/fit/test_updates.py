@@ -30,10 +30,10 @@ def streamed(model, parts):
     return model
 
 
-def assert_same(found, expected):
+def assert_same(found, expected, bias_tolerance=1e-8):
     assert_array_equal(found.classes_, expected.classes_)
-    assert_allclose(found.coef_, expected.coef_, atol=1e-8)
-    assert_allclose(found.intercept_, expected.intercept_, atol=1e-8)
+    assert_allclose(found.output_weights_, expected.output_weights_, atol=1e-8)
+    assert_allclose(found.output_bias_, expected.output_bias_, atol=bias_tolerance)
 
 
 @pytest.mark.parametrize(("n", "size"), [(300, 1), (N, 997), (N, 12_000)])
@@ -93,9 +93,10 @@ def test_a_class_that_first_appears_later(start, n):
     if start == "fit":
         model.set_params(class_weight={"aardvark": 3, "m": 1, "z": 1})
     getattr(model, start)(X[:n][early], labels[early].astype("U1"))
-    assert model.coef_.shape == (1, 40)
+    assert model.output_weights_.shape == (1, 40)
     model.partial_fit(X[:n][~early], labels[~early])
-    assert_same(model, fixed(class_weight={"aardvark": 3}).fit(X[:n], labels))
+    whole = fixed(class_weight={"aardvark": 3}).fit(X[:n], labels)
+    assert_same(model, whole, bias_tolerance=0.01)  # A new class is held to its share.
     assert_allclose(model.predict_proba(X[:9]).sum(axis=1), 1)
 
 
@@ -168,7 +169,9 @@ def test_a_regression_streams_too():
     targets = np.column_stack([1e8 + X[:, 0], 50 * np.sin(X[:, 1])])
     parts = [(X[i : i + 4000], targets[i : i + 4000]) for i in range(0, N, 4000)]
     expected = fixed(RELMRegressor).fit(X, targets)
-    assert_allclose(streamed(fixed(RELMRegressor), parts).coef_, expected.coef_, atol=1e-6)
+    assert_allclose(
+        streamed(fixed(RELMRegressor), parts).output_weights_, expected.output_weights_, atol=1e-6
+    )
 
 
 def test_balanced_weights_are_the_same_in_a_young_stream():
@@ -178,19 +181,46 @@ def test_balanced_weights_are_the_same_in_a_young_stream():
     assert_same(fixed(class_weight="balanced").partial_fit(rows, y), model.fit(rows, y))
 
 
-def test_new_classes_after_a_pruned_fit_get_a_warning():
-    model = SRELMClassifier(50, n_keep=5, random_state=0).fit(
-        X[:500][Y[:500] < 2], Y[:500][Y[:500] < 2]
-    )
-    with pytest.warns(UserWarning, match="chosen for the classes that it had"):
-        model.partial_fit(X[500:600], Y[500:600])
+def reopened(model, tmp_path):
+    """It has its statistics, but no rows to fit again."""
+    model.save(tmp_path / "m.srelm", statistics=True)
+    return srelm.load(tmp_path / "m.srelm")
 
 
-def test_rows_that_byte_statistics_would_clip_get_a_warning():
+def late_class():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(2_000, 4))
+    labels = np.where(np.abs(rows[:, 1] * rows[:, 2]) > 1.5, 2, rows[:, 0] > 0)
+    return rows, labels, labels == 2
+
+
+def wider_range():
+    rows = np.random.default_rng(0).random((2_000, 2)) * [3, 1]
+    return rows, (np.sin(4 * rows[:, 0]) > 2 * rows[:, 1] - 1) * 1, rows[:, 0] > 1
+
+
+@pytest.mark.parametrize("make", [late_class, wider_range])
+def test_rows_that_the_nodes_do_not_suit_are_learnt_or_refused(make, tmp_path):
+    rows, labels, is_late = make()
+    model = SRELMClassifier(300, random_state=0).fit(rows[~is_late], labels[~is_late])
+    other, before = reopened(model, tmp_path), model.decision_function(rows)
+    late = rows[is_late], labels[is_late]
+    assert model.partial_fit(*late).score(*late) > 0.85
+    with pytest.raises(ValueError, match="cannot learn these rows"):
+        other.partial_fit(*late)
+    assert_array_equal(other.decision_function(rows), before)
+
+
+def test_one_row_of_a_new_class_gets_about_its_share(tmp_path):
+    model = RELMClassifier(60, loss="log_loss", random_state=0).fit(X[:7_000], Y[:7_000])
+    model = reopened(model, tmp_path).partial_fit(X[7_000:7_001], [3])
+    assert model.predict_proba(X[8_000:12_000])[:, 3].mean() < 10 / 7_000
+
+
+def test_rows_that_byte_statistics_would_clip_are_learnt_afresh():
     images, y = load_digits(return_X_y=True)
     model = RELMClassifier(
         200, hidden="pairs", image_shape=(8, 8), precision="uint8", random_state=0
     )
     model.fit(images[::2], y[::2]).partial_fit(images[1::2], y[1::2])
-    with pytest.warns(UserWarning, match="are clipped"):
-        model.partial_fit(3 * images, y)
+    assert model.partial_fit(3 * images, y).score(3 * images, y) > 0.95

@@ -13,6 +13,7 @@ from srelm._fit.streams import Buffering
 
 SAVED = Path(__file__).with_name("saved")
 FILES, PICKLES = sorted(SAVED.glob("*.srelm")), sorted(SAVED.glob("*.pickle"))
+RENAMED = {"coef_": "output_weights_", "intercept_": "output_bias_"}  # since they were recorded
 
 
 def each(paths):
@@ -51,7 +52,7 @@ def assert_as_it_was(model, expected):
     if isinstance(model, Predictor):
         return
     for name in filter(lambda name: name.endswith("_"), expected):
-        assert_close(getattr(model, name), expected[name])
+        assert_close(getattr(model, RENAMED.get(name, name)), expected[name])
     if "updated" in expected:
         model.partial_fit(X, expected["y"])
         updated = getattr(model, "decision_function", model.predict)(X)

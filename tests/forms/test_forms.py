@@ -47,7 +47,7 @@ def likeness(one, other):
 
 @pytest.fixture(scope="module")
 def examples():
-    labels = np.arange(200) % 10
+    labels = np.arange(400) % 10
     return np.array([redraw_digit(cell(n, seed=i)).ravel() for i, n in enumerate(labels)]), labels
 
 

@@ -56,8 +56,8 @@ def case(request):
 
 def test_relm_has_the_weights_of_eq_8(case):
     model, beta = case.fit(RELMClassifier), baseline.readout(*case.problem[:2], ALPHA)
-    assert_allclose(model.coef_, beta.T, atol=1e-9)
-    assert not model.intercept_.any()
+    assert_allclose(model.output_weights_, beta.T, atol=1e-9)
+    assert not model.output_bias_.any()
     assert_array_equal(model.predict(case.X_val), baseline.decide(case.problem.H_val @ beta))
 
 
@@ -68,7 +68,7 @@ def test_srelm_follows_steps_1_to_5(case):
     assert_array_equal(model.node_order_, expected.order)
     assert_allclose(model.validation_scores_, expected.scores, atol=1e-12)
     assert model.n_hidden_ == len(expected.beta)
-    assert_allclose(model.coef_, expected.beta.T, atol=1e-9)
+    assert_allclose(model.output_weights_, expected.beta.T, atol=1e-9)
 
     outputs = case.problem.H_val[:, expected.order[: model.n_hidden_]] @ expected.beta
     assert_allclose(model.decision_function(case.X_val), outputs.squeeze(), atol=1e-3)

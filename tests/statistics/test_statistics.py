@@ -5,6 +5,7 @@ from scipy import sparse
 
 from benchmarks import twin
 from srelm._compute.runtime import Runtime
+from srelm._data.duplicates import without
 from srelm._data.rows import MAX_HELD_OUT, SAMPLE_SIZE, Rows
 from srelm._data.task import ClassTask
 from srelm._network import Block, Layer
@@ -101,4 +102,4 @@ def test_rows_are_matched_by_value_one_for_one():
     rows = make_rows(4)[np.array([0, 1, 1, 2, 3])]
     gone = rows[np.array([1, 4])]
     other_form = Rows(sparse.csr_array(gone.X * 1.0), gone.y, gone.weights, gone.positions)
-    assert_array_equal(rows.without(other_form).positions, [0, 1, 2])
+    assert_array_equal(without(rows, other_form).positions, [0, 1, 2])

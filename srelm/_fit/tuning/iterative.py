@@ -80,7 +80,7 @@ class TunedIteratively(Tuned):
         return gather_held_out(self._held, self._outputs(alpha, size), self.task, with_copies=True)
 
     def _mean_loss(self, alpha: float, size: int) -> float:
-        outputs, Y, weights = self._all_held_out(alpha, size)
+        outputs, Y, weights, _ = self._all_held_out(alpha, size)
         loss = MARGIN_LOSSES.get(self.plan.loss)
         losses = loss.value(outputs * Y) if loss else np.square(Y - outputs)
         return float(np.average(losses.mean(axis=1), weights=weights))
@@ -88,7 +88,7 @@ class TunedIteratively(Tuned):
     def _score(self, alpha: float, size: int) -> float:
         if self.plan.scoring != "accuracy":
             return -self._mean_loss(alpha, size)
-        outputs, Y, weights = self._all_held_out(alpha, size)
+        outputs, Y, weights, _ = self._all_held_out(alpha, size)
         return score(accuracy_measure(self.task), outputs, Y, weights) / weights.sum()
 
     def _score_if_tried(self, alpha: float, size: int) -> float:

@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 
 from srelm._compute.runtime import Runtime
-from srelm._data.copies import with_copies
-from srelm._data.rows import MAX_HELD_OUT, MAX_ROWS_FOR_FOLDS, Rows
+from srelm._data.copies import POSITION_STRIDE, with_copies
+from srelm._data.rows import MAX_HELD_OUT, Rows
 from srelm._data.sources import InMemory, Source
-from srelm._data.splits import rest_and_held, split
+from srelm._data.splits import are_folded, rest_and_held, split
 from srelm._data.task import Task
 from srelm._fit.pool import Pool
 from srelm._fit.tuning.folds import Fold
+from srelm._nodes.family import Draw
 from srelm._solvers.ridge import GramRidge, Ridge, RowRidge
 from srelm._statistics.accumulate import Accumulator, sum_rows
 from srelm._statistics.hidden import hidden_outputs
@@ -29,27 +30,31 @@ class Problem:
 
     @property
     def n_rows(self) -> int:
-        """Without their copies."""
+        """Of the data. Distorted copies do not count."""
         return (self.sums or self.ridge).n_rows
 
 
 def pose(pool: Pool, source: Source, validation: Rows | None, runtime: Runtime) -> Problem:
-    problem, rows = _pose(pool, source, validation, runtime), source.rows
-    if rows is None or len(rows) * pool.task.examples_per_row > MAX_ROWS_FOR_FOLDS:
+    problem, rows, draw = _pose(pool, source, validation, runtime), source.rows, pool.draw
+    if rows is None or draw is None or validation or not are_folded(rows, pool.task):
         return problem  # The nodes were drawn without the rows that are held out.
-    if pool.draw and pool.draw.recipe.traits.refit and validation is None:
-        copied = Rows.join([rows])  # Folds may be made later, when the caller has refilled X.
-        return replace(problem, make_folds=partial(_regrown_folds, pool, copied, runtime))
-    return problem
+    if not draw.recipe.family.knows_its_rows(draw.recipe):
+        return problem
+    # Folds may be made later, when the caller has refilled X, so they get copies.
+    rows, draw = Rows.join([rows]), replace(draw, sample=Rows.join([draw.sample]))
+    return replace(problem, make_folds=partial(_redrawn_folds, pool, draw, rows, runtime))
 
 
-def _regrown_folds(pool: Pool, rows: Rows, runtime: Runtime) -> list[Fold]:
-    """Nodes that know their rows' targets cannot be scored on those, so each fold fits its own."""
-    assert pool.draw and pool.draw.recipe.traits.refit
-    folds, refit = [], pool.draw.recipe.traits.refit
+def _redrawn_folds(pool: Pool, draw: Draw, rows: Rows, runtime: Runtime) -> list[Fold]:
+    """Each fold draws its own nodes, so that its held-out rows have had no say in them."""
+    folds, sampled = [], draw.sample.positions
     for rest, held in rest_and_held(rows, pool.task):
-        own = replace(pool, layer=refit(pool.layer, replace(pool.draw, sample=rest)))
-        (fold,) = _pose(own, InMemory(rest), held, runtime.quiet()).make_folds()
+        sample = draw.sample[np.flatnonzero(np.isin(sampled % POSITION_STRIDE, rest.positions))]
+        if not pool.task.weigh(sample.y, sample.weights).any():
+            sample = rest.without_zero_weights()
+        own = replace(pool, layer=draw.recipe.family.redraw(draw, sample))
+        scored = _topped_up(held.at_most(MAX_HELD_OUT), pool.task, runtime.n_threads)
+        (fold,) = _pose(own, InMemory(rest), scored, runtime.quiet()).make_folds()
         folds.append(replace(fold, left_out=held.positions, layer=own.layer))
     return folds
 

@@ -68,7 +68,7 @@ class TunedRidge(Tuned):
         return gather_held_out([fold.rows for fold in self.folds if fold.rows], outputs, self.task)
 
     def first_nodes(self, size: int) -> Layer:
-        return self.pool.layer.take(self.choice.orders[0][:size])
+        return (self.folds[0].layer or self.pool.layer).take(self.choice.orders[0][:size])
 
     def solve(self, sizes: Sequence[int]) -> Solution:
         ridge, alpha = self.problem.ridge, self.alpha

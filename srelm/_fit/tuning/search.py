@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from srelm._compute.runtime import Runtime
 from srelm._core.scores import Measure
@@ -17,6 +18,7 @@ from srelm._typing import Array
 
 ALPHA_STEP = 3.0
 MAX_ALPHA = 100  # times the trace of H'H, at which the readout is within 1% of zero
+SMALL_SHARE = 0.1  # of the pool: a model within it gets an alpha of its own
 N_HALVINGS = 8  # sizes in the surface that `plots` draws
 
 
@@ -39,11 +41,23 @@ class Choice:
     outputs: list[Array]  # each fold's held-out outputs from the chosen model
 
 
+@dataclass(frozen=True, eq=False)
+class Ranked:
+    alpha: float
+    orders: list[Array]
+    parts: Array  # (n_folds, depth) what each fold adds to the curve
+
+    @property
+    def curve(self) -> Array:
+        return self.parts.sum(axis=0)
+
+
 class Search:
     def __init__(self, folds: Sequence[Fold], plan: Plan, task: Task, runtime: Runtime) -> None:
         self.folds, self.plan, self.runtime = folds, plan, runtime
         self.depth = plan.depth
-        self.total_weight = sum(fold.weights.sum() for fold in folds)
+        self.weights = np.array([fold.weights.sum() for fold in folds])
+        self.total_weight = self.weights.sum()
         by_accuracy = plan.scoring == "accuracy"
         self.measure = accuracy_measure(task) if by_accuracy else Measure.SQUARED_ERROR
 
@@ -57,14 +71,12 @@ class Search:
         results = []
         with self.runtime.progress("Ranking", "alphas", len(alphas)) as bar:
             for alpha in alphas:
-                results.append(self.curve(alpha))
+                results.append(self.rank(alpha))
                 bar.update()
-        surface = np.array([curve for _, curve in results])
-        best = best_alpha(alphas, surface[:, -1] if self.plan.n_keep else surface)
-        orders, curve = results[best]
-        size = fewest_nodes(curve, self.plan)
-        scores = Scores(np.array(alphas), np.arange(1, self.depth + 1), surface, curve)
-        return Choice(alphas[best], size, scores, orders, self.outputs(orders, size)(alphas[best]))
+        surface = np.array([ranked.curve for ranked in results])
+        best = results[best_alpha(alphas, surface[:, -1] if self.plan.n_keep else surface)]
+        scores = Scores(np.array(alphas), np.arange(1, self.depth + 1), surface, best.curve)
+        return self._choose_size(best, scores)
 
     def _choose_alpha_first(self) -> Choice:
         """Settle alpha on the largest model, one factorisation for each, and then rank once."""
@@ -75,22 +87,51 @@ class Search:
         tried = self._try_alphas(self.outputs(orders, self.depth), start)
         alphas = list(self.plan.alphas or sorted(tried))
         largest = np.array([self._score(tried[alpha], self.measure) for alpha in alphas])
-        best = best_alpha(alphas, largest)
-        alpha, size = alphas[best], self.depth
+        alpha, ranking = alphas[best_alpha(alphas, largest)], self.plan.ranking
 
-        if self.plan.ranking:
+        ranked = None
+        # If eq. 13 is to keep every node, no other size needs a score.
+        if ranking and (ranking, self.plan.n_keep) != ("sensitivity", ridge.n_nodes):
             with self.runtime.progress("Ranking", "alphas", 1):
-                orders, curve = self.curve(alpha)
-            size = fewest_nodes(curve, self.plan)
+                ranked = self._relax(self.rank(alpha))
+            alpha, orders = ranked.alpha, ranked.orders
+            if not np.isclose(alphas, alpha, rtol=1e-9, atol=0).any():
+                alphas, largest = [alpha, *alphas], np.r_[np.nan, largest]
         # The rest of the surface is only for looking at, so the slow dual solves are left out.
         sizes = halvings(self.depth)
         sizes = sizes[(sizes <= ridge.n_rows) | (sizes == self.depth)]
         surface = np.column_stack([self.surface(orders, alphas, sizes[:-1]), largest])
-        if not self.plan.ranking:
-            curve = np.full(self.depth, np.nan)
-            curve[sizes - 1] = surface[best]
-        outputs = self.outputs(orders, size)(alpha) if size < self.depth else tried[alpha]
-        return Choice(alpha, size, Scores(np.array(alphas), sizes, surface, curve), orders, outputs)
+        if ranked:
+            return self._choose_size(ranked, Scores(np.array(alphas), sizes, surface, ranked.curve))
+        curve = np.full(self.depth, np.nan)
+        curve[sizes - 1] = surface[alphas.index(alpha)]
+        scores = Scores(np.array(alphas), sizes, surface, curve)
+        return Choice(alpha, self.depth, scores, orders, tried[alpha])
+
+    def _choose_size(self, ranked: Ranked, scores: Scores) -> Choice:
+        """Each fold is scored at the size that the others choose, since a curve's peak flatters."""
+        size, shares = fewest_nodes(ranked.curve, self.plan), self.weights / self.weights.sum()
+        sizes = [
+            fewest_nodes((ranked.curve - part) / (1 - share), self.plan) if share < 1 else size
+            for part, share in zip(ranked.parts, shares, strict=True)
+        ]
+        outputs = self.outputs(ranked.orders, sizes)(ranked.alpha)
+        return Choice(ranked.alpha, size, scores, ranked.orders, outputs)
+
+    def _relax(self, ranked: Ranked) -> Ranked:
+        """The same at a lower alpha, if only a few nodes are kept and they gain by it.
+
+        On few rows, a pool of mostly idle nodes needs an alpha that shrinks the good ones too.
+        """
+        size = fewest_nodes(ranked.curve, self.plan)
+        if self.plan.alphas or len(self.folds) < 2 or size > SMALL_SHARE * self.depth:
+            return ranked
+        tried = self._try_alphas(self.outputs(ranked.orders, size), ranked.alpha)
+        alpha = max(tried, key=lambda each: self._score(tried[each], Measure.SQUARED_ERROR))
+        if alpha >= ranked.alpha:
+            return ranked
+        relaxed = self.rank(alpha, int(2 * SMALL_SHARE * self.depth))
+        return max(ranked, relaxed, key=lambda each: np.nanmax(each.curve))
 
     def _try_alphas(
         self, outputs_at: Callable[[float], list[Array]], start: float
@@ -114,20 +155,20 @@ class Search:
                 line_search(error, start, ALPHA_STEP, lowest, MAX_ALPHA * ridges[0].diagonal.sum())
         return tried
 
-    def curve(self, alpha: float) -> tuple[list[Array], Array]:
+    def rank(self, alpha: float, limit: int | None = None) -> Ranked:
         """Rank in each fold, and score every size; or, past what a Gram matrix holds, a few."""
-        exact = min(self.depth, *(fold.ridge.max_gram for fold in self.folds))
-        orders, curve = [], np.full(self.depth, np.nan)
-        curve[:exact] = 0
-        for fold in self.folds:
+        exact = min(limit or self.depth, *(fold.ridge.max_gram for fold in self.folds))
+        orders, parts = [], np.full((len(self.folds), self.depth), np.nan)
+        for fold, part in zip(self.folds, parts, strict=True):
             ranking = rank(fold.ridge, self.plan.ranking, alpha, exact)
-            curve[:exact] += fold.score_prefixes(ranking, alpha, exact, self.measure)
+            part[:exact] = fold.score_prefixes(ranking, alpha, exact, self.measure)
             orders.append(ranking.order)
             del ranking  # and its factor, before the next is made
-        curve /= self.total_weight
-        beyond = halvings(self.depth)[halvings(self.depth) > exact]
-        curve[beyond - 1] = self.surface(orders, [alpha], beyond)[0]
-        return orders, curve
+        sizes = halvings(limit or self.depth)
+        for size in sizes[sizes > exact]:
+            pairs = zip(self.folds, self.outputs(orders, size)(alpha), strict=True)
+            parts[:, size - 1] = [fold.score(outputs, self.measure) for fold, outputs in pairs]
+        return Ranked(alpha, orders, parts / self.total_weight)
 
     def surface(self, orders: list[Array], alphas: Sequence[float], sizes: Array) -> Array:
         """The score at each alpha and size, for nodes in a fixed order."""
@@ -144,9 +185,10 @@ class Search:
             surface[:, column] = [self._score(outputs_at(alpha), self.measure) for alpha in alphas]
         return surface
 
-    def outputs(self, orders: list[Array], size: int) -> Callable[[float], list[Array]]:
+    def outputs(self, orders: list[Array], size: ArrayLike) -> Callable[[float], list[Array]]:
         """Each fold's held-out outputs from its first `size` nodes, as a function of alpha."""
-        kept = [np.sort(order[:size]) for order in orders]
+        sizes = np.broadcast_to(size, len(orders))
+        kept = [np.sort(order[:n]) for order, n in zip(orders, sizes, strict=True)]
         solvers = [fold.ridge.solver(nodes) for fold, nodes in zip(self.folds, kept, strict=True)]
         return lambda alpha: [
             fold.outputs([solve(alpha)], nodes)[0]

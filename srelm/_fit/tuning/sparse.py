@@ -89,7 +89,7 @@ class TunedSparse(TunedIteratively):
         if not self.task.has_signs:
             return self._mean_loss(alpha, self.size)
         held_out = self._all_held_out(alpha, self.size)
-        return held_out.log_loss(self.task, held_out.calibrate(self.task, shift=False))
+        return held_out.mean_and_error(held_out.losses(self.task, shift=False))[0]
 
     def _descent(self, rows: Rows) -> Descent:
         task, is_hinge = self.task, self.plan.loss == "squared_hinge"

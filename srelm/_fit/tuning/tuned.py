@@ -79,11 +79,14 @@ class Tuned(ABC):
             )
         return Calibration.neutral(self.task.n_outputs)
 
-    def log_loss(self) -> float:
-        """Of the calibrated probabilities. Models of different losses can be compared by it."""
-        held_out = self.held_out(self.size)
-        assert held_out
-        return held_out.log_loss(self.task, held_out.calibrate(self.task, self.plan.may_shift))
+    def beats(self, other: "Tuned", n_errors: float = 0) -> bool:
+        """Whether its held-out loss is lower, by this many standard errors of the difference."""
+        own, others = self.held_out(self.size), other.held_out(other.size)
+        if not (own and others):
+            return True
+        gains = others.losses(other.task, other.plan.may_shift)
+        gain, error = own.mean_and_error(gains - own.losses(self.task, self.plan.may_shift))
+        return gain >= n_errors * error
 
 
 def prefix_sizes(size: int) -> list[int]:
@@ -96,11 +99,10 @@ def gather_held_out(
     held: Sequence[Rows], outputs: Sequence[Array], task: Task, with_copies: bool = False
 ) -> HeldOut:
     """Of all folds together. Distorted copies help to choose, but do not score or calibrate."""
-    y, weights = (
-        np.concatenate([rows.y for rows in held]),
-        np.concatenate([rows.weights for rows in held]),
+    y, weights, groups = (
+        np.concatenate([getattr(rows, name) for rows in held])
+        for name in ("y", "weights", "group_ids")
     )
     kept = np.concatenate([are_originals(rows) for rows in held]) | with_copies
-    return HeldOut(
-        np.concatenate(outputs)[kept], task.targets(y[kept]), task.weigh(y, weights)[kept]
-    )
+    parts = np.concatenate(outputs), task.targets(y), task.weigh(y, weights), groups
+    return HeldOut(*(part[kept] for part in parts))

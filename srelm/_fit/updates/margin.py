@@ -6,6 +6,7 @@ error towards the same targets stands in for their loss, which it bounds from ab
     (x - readout)' (H'H + alpha I) (x - readout) + a constant
 
 New rows add their true loss to that. The minimum is the next readout, and so the bound renews.
+To forget rows, they are taken out of that ridge problem, with the relaxed targets that they have.
 """
 
 from dataclasses import dataclass, replace
@@ -14,10 +15,10 @@ from typing import Self
 
 import numpy as np
 
+from srelm._compute.threads import spans
 from srelm._data.copies import with_copies
-from srelm._data.rows import Rows
+from srelm._data.rows import SAMPLE_SIZE, Rows
 from srelm._data.task import Task
-from srelm._fit.calibration import Calibration
 from srelm._fit.report import Report
 from srelm._network import Layer
 from srelm._solvers.losses import MARGIN_LOSSES
@@ -32,7 +33,6 @@ from srelm._typing import Array
 class MarginReadout:
     coef: Array  # (n_outputs, n_nodes)
     intercept: Array  # (n_outputs,) without the calibration's offsets
-    ridge_calibration: Calibration  # for the plain model that `forget` falls back to
 
     def updated(
         self,
@@ -58,13 +58,37 @@ class MarginReadout:
         )
         return replace(self, coef=coef, intercept=intercept)
 
+    def forgetting(
+        self,
+        rows: Rows,
+        after: Statistics,
+        layer: Layer,
+        task: Task,
+        report: Report,
+        n_threads: int,
+    ) -> Self:
+        """`after` are the statistics without these rows."""
+        plan, readout = report.plan, Readout(self.coef, self.intercept, report.alpha)
+        ridge = GramRidge(after, task, plan.fit_intercept, n_threads)
+        cross, totals = np.zeros_like(self.coef), np.zeros_like(self.intercept)
+        for span in spans(len(rows), SAMPLE_SIZE // task.examples_per_row):
+            piece = with_copies(rows[span], task, n_threads)
+            gone = WorkingSet.of(layer, task, piece, after.units.precision, n_threads)
+            own_cross, own_totals = gone.cross(MARGIN_LOSSES[plan.loss].pull(gone.margins(readout)))
+            cross, totals = cross + own_cross, totals + own_totals
+        inverse, mean_h, weight = Preconditioner.of(
+            ridge, report.alpha, np.arange(layer.n_nodes), plan.fit_intercept
+        )
+        step = inverse(cross - np.outer(totals, mean_h))
+        return type(self)(self.coef - step, self.intercept - totals / weight + step @ mean_h)
+
     def with_classes(self, places: Array, ridge: Readout) -> Self:
         """`ridge` is the plain readout of all classes, from which the new ones start."""
         coef, intercept = ridge.coef.copy(), ridge.intercept.copy()
         # Of two classes with one output, the first is the second negated.
         signs = np.array([-1, 1]) if len(self.coef) == 1 else np.ones(len(places))
         coef[places], intercept[places] = signs[:, None] * self.coef, signs * self.intercept
-        return type(self)(coef, intercept, self.ridge_calibration.with_classes(places, len(coef)))
+        return type(self)(coef, intercept)
 
 
 def _cross_with_outputs(sums: Statistics, gram: Array, readout: Readout) -> tuple[Array, Array]:

@@ -1,25 +1,28 @@
 """Updates after a finished fit, which move the readout of the nodes that it kept."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from srelm._compute.blas_threads import serial_blas
-from srelm._compute.on_demand import OnDemand
+from srelm._compute.on_demand import MAX_KEPT_BYTES, OnDemand
 from srelm._compute.runtime import Runtime
 from srelm._compute.threads import spans
-from srelm._data.rows import SAMPLE_SIZE, Rows
+from srelm._data.duplicates import without
+from srelm._data.rows import SAMPLE_SIZE, Rows, n_bytes_of
 from srelm._data.task import Task
 from srelm._fit.calibration import Calibration
 from srelm._fit.readout import make_network
 from srelm._fit.report import Fit, Report
 from srelm._fit.tuning.ridge import solve_ridge
-from srelm._fit.updates.learner import Learner, Summing
+from srelm._fit.updates.learner import CANNOT_FORGET, Learner, Outgrown, Summing, allowed_error
 from srelm._fit.updates.margin import MarginReadout
 from srelm._notices import notify
 from srelm._solvers.ridge import GramRidge, Readout
 from srelm._statistics.accumulate import Accumulator
+from srelm._statistics.sums import Statistics
 from srelm._typing import Array
 
 # After a margin fit, fewer rows than this stay pending, and are solved afresh each time. Once they
@@ -33,6 +36,13 @@ class ReadoutOnly(Summing):
     calibration: Calibration | None
     margin: MarginReadout | None  # after a margin fit
     is_exact: bool  # whether the fit found that serving needs float64
+    fitted_score: OnDemand[float | None]  # on held-out rows, before any update
+    new_classes: Array | None  # the mask of those that the fit did not have, if there are any
+    _: KW_ONLY
+    # While they take little memory, all rows are kept, to be fitted afresh if the nodes fall short.
+    # They are never saved.
+    kept_rows: tuple[Rows, ...] = ()
+    refit: Callable[[Task, Rows, Runtime], Learner] | None = None
 
     def without_rows(self, fit: Fit | None, runtime: Runtime) -> tuple[Self, Fit]:
         with serial_blas():
@@ -40,37 +50,52 @@ class ReadoutOnly(Summing):
         return learner, fit or learner.solve(False, runtime)[0]
 
     def add(self, rows: Rows, runtime: Runtime) -> Learner:
-        return Summing.add(self._without_early_exits(), rows, runtime)
+        learner = self._changed()
+        if self.kept_rows:
+            own = replace(rows, positions=rows.positions + self.n_seen)
+            is_small = sum(n_bytes_of(part.X) for part in (*self.kept_rows, own)) <= MAX_KEPT_BYTES
+            learner = replace(
+                learner, kept_rows=(*self.kept_rows, Rows.join([own])) if is_small else ()
+            )
+        try:
+            return Summing.add(learner, rows, runtime)
+        except Outgrown:
+            if not (learner.kept_rows and self.refit):
+                raise
+        return self.refit(self.task, Rows.join(learner.kept_rows), runtime)
 
     def remove(self, rows: Rows, runtime: Runtime) -> Self:
-        learner = super().remove(rows, runtime)._without_early_exits()
-        if not self.margin:
+        learner, rows = super().remove(rows, runtime)._changed(), rows.without_zero_weights()
+        if self.kept_rows:
+            had = Rows.join(self.kept_rows)
+            if len(left := without(had, rows)) != len(had) - len(rows):
+                raise ValueError(CANNOT_FORGET)
+            learner = replace(learner, kept_rows=(left,))
+        if learner.margin is None:
             return learner
-        notify(
-            f"The readout was fitted by {self.report.plan.loss}, which cannot forget exactly. "
-            "It is now the ridge model of the other rows, which may be less accurate. Fit again to "
-            "undo that, or give loss='squared_error' from the start."
-        )
-        report = replace(learner.report, plan=replace(learner.report.plan, loss="squared_error"))
-        calibration = self.margin.ridge_calibration
-        return replace(learner, report=_unscored(report), calibration=calibration, margin=None)
+        with serial_blas():
+            margin = learner.margin.forgetting(
+                rows, learner.sums, self.layer, self.task, self.report, runtime.n_threads
+            )
+        return replace(learner, margin=margin)
 
     def with_classes(self, places: Array, task: Task) -> Self:
         assert self.calibration
-        if self.layer.n_nodes < self.report.plan.n_hidden:
-            notify(
-                f"The model's {self.layer.n_nodes:,} nodes were chosen for the classes that it "
-                "had, so new ones may be learnt badly. Fit again, or begin with partial_fit, which "
-                "keeps the whole pool."
-            )
         learner, margin = super().with_classes(places, task), self.margin
         if margin:
             ridge = GramRidge(learner.sums, learner.task, self.report.plan.fit_intercept, 1)
             with serial_blas():
                 plain = ridge.solve(self.report.alpha, np.arange(ridge.n_nodes))
             margin = margin.with_classes(places, plain)
-        calibration = self.calibration.with_classes(places, task.n_columns)
-        return replace(learner, calibration=calibration, margin=margin)
+        is_new = np.ones(task.n_columns, bool)
+        is_new[places] = False if self.new_classes is None else self.new_classes
+        return replace(
+            learner,
+            calibration=self.calibration.with_classes(places, task.n_columns),
+            margin=margin,
+            new_classes=is_new,
+            kept_rows=tuple(replace(rows, y=places[rows.y]) for rows in self.kept_rows),
+        )
 
     def up_to_date(self, runtime: Runtime) -> Self:
         is_waiting = self.margin and sum(map(len, self.pending)) < MIN_MARGIN_ROWS
@@ -85,21 +110,19 @@ class ReadoutOnly(Summing):
                 readout = Readout(margin.coef, margin.intercept, alpha)
             else:
                 readout = solve_ridge(ridge, alpha, np.arange(ridge.n_nodes))
-        network = make_network(
-            self.layer, readout, ridge.mean_magnitudes, self.task, self.calibration
-        )
+        calibration = self.calibration
+        if calibration and self.new_classes is not None:
+            calibration = calibration.held_to_shares(*_class_means(sums, readout), self.new_classes)
+        network = make_network(self.layer, readout, ridge.mean_magnitudes, self.task, calibration)
         network = replace(network, precision="float64") if self.is_exact else network
-        fit = Fit(network, self.calibration, replace(self.report, n_rows=sums.n_rows), self.ranges)
+        fit = Fit(network, calibration, replace(self.report, n_rows=sums.n_rows), self.ranges)
         return fit, learner
 
     def _absorb(self, runtime: Runtime) -> Self:
         if self.margin is None:
             return super()._absorb(runtime)
-        margin, sums, accumulate = (
-            self.margin,
-            self.sums,
-            Accumulator(self.layer, self.task, self.sums.units),
-        )
+        margin, sums = self.margin, self.sums
+        accumulate = Accumulator(self.layer, self.task, sums.units)
         step = SAMPLE_SIZE // self.task.examples_per_row
         for rows in (lot[span] for lot in self._lots() for span in spans(len(lot), step)):
             before, sums = sums, sums + accumulate(rows, runtime.quiet())
@@ -108,18 +131,37 @@ class ReadoutOnly(Summing):
             )
         return replace(self, pending=(), sums=sums, margin=margin)
 
-    def _without_early_exits(self) -> Self:
-        if self.report.exit_shares is None:
-            return self
-        if len(self.report.exit_shares) > 1:
+    @property
+    def _least_tested(self) -> int:
+        return 1 if self.kept_rows else super()._least_tested
+
+    def _worst_allowed_error(self, fit: Fit) -> float:
+        score = self.fitted_score.get()
+        return allowed_error(None if score is None else 1 - score, can_refit=bool(self.kept_rows))
+
+    def _are_unfamiliar(self, rows: Rows, runtime: Runtime) -> Array:
+        is_far = super()._are_unfamiliar(rows, runtime)
+        return is_far if self.new_classes is None else is_far | self.new_classes[rows.y]
+
+    def _changed(self) -> Self:
+        """Without what held-out rows showed of the fit, which no longer holds after an update."""
+        if self.report.exit_shares is not None and len(self.report.exit_shares) > 1:
             notify(
                 "An update reaches only the last exit, so the early ones are dropped. Fit again to "
                 "get them back."
             )
         plan = replace(self.report.plan, early_exit=False)
-        return replace(self, report=replace(_unscored(self.report), plan=plan, exit_shares=None))
+        no_score: OnDemand[float | None] = OnDemand.known(None)
+        report = replace(self.report, plan=plan, exit_shares=None, held_out_score=no_score)
+        calibration = self.calibration and replace(self.calibration, acceptance=None)
+        return replace(self, report=report, calibration=calibration)
 
 
-def _unscored(report: Report) -> Report:
-    """For a model that is no longer the one that held-out rows scored."""
-    return replace(report, held_out_score=OnDemand.known(None))
+def _class_means(sums: Statistics, readout: Readout) -> tuple[Array, Array]:
+    """The mean outputs on each class's rows, and each class's share of the weight."""
+    totals = sums.totals[1:]
+    H = (
+        sums.units.origin
+        + sums.units.step * sums.cross[1:] / np.where(totals > 0, totals, 1)[:, None]
+    )
+    return H @ readout.coef.T + readout.intercept, np.maximum(totals, 0) / totals.sum()

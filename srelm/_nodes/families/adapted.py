@@ -2,15 +2,17 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
 from srelm._compute.linalg import multiply
+from srelm._data.rows import Rows
 from srelm._data.scaling import MANY_COLUMNS, Columns
 from srelm._network import AffineNodes, Layer, RadialNodes
 from srelm._nodes.context import Context
 from srelm._nodes.family import Draw, Family, Recipe, round_weights
-from srelm._nodes.trials import Trials
+from srelm._nodes.trials import Trials, with_emphasis_from
 from srelm._typing import Array
 
 N_PROBE_ROWS = 512  # on which a node's spread is measured, to within 1 / sqrt(2 * 512) = 3%
@@ -23,6 +25,8 @@ JITTER = 1 / 3  # standard deviations, by which a centre moves if its row has on
 class AdaptedFamily(Family):
     """A subclass says where its nodes lie, as `directions`."""
 
+    reads_targets: ClassVar[bool] = True  # whether `directions` does, if there are any
+
     @abstractmethod
     def directions(self, draw: Draw) -> tuple[Array, Array]:
         """A weight vector for each node, and a point on its boundary."""
@@ -33,6 +37,13 @@ class AdaptedFamily(Family):
         repeats = centres[len(draw.sample) :]
         repeats += draw.rng.standard_normal(repeats.shape, np.float32) * deviation * JITTER
         return centres
+
+    def knows_its_rows(self, recipe: Recipe) -> bool:
+        is_taught = self.reads_targets and recipe.activation != "identity"
+        return is_taught or recipe.activation == "rbf" or bool(recipe.emphasis_steps)
+
+    def redraw(self, draw: Draw, rows: Rows) -> Layer:
+        return super().redraw(with_emphasis_from(rows, draw), rows)
 
     def choose(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         return self.choose_by(Trials(context, n_nodes), context, n_nodes, rng)

@@ -1,10 +1,8 @@
 """Boxes: rules of a few conditions, from small random trees."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from srelm._network import Block, BoxNodes, Layer
+from srelm._network import BoxNodes, Layer
 from srelm._nodes.context import Context, NodeSettings
 from srelm._nodes.family import Draw, Family, Recipe, Traits
 from srelm._nodes.trees import grow_boxes
@@ -26,6 +24,9 @@ class Boxes(Family):
 
     def default_size(self, context: Context) -> int:
         return int(np.clip(context.n_rows // ROWS_PER_BOX, *BOX_RANGE))
+
+    def knows_its_rows(self, recipe: Recipe) -> bool:
+        return True
 
     def count_weights(self, n_nodes: int, n_features: int) -> int:
         return n_nodes
@@ -51,19 +52,6 @@ def count_tree_rows(n_features: int) -> int:
     return min(MAX_TREE_ROWS, max(100, MAX_TREE_VALUES // n_features))
 
 
-def with_boxes_regrown(layer: Layer, draw: Draw) -> Layer:
-    """The same layer, with as many boxes of the same mean height, grown on other rows."""
-
-    def regrown(block: Block) -> Block:
-        if not isinstance(old := block.nodes, BoxNodes):
-            return block
-        new = draw_boxes(replace(draw, n_nodes=len(old)))
-        factor = old.heights.mean() / (new.heights.mean() or 1)
-        return Block(block.stages, replace(new, heights=factor * new.heights))
-
-    return Layer(tuple(map(regrown, layer.blocks)), layer.order)
-
-
 TRAITS = Traits(
     relative_tol=0.0005,  # Boxes cost little, and on noisy tables most of the error is noise.
     # Boxes level off at the edge of the data. Without a bound, the nodes beside them would turn one
@@ -71,6 +59,5 @@ TRAITS = Traits(
     reach=0.25,
     is_noisy=True,
     count_rows=count_tree_rows,
-    refit=with_boxes_regrown,
 )
 FAMILY = Boxes()

@@ -8,6 +8,7 @@ from srelm._typing import Array
 
 class Gaussian(AdaptedFamily):
     name = "gaussian"
+    reads_targets = False
 
     def useful_size(self, recipe: Recipe, sample: Rows) -> int | None:
         return len(sample) if recipe.activation == "rbf" else None

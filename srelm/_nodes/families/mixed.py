@@ -14,7 +14,7 @@ from srelm._nodes.block_trial import BlockTrial
 from srelm._nodes.context import Context
 from srelm._nodes.families import boxes, gaussian
 from srelm._nodes.family import USUAL_NOISE_RATIO, Draw, Family, Recipe, Traits
-from srelm._nodes.trials import MAX_NODES, RELU_PREFERENCE, Trials
+from srelm._nodes.trials import MAX_NODES, RELU_PREFERENCE, Trials, with_emphasis_from
 from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array
 
@@ -53,6 +53,13 @@ class Mixed(Family):
     def useful_size(self, recipe: Recipe, sample: Rows) -> int:
         assert isinstance(recipe, MixedRecipe)
         return int(recipe.sizes.sum())
+
+    def knows_its_rows(self, recipe: Recipe) -> bool:
+        assert isinstance(recipe, MixedRecipe)
+        return bool(recipe.sizes[BOXES]) or gaussian.FAMILY.knows_its_rows(recipe)
+
+    def redraw(self, draw: Draw, rows: Rows) -> Layer:
+        return super().redraw(with_emphasis_from(rows, draw), rows)
 
     def choose(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         n_smooth = context.settings.n_hidden or gaussian.FAMILY.default_size(context)

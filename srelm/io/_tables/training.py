@@ -13,7 +13,8 @@ from srelm._data.expansion import expand, is_too_wide
 from srelm._encoding.columns import Column, listing
 from srelm._encoding.frames import concatenate
 from srelm._encoding.intake import TableIntake
-from srelm._encoding.learning import learn_columns, require_distinct, sample_size
+from srelm._encoding.kept_frame import require_distinct
+from srelm._encoding.learning import learn_columns, sample_size
 from srelm._encoding.relevance import Target
 from srelm._notices import naming
 from srelm._typing import Array
