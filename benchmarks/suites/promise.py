@@ -95,9 +95,9 @@ def summarise(results: dict[str, list[Result]]) -> str:
     ]
     counts = np.array([run.accepted for run in runs if run.accepted])
     for rate, (n_accepted, n_wrong) in zip(RATES, counts.transpose(1, 2, 0), strict=True):
-        n_gross = (binom.sf(n_wrong - 1, n_accepted, 2 * rate) < CHANCE).sum()
+        n_far_over = (binom.sf(n_wrong - 1, n_accepted, 2 * rate) < CHANCE).sum()
         held = f"{(n_wrong <= rate * n_accepted).mean():.1%} of {len(counts)} fits"
-        rest = f"{np.count_nonzero(n_accepted)} accept any row, and {n_gross} are over twice it"
+        rest = f"{np.count_nonzero(n_accepted)} accept any row, and {n_far_over} are over twice it"
         rows.append([f"Within `max_error={rate}`", f"{held}; {rest}"])
     return table(["On fresh rows", "Result"], rows)
 

@@ -53,8 +53,9 @@ def _conditions(model: Model, block: Block) -> Iterator[str]:
 
 def _unscaled(block: Block, column: int, cut: float) -> tuple[int, float]:
     for stage in block.stages[::-1]:
-        if isinstance(stage, Scaling):
-            z = np.sinh(cut) if stage.squashed[column] else cut
-            cut = float(z / (stage.scale[column] or 1) + stage.offset[column])
-            column = int(stage.columns[column])
+        if not isinstance(stage, Scaling):
+            raise ValueError(f"Rules after a {stage.TYPE} stage cannot be put in terms of columns.")
+        z = np.sinh(cut) if stage.squashed[column] else cut
+        cut = float(z / (stage.scale[column] or 1) + stage.offset[column])
+        column = int(stage.columns[column])
     return column, cut

@@ -6,9 +6,8 @@ from srelm._data.rows import HELD_OUT_SHARE, MAX_HELD_OUT, MAX_ROWS_FOR_FOLDS, R
 from srelm._data.task import Task
 from srelm._typing import Array
 
-RARE_SHARE = (
-    0.05  # of the rows, for one class of two. Among more classes, it is less in proportion.
-)
+# The share of the rows below which one class of two is rare. Among more classes it is less.
+RARE_SHARE = 0.05
 HANDFUL = 30  # rows: an error that is counted on fewer is uncertain by over a fifth
 CONTROLS_PER_CASE, MIN_CONTROLS = 10, 300
 

@@ -99,7 +99,7 @@ class HeldOut(NamedTuple):
         )
 
     def with_acceptance(self, calibration: Calibration, task: Task, kind: InputKind) -> Calibration:
-        """These outputs have its offsets already."""
+        """Add thresholds to a calibration. These outputs must already include its offsets."""
         acceptance = fit_acceptance(*self, calibration.sharpness, task, kind)
         return replace(calibration, acceptance=acceptance)
 

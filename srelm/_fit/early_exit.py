@@ -49,7 +49,9 @@ def choose_stops(models: Sequence[Tuned]) -> tuple[list[Stop], HeldOut]:
         for model in models
         for size in (*prefix_sizes(model.size), model.size)
     )
-    probabilities = softmax(_two_sided(last.held_out.outputs) * last.calibration.sharpness, axis=1)
+    probabilities = softmax(
+        _score_of_each_class(last.held_out.outputs) * last.calibration.sharpness, axis=1
+    )
     confidence = probabilities.max(axis=1)
     allowed = min(ALLOWED_ERROR_GROWTH * last.shares @ (1 - confidence), MAX_ALLOWED_ERROR)
     for each in early:
@@ -72,7 +74,7 @@ class _Candidate:
         self.calibration = held_out.calibrate(model.task, model.plan.may_shift)
         self.held_out = held_out.shifted(self.calibration)
         self.shares = held_out.weights / held_out.weights.sum()
-        scores = _two_sided(self.held_out.outputs)
+        scores = _score_of_each_class(self.held_out.outputs)
         self.winners, self.gaps = scores.argmax(axis=1), np.ptp(np.sort(scores)[:, -2:], axis=1)
         layer = model.first_nodes(size)
         self.cost = layer.multiply_adds + NODE_OVERHEAD * size
@@ -86,7 +88,7 @@ class _Candidate:
 
     def find_misses(self, last: "_Candidate") -> None:
         """For each class, the gaps of the rows that only the last exit gets right, widest first."""
-        truth, task = _two_sided(self.held_out.Y).argmax(axis=1), self.model.task
+        truth, task = _score_of_each_class(self.held_out.Y).argmax(axis=1), self.model.task
         self._misses = []
         for label, is_rare in enumerate(rare_classes(truth, task)):
             is_own = truth == label
@@ -99,9 +101,8 @@ class _Candidate:
         least = float(self._sorted_gaps[min(n_stopping, len(self._risks) - 1)])
         for gaps, n_rows, is_rare in self._misses:
             n_allowed = int(MAX_CLASS_LOSS * (n_rows + 1) / n_exits)
-            if (
-                is_rare or not n_rows
-            ):  # A rare class's next row may be missed, even if none of these was.
+            # A rare class's next row may be missed, even if none of these was.
+            if is_rare or not n_rows:
                 n_allowed -= 1
             if n_allowed < 0:
                 return float(np.finfo(float).max)
@@ -144,6 +145,6 @@ class _Route:
         return stops, last._replace(outputs=outputs / sharpness)  # as `solve_stops` scales them
 
 
-def _two_sided(outputs: Array) -> Array:
-    """A score for each class: of two, the first has zero."""
+def _score_of_each_class(outputs: Array) -> Array:
+    """Two classes have one output, which is the second class's score. The first gets zero."""
     return np.column_stack([0 * outputs, outputs]) if outputs.shape[1] == 1 else outputs

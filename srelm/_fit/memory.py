@@ -6,7 +6,7 @@ from srelm._data.splits import N_FOLDS
 from srelm._solvers.ridge import MAX_WIDE_GRAM
 from srelm._statistics.accumulate import CHUNK_ROWS
 
-# Of a margin solver's rows and their outputs; or the size of the Gram matrix, if that is more.
+# A margin solver's rows and their H may take this much, or as much as the Gram matrix does.
 MAX_WORKING_BYTES = 200e6
 BYTES_PER_WEIGHT = 16  # while nodes are drawn: four arrays of float32
 

@@ -19,7 +19,7 @@ from srelm._fit.readout import make_network, solve_stops, verified
 from srelm._fit.report import Fit, Report
 from srelm._fit.settings import Settings
 from srelm._fit.tuning.margin import TunedMargin
-from srelm._fit.tuning.problem import pose
+from srelm._fit.tuning.problem import make_problem
 from srelm._fit.tuning.ridge import TunedRidge
 from srelm._fit.tuning.search import Scores
 from srelm._fit.tuning.sparse import TunedSparse
@@ -143,7 +143,7 @@ def tune(
     """Choose alpha and the nodes. The ridge model, from which dense solvers start, comes second."""
     if pool.draw and pool.draw.recipe.family.is_sparse:
         return TunedSparse(pool, source, validation, runtime), None
-    ridge = TunedRidge(pool, pose(pool, source, validation, runtime), runtime)
+    ridge = TunedRidge(pool, make_problem(pool, source, validation, runtime), runtime)
     if pool.plan.loss == "squared_error" or not ridge.folds:
         return ridge, ridge
     margin = TunedMargin(ridge, source)

@@ -47,9 +47,9 @@ def make_network(
 
 
 def verified(network: Network, X: Matrix, task: Task, precision: str) -> Network:
-    """The network in float64, if the engine's last exit does not give what the fit computed.
+    """Run some rows through the engine, and move to float64 if it disagrees with the fit.
 
-    `make_network` foresees the readout's share of the rounding, but not cancellation in a node.
+    `make_network` predicts the rounding in the readout, but not cancellation inside a node.
     """
     if network.precision == "float64":
         return network

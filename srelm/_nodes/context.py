@@ -33,7 +33,7 @@ class Context:
     settings: NodeSettings
     task: Task
     sample: Rows
-    n_rows: int  # of the whole data, or one more than a sample if they are more
+    n_rows: int  # of the whole data, capped at SAMPLE_SIZE + 1 so that large fits plan alike
     has_rounds: bool
     n_threads: int
 
@@ -43,7 +43,7 @@ class Context:
 
     @property
     def is_large(self) -> bool:
-        """Whether there are rows beyond the sample."""
+        """Whether there are too many rows for folds, so that one holdout scores the fit."""
         return self.n_rows > MAX_ROWS_FOR_FOLDS
 
     @property

@@ -10,7 +10,7 @@ from srelm._core.forward import select_panel
 from srelm._solvers.ridge import Ridge
 from srelm._typing import Array
 
-PANEL = 128  # nodes chosen between two updates of the whole matrix
+NODES_IN_A_BLOCK = 128  # nodes chosen between two updates of the whole matrix
 
 
 class Ranking(NamedTuple):
@@ -55,7 +55,7 @@ def forward(
     A = ridge.gram(order[:n], ridge.search_dtype(alpha))
     cross, diagonal = ridge.cross.take(order[:n], axis=1), A.diagonal().astype(float) + alpha
     costs = np.ones(n) if costs is None else costs[order[:n]]
-    for span in spans(depth, PANEL):
+    for span in spans(depth, NODES_IN_A_BLOCK):
         # Without rounding, no residual diagonal could fall below alpha.
         panel = select_panel(A, cross, diagonal, costs, order[:n], span.start, span.stop, alpha / 2)
         A[span.start :, span] = panel[:, span.start :].T

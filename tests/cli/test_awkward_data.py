@@ -1,4 +1,4 @@
-"""What the commands say of gross values, groups, far rows and doubtful rows."""
+"""What the commands say of outliers, groups, far rows and doubtful rows."""
 
 import json
 

@@ -77,7 +77,7 @@ def test_a_fold_of_the_dual_reuses_the_whole(intercept):
 
 
 def test_forward_ranking_is_greedy_on_the_refitted_objective(problem, monkeypatch):
-    monkeypatch.setattr(ranking, "PANEL", 3)
+    monkeypatch.setattr(ranking, "NODES_IN_A_BLOCK", 3)
     chosen, n = [], problem.ridge.n_nodes
     for _ in range(n):
         chosen.append(
@@ -91,7 +91,7 @@ def test_forward_ranking_is_greedy_on_the_refitted_objective(problem, monkeypatc
 
 @pytest.mark.parametrize("method", ["forward", "sensitivity", None])
 def test_every_prefix_scores_as_its_refit_does(problem, method, monkeypatch):
-    monkeypatch.setattr(ranking, "PANEL", 3)
+    monkeypatch.setattr(ranking, "NODES_IN_A_BLOCK", 3)
     rng, n = np.random.default_rng(1), problem.ridge.n_nodes
     fold = Fold(problem.ridge, rng.random((300, n)), rng.random((300, 2)), rng.random(300))
     ranked = ranking.rank(problem.ridge, method, ALPHA, n)
@@ -103,7 +103,7 @@ def test_every_prefix_scores_as_its_refit_does(problem, method, monkeypatch):
 
 @pytest.mark.parametrize("depth", [1, 4, 7])
 def test_the_ranking_s_own_factor_gives_the_sensitivities(problem, depth, monkeypatch):
-    monkeypatch.setattr(ranking, "PANEL", 3)
+    monkeypatch.setattr(ranking, "NODES_IN_A_BLOCK", 3)
     ranking.forward(problem.ridge, ALPHA, depth, with_sensitivities=True)
     monkeypatch.setattr(problem.ridge, "solver", None)
     norms = np.linalg.norm(problem.refit(slice(None)).coef_, axis=0)

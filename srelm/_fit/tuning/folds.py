@@ -23,8 +23,8 @@ class Fold:
     H: Array  # (n_rows, n_nodes) of the whole pool
     Y: Array  # (n_rows, n_outputs)
     weights: Array  # (n_rows,)
-    rows: Rows | None = None  # for whoever draws other nodes
-    left_out: Array | None = None  # the positions that the ridge lacks: of those rows, or more
+    rows: Rows | None = None  # the held-out rows, from which H can be made for other nodes
+    left_out: Array | None = None  # positions of all rows not in `ridge`; some may go unscored
     layer: Layer | None = None  # its own pool, if targets have shaped the nodes
 
     def outputs(self, readouts: Sequence[Readout], nodes: Array) -> list[Array]:

@@ -34,8 +34,8 @@ class Problem:
         return (self.sums or self.ridge).n_rows
 
 
-def pose(pool: Pool, source: Source, validation: Rows | None, runtime: Runtime) -> Problem:
-    problem, rows, draw = _pose(pool, source, validation, runtime), source.rows, pool.draw
+def make_problem(pool: Pool, source: Source, validation: Rows | None, runtime: Runtime) -> Problem:
+    problem, rows, draw = _of_one_pool(pool, source, validation, runtime), source.rows, pool.draw
     if rows is None or draw is None or validation or not are_folded(rows, pool.task):
         return problem  # The nodes were drawn without the rows that are held out.
     if not draw.recipe.family.knows_its_rows(draw.recipe):
@@ -54,12 +54,12 @@ def _redrawn_folds(pool: Pool, draw: Draw, rows: Rows, runtime: Runtime) -> list
             sample = rest.without_zero_weights()
         own = replace(pool, layer=draw.recipe.family.redraw(draw, sample))
         scored = _topped_up(held.at_most(MAX_HELD_OUT), pool.task, runtime.n_threads)
-        (fold,) = _pose(own, InMemory(rest), scored, runtime.quiet()).make_folds()
+        (fold,) = _of_one_pool(own, InMemory(rest), scored, runtime.quiet()).make_folds()
         folds.append(replace(fold, left_out=held.positions, layer=own.layer))
     return folds
 
 
-def _pose(pool: Pool, source: Source, validation: Rows | None, runtime: Runtime) -> Problem:
+def _of_one_pool(pool: Pool, source: Source, validation: Rows | None, runtime: Runtime) -> Problem:
     rows, n_rows = source.rows, source.n_rows
     if rows is not None and n_rows and n_rows < pool.layer.n_nodes and not pool.task.augmentation:
         return _from_rows(pool, rows, validation, runtime)
