@@ -32,6 +32,17 @@ def are_rare_rows_few(sample: Rows, task: Task, n_rows: int) -> bool:
     return bool(rarest * n_scored < HANDFUL)
 
 
+def alpha_shares(sample: Rows, task: Task) -> Array | float:
+    """A factor on alpha for each output, in proportion to the weight of a rare class.
+
+    The common classes decide alpha, and theirs would shrink a rare class's output to nothing.
+    """
+    if not task.has_many_classes:
+        return 1.0
+    weights = np.bincount(sample.y, task.weigh(sample.y, sample.weights), task.n_columns)
+    return np.where(rare_classes(sample.y, task), np.minimum(weights / weights.max(), 1), 1)
+
+
 def case_control(sample: Rows, task: Task) -> Rows:
     """For trials on rows nearly all of one class: every other row, and some of that class."""
     if not task.has_classes:

@@ -39,10 +39,8 @@ from srelm._encoding.relevance import Target, why_it_labels_rows
 from srelm._notices import Remark, notify
 from srelm._typing import Array
 
-COMMON_SHARE, MIN_COMMON_ROWS = (
-    0.05,
-    20,
-)  # of a batch's rows, from which a new category is worth a notice
+# An update is refused if a new category has this share of its rows, and this many.
+COMMON_SHARE, MIN_COMMON_ROWS = 0.05, 20
 MIN_VECTOR_SHARE = 0.9  # A column is a vector if this share of its lists have one length.
 MIN_GAP_ROWS = 5  # A column with this many gaps gets a feature that marks them.
 # Columns are judged on this many cells, or on as many rows as a batched fit draws its nodes from.
@@ -104,7 +102,7 @@ def refuse_new_categories(intake: TableIntake, frame: Any) -> None:
             if count >= max(MIN_COMMON_ROWS, COMMON_SHARE * len(cells)):
                 raise ValueError(
                     f"{word!r} is common in column {column.name!r}, but the first rows lacked it, "
-                    "so it cannot be learnt. Fit again on all rows, or declare the categories."
+                    "so it cannot be learnt. Fit again on all rows."
                 )
 
 

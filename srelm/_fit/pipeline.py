@@ -1,7 +1,7 @@
 """The one way from rows to a network: draw a pool, tune a model of it, and solve that."""
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -56,12 +56,10 @@ def fit_pool(
     runtime: Runtime,
 ) -> tuple[Fit, Learner | None]:
     settings = pool.settings
-    model, ridge = tune(pool, source, validation, runtime)
-    if pool.rival:
-        linear = tune(pool.rival, source, validation, runtime)
-        # The nodes have had more choices made on these rows, so they must win clearly.
-        if not model.beats(linear[0], n_errors=1):
-            (model, ridge), pool = linear, pool.rival
+    tuned = (tune(each, source, validation, runtime) for each in (*pool.rivals, pool))
+    # Each has had more choices made on these rows than the one before, so it must win clearly.
+    model, ridge = reduce(lambda old, new: new if new[0].beats(old[0], n_errors=1) else old, tuned)
+    pool = model.pool
     calibration, shares = model.calibrate(), None
     served: Calibration | None
     if pool.plan.early_exit and model.held_out(model.size):

@@ -21,7 +21,7 @@ from srelm._statistics.byte_products import byte_gram_available
 from srelm._statistics.hidden import hidden_outputs
 
 MAX_KEPT_SHARE = 0.6  # of a pool that has rounds. Fresh candidates take the rest.
-MIN_ROWS_PER_COLUMN = 10  # for a linear rival to choose among its columns, and not keep them all
+MIN_ROWS_PER_COLUMN = 10  # With fewer, a linear model of all columns often beats a selection.
 MAX_LOG_LOSS_OUTPUTS = 10
 MIN_COARSE_NODES = 1_000  # With fewer, products in float64 take under a second for 60,000 rows.
 MAX_FLOAT32_ERROR = 1e-3  # of a hidden output, over the largest spread of any
@@ -141,19 +141,20 @@ def stays_sparse(settings: Settings, source: Source) -> bool:
     return is_at_hand and is_open and not (asks_for_nodes or asks_for_more or asks_for_ridge)
 
 
-def linear_rival(settings: Settings, n_rows: int, n_features: int) -> Settings | None:
-    """Those of a linear model, if the nodes are left open and a table's columns may be too many
-    for its rows. With more rows, the default pool's own linear terms do as well.
+def linear_rivals(settings: Settings, n_rows: int, n_features: int) -> list[Settings]:
+    """The linear models to try as well, if the user left the nodes open. The simplest is first.
+
+    With many rows and few columns, the default pool's own linear terms do as well.
     """
     asked = settings.hidden, settings.layer, settings.activation, settings.n_hidden, settings.n_keep
     if any(asked) or settings.alphas or not (settings.has_readout and settings.kind.has_columns):
-        return None
+        return []
     if n_rows > MAX_ROWS_FOR_FOLDS and n_features <= MAX_LINEAR:
-        return None
-    linear = replace(settings, hidden="identity")
+        return []
+    selecting = replace(settings, hidden="identity")
     if settings.ranking and n_rows < MIN_ROWS_PER_COLUMN * n_features:
-        return replace(linear, ranking="sensitivity", n_keep=n_features)
-    return linear
+        return [replace(selecting, ranking="sensitivity", n_keep=n_features), selecting]
+    return [selecting]
 
 
 def first_loss(

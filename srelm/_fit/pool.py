@@ -20,7 +20,7 @@ from srelm._fit.plan import (
     choose_family,
     count_rounds,
     first_loss,
-    linear_rival,
+    linear_rivals,
     make_plan,
     stays_sparse,
 )
@@ -47,7 +47,7 @@ class Pool:
     ranges: Ranges | None
     draw: Draw | None = None  # how to get more such nodes, which a stream never needs
     front: "Pool | None" = None  # cheaper nodes for the first early exits
-    rival: "Pool | None" = None  # the columns alone, which are taken instead if they score better
+    rivals: tuple["Pool", ...] = ()  # simpler models, which the nodes must beat
 
     @property
     def may_keep_ridge(self) -> bool:
@@ -70,10 +70,11 @@ def draw_pool(
     scan.warn(pool.layer.is_bounded)
     assert pool.draw
     context, family = pool.draw.context, pool.draw.recipe.family
-    linear = linear_rival(settings, context.n_rows, context.n_features)
-    if linear and is_whole and not family.is_linear:
+    if is_whole and not family.is_linear:
         with suppress(MemoryError):
-            pool = replace(pool, rival=_draw(linear, task, source, scan, runtime))
+            for linear in linear_rivals(settings, context.n_rows, context.n_features):
+                rival = _draw(linear, task, source, scan, runtime)
+                pool = replace(pool, rivals=(*pool.rivals, rival))
     if settings.early_exit and source.can_reread and (name := family.cheaper):
         # It is no larger than the main pool, unless that is too small to choose from.
         size = np.clip(pool.plan.n_hidden, 2 * N_FRONT_NODES, N_FRONT_NODES + CANDIDATES_IN_A_ROUND)

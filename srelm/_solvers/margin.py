@@ -54,11 +54,13 @@ def solve_margin(
     preconditioner: Preconditioner,
     max_steps: int = MAX_STEPS,
     earlier: Callable[[Readout], tuple[Array, Array]] | None = None,
+    alpha_shares: Array | float = 1.0,
 ) -> Readout:
     """The outputs are separate problems, which go side by side as the rows of every array.
 
     If `start` is the solution for other rows, `earlier` gives O'H and the sums of O on those, for
     any readout's outputs O. The penalty is then their ridge objective, which is least at `start`.
+    `alpha_shares` scales alpha for each output.
     """
     inverse, mean_h, weight = preconditioner
     # The unknowns are coef and, last, the output at the mean of H, which leaves the two unlinked.
@@ -72,7 +74,7 @@ def solve_margin(
 
     def penalise(at: Array) -> Array:
         """The penalty's matrix times `at`."""
-        product = at * np.r_[np.full(len(mean_h), alpha), 0]
+        product = at * np.outer(alpha_shares, np.r_[np.full(len(mean_h), alpha), 0])
         return product + centred(*earlier(readout(at))) if earlier else product
 
     least = point if earlier else 0 * point

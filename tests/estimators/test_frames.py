@@ -135,8 +135,7 @@ def test_a_common_category_that_a_finished_fit_lacks_is_refused():
     model = make().fit(frame[:40], y[:40])
     with pytest.raises(ValueError, match="'c' is common in column 'city'"):
         model.partial_fit(frame[40:], y[40:])
-    frame = frame.astype({"city": "category"})
-    assert make().fit(frame[:40], y[:40]).partial_fit(frame[40:], y[40:]).score(frame, y) == 1
+    assert model.score(frame[:40], y[:40]) == 1
 
 
 @pytest.mark.parametrize("columns", [list(FRAME), ["age", "owner"]], ids=["raw", "gaps"])

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import metrics
-from sklearn.base import clone
 from sklearn.datasets import load_digits, make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
@@ -220,7 +219,8 @@ def test_a_class_can_join_a_margin_fit():
 def test_forget_keeps_the_loss(loss):
     model = RELMClassifier(hidden=NODES, alpha=10, loss=loss).fit(X, Y)
     before = model.decision_function(X_TEST)
-    rest = clone(model).fit(X[500:], Y[500:]).decision_function(X_TEST)
+    rest = RELMClassifier(hidden=NODES, alpha=10, loss=loss).fit(X[500:], Y[500:])
+    rest = rest.decision_function(X_TEST)
     after = model.forget(X[:500], Y[:500]).decision_function(X_TEST)
     assert model.plan_["loss"] == loss
     assert np.linalg.norm(after - rest) < np.linalg.norm(before - rest)

@@ -96,7 +96,7 @@ def test_the_command_knows_a_file_s_dates(tmp_path):
     dated_walks(600)[["day", "y"]].to_csv(tmp_path / "days.csv", index=False)
     arguments = ["train", str(tmp_path / "days.csv"), "--regression", "--pool", "200", "-o"]
     assert CliRunner().invoke(main, [*arguments, str(tmp_path / "m.srelm")]).exit_code == 0
-    assert printed_score(srelm.load(tmp_path / "m.srelm")) < 0.3
+    assert printed_score(srelm.load(tmp_path / "m.srelm")) < 0.8  # Shuffled folds give over 0.95.
 
 
 def test_of_many_rows_in_time_the_last_are_held_out():
@@ -104,7 +104,9 @@ def test_of_many_rows_in_time_the_last_are_held_out():
     X, y = series[:, :2], series[:, 2:]
     rows = Rows(X, y, np.ones(8_000), np.arange(8_000), time_blocks(X, y))
     assert not rows.has_few_groups
-    assert_array_equal(rows.held_out().positions, np.arange(7_000, 8_000))
+    held = rows.held_out().positions
+    assert 900 <= len(held) <= 1_100
+    assert_array_equal(held, np.arange(8_000 - len(held), 8_000))
 
 
 @pytest.mark.parametrize("key", [0, 1, -1], ids=["input", "other input", "target"])

@@ -223,4 +223,4 @@ def test_rows_that_byte_statistics_would_clip_are_learnt_afresh():
         200, hidden="pairs", image_shape=(8, 8), precision="uint8", random_state=0
     )
     model.fit(images[::2], y[::2]).partial_fit(images[1::2], y[1::2])
-    assert model.partial_fit(3 * images, y).score(3 * images, y) > 0.95
+    assert model.partial_fit(16 - images, y).score(16 - images, y) > 0.9

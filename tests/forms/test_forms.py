@@ -47,14 +47,16 @@ def likeness(one, other):
 
 @pytest.fixture(scope="module")
 def examples():
-    labels = np.arange(400) % 10
+    labels = np.arange(900) % 10
     return np.array([redraw_digit(cell(n, seed=i)).ravel() for i, n in enumerate(labels)]), labels
 
 
 @pytest.fixture(scope="module")
 def classifier(examples):
     settings = {"hidden": "local", "image_shape": (28, 28), "augment": "handwriting"}
-    return RELMClassifier(400, loss="squared_error", random_state=0, **settings).fit(*examples)
+    X, y = examples
+    model = RELMClassifier(400, loss="squared_error", random_state=0, **settings)
+    return model.fit(X[:400], y[:400], X_val=X[400:], y_val=y[400:])  # Enough to vouch for 1%.
 
 
 @pytest.fixture(scope="module")

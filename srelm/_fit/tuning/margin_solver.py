@@ -3,6 +3,7 @@
 import numpy as np
 
 from srelm._compute.runtime import Runtime
+from srelm._data.rarity import alpha_shares
 from srelm._data.rows import Rows
 from srelm._data.sources import Source
 from srelm._fit.pool import Pool
@@ -34,6 +35,9 @@ class MarginSolver:
         self._working_set: WorkingSet | None = None
         is_a_try = pool.may_keep_ridge and not pool.plan.rounds
         self._max_steps = STEPS_UNASKED if is_a_try else MAX_STEPS
+        # A given alpha is the same for every output.
+        draw = None if pool.plan.alphas else pool.draw
+        self._alpha_shares = alpha_shares(draw.sample, pool.task) if draw else 1.0
 
     def shorten(self, size: int) -> None:
         if size < self.layer.n_nodes:
@@ -71,9 +75,9 @@ class MarginSolver:
                 ridge, PRECONDITIONER_ALPHA * alpha, nodes, self._plan.fit_intercept
             )
         rows, preconditioner = self._working_set.first(size), self._preconditioners[size]
-        start = self._start(size)
+        start, n_steps = self._start(size), max_steps or self._max_steps
         self._latest[size] = solve_margin(
-            rows, self._loss, alpha, start, preconditioner, max_steps or self._max_steps
+            rows, self._loss, alpha, start, preconditioner, n_steps, None, self._alpha_shares
         )
         return self._latest[size]
 

@@ -184,6 +184,7 @@ class Summing(Learner):
             return self
         new = rows[np.flatnonzero(is_new)]
         self._check_inputs(new)
+        self._check_targets(new, leeway=OUTLIER_WIDTHS)  # A trend may have taken them far.
         kept = Rows.join([*filter(None, [self.unfamiliar]), new.at_most(MAX_TESTED_ROWS)])
         count, n_rows = self.n_unfamiliar + len(new), self.sums.n_rows + sum(map(len, self.pending))
         learner = replace(self, unfamiliar=kept[-MAX_TESTED_ROWS:], n_unfamiliar=count)
@@ -244,7 +245,7 @@ class Summing(Learner):
                 "would spoil the model. Correct it, or fit again on all rows."
             )
 
-    def _check_targets(self, rows: Rows) -> None:
+    def _check_targets(self, rows: Rows, leeway: float = 1) -> None:
         if self.task.has_signs or not len(rows):
             return
         Y = replace(self.task, bounds=None).code(rows.y)
@@ -252,7 +253,7 @@ class Summing(Learner):
         n_rows = self.sums.n_rows + sum(map(len, self.pending))
         harmless = n_rows * (MAX_HARM / self.layer.n_nodes) ** 0.5
         row, column = np.unravel_index(distances.argmax(), distances.shape)
-        if distances.max() > max(OUTLIER_SPREADS, harmless):
+        if distances.max() > leeway * max(OUTLIER_SPREADS, harmless):
             raise Outgrown(
                 f"Row {rows.positions[row]} has {rows.y[row, column]:,.7g} in y, so far from the "
                 "other targets that it would spoil the model. Correct it, or fit again on all rows."
