@@ -120,6 +120,7 @@ def train(
             estimator.fit_batches(_stream(source))
         else:
             whole = source if isinstance(source, Dataset) else join(source.batches())
+            assert whole.y is not None
             # The estimator gets features, and cannot tell which of them were dates.
             groups = _read_groups(whole) if group else time_blocks(whole.X, whole.y, source.intake)
             estimator.fit(whole.X, whole.y, groups=groups)
