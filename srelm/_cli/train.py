@@ -58,10 +58,9 @@ MAX_OUTLIER_NOTES = 4  # A stream may have one for each batch.
 )
 @click.option("--loss", type=click.Choice(LOSSES), help="What a classifier's readout minimises.")
 @click.option(
-    "--early-exit",
-    is_flag=True,
+    "--early-exit/--no-early-exit",
     default=None,
-    help="Let rows that a small first model is sure of stop there.",
+    help="Let rows that a small first model is sure of stop there.  [default: where it pays]",
 )
 @click.option(
     "--augment", type=click.Choice(list(DISTORTIONS)), help="Also learn distorted copies of images."

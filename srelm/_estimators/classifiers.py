@@ -21,7 +21,7 @@ from srelm._typing import Array
 class BaseClassifier(ClassifierMixin, BaseELM):
     class_weight: dict[Any, float] | list[dict[int, float]] | str | None = None
     loss: str = "auto"
-    early_exit: bool = False
+    early_exit: bool | str = "auto"
     augment: str | None = None
 
     @classmethod

@@ -49,9 +49,9 @@ loss : {"auto", "squared_error", "squared_hinge", "log_loss"}, default="auto"
     What the readout minimises. "auto" is squared error, which is plain ridge, if alpha is given or
     the rows are 5,000 or fewer; otherwise the squared hinge or log loss, if held-out rows prefer
     it. Batches are read once, and always get squared error.
-early_exit : bool, default=False
+early_exit : bool or "auto", default="auto"
     Whether rows that a small first model is sure of stop there. The fitted attributes then
-    describe the last exit.
+    describe the last exit. "auto" takes exits if they save much time, on over 5,000 rows.
 augment : {"shifts", "flips", "handwriting"}, optional
     Also learn distorted copies of each image, and made-up images of no class.""",
     "attributes": """\

@@ -6,12 +6,14 @@ early exit's gap. Thresholds then come from a smooth curve, not from the two or 
 happen to disagree.
 """
 
+import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from srelm._data.rarity import rare_classes
 from srelm._fit.acceptance import fit_risks
@@ -23,7 +25,12 @@ from srelm._typing import Array
 ALLOWED_ERROR_GROWTH = 0.05
 MAX_ALLOWED_ERROR = 0.001
 MAX_CLASS_LOSS = 0.04  # of the rows that the last exit gives any one class, by all exits together
+MAX_AUC_LOSS = 0.001  # A small model may label its rows rightly, and yet rank them badly.
 MAX_EARLY_EXITS = 3
+MAX_UNASKED_COST = 0.7  # of the last exit's alone. A smaller saving is not worth a larger model.
+# If the few cheapest routes all lose too much AUC, their thresholds are raised step by step.
+N_TESTED_ROUTES, ALLOWANCE_SHARES = 4, (1, 1 / 2, 1 / 4, 1 / 16)
+OUTPUT_COST = 4  # multiply-adds of bytes that take as long as one of a readout
 EXIT_OVERHEAD = 20_000  # multiply-adds of bytes that take the 50 ns that trying an exit does
 MIN_CALIBRATION_ROWS = 50  # An exit that fewer stop at is calibrated on all held-out rows.
 
@@ -39,10 +46,11 @@ class Stop:
     share: float = 1.0  # of the held-out rows that stop there
 
 
-def choose_stops(models: Sequence[Tuned]) -> tuple[list[Stop], HeldOut]:
+def choose_stops(models: Sequence[Tuned], is_asked: bool) -> tuple[list[Stop], HeldOut]:
     """The exits of least mean cost, and the held-out outputs that they give together.
 
-    `models` go from cheap to costly, and the last exit is the whole of the last.
+    `models` go from cheap to costly, and the last exit is the whole of the last. Unless the user
+    asked for exits, they must save much.
     """
     *early, last = (
         _Candidate(model, size)
@@ -58,12 +66,15 @@ def choose_stops(models: Sequence[Tuned]) -> tuple[list[Stop], HeldOut]:
         each.fit_risk(confidence - probabilities[np.arange(len(confidence)), each.winners])
         each.find_misses(last)
 
-    routes = (
-        _Route([*chosen, last], allowed)
-        for count in range(MAX_EARLY_EXITS + 1)
-        for chosen in combinations(early, count)
-    )
-    return min(routes, key=_Route.mean_cost).stops()
+    plain = _Route([last], allowed)
+    most = plain.mean_cost * (1 if is_asked else MAX_UNASKED_COST)
+    choices = [c for n in range(MAX_EARLY_EXITS) for c in combinations(early, n + 1)]
+    for share in ALLOWANCE_SHARES:
+        routes = (_Route([*chosen, last], share * allowed) for chosen in choices)
+        for route in heapq.nsmallest(N_TESTED_ROUTES, routes, key=lambda each: each.mean_cost):
+            if route.mean_cost < most and route.auc >= plain.auc - MAX_AUC_LOSS:
+                return route.stops
+    return plain.stops
 
 
 class _Candidate:
@@ -120,15 +131,33 @@ class _Route:
         self._taken = np.argmax([*sure, np.ones(len(last.gaps), bool)], axis=0)
         self._shares = np.bincount(self._taken, last.shares, len(exits))
 
+    @cached_property
     def mean_cost(self) -> float:
         """A prefix's work counts towards the next of its own model."""
         spent: dict[Tuned, int] = {}
         total = 0.0
         for index, (each, share) in enumerate(zip(self._exits, self._shares, strict=True)):
-            spent[each.model] = each.cost
+            # Its nodes are also read out for every later exit of that model.
+            n_later = sum(later.model is each.model for later in self._exits[index + 1 :])
+            readouts = OUTPUT_COST * each.model.task.n_outputs * each.size * n_later
+            spent[each.model] = each.cost + readouts
             total += share * (sum(spent.values()) + EXIT_OVERHEAD * (index + 1))
         return total
 
+    @cached_property
+    def auc(self) -> float:
+        """Of the held-out probabilities, for each class against the rest, on average."""
+        stops, (outputs, Y, weights, _) = self.stops
+        logs = log_softmax(_score_of_each_class(outputs) * stops[-1].calibration.sharpness, axis=1)
+        truth = _score_of_each_class(Y).argmax(axis=1)
+        areas = []
+        for label in np.unique(truth[weights > 0]):
+            order = np.argsort(logs[:, label], kind="stable")
+            own, others = ((weights * rows)[order] for rows in (truth == label, truth != label))
+            areas.append(own @ np.cumsum(others) / (own.sum() * others.sum() or 1))
+        return float(np.mean(areas))
+
+    @cached_property
     def stops(self) -> tuple[list[Stop], HeldOut]:
         stops, last = [], self._exits[-1].held_out
         outputs = np.empty_like(last.outputs)

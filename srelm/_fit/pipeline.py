@@ -64,7 +64,7 @@ def fit_pool(
     served: Calibration | None
     if pool.plan.early_exit and model.held_out(model.size):
         front = [tune(pool.front, source, validation, runtime)[0]] if pool.front else []
-        stops, held_out = choose_stops([*front, model])
+        stops, held_out = choose_stops([*front, model], is_asked=bool(settings.early_exit))
         shares = np.array([stop.share for stop in stops])
         served = held_out.with_acceptance(stops[-1].calibration, pool.task, pool.settings.kind)
         scores, score = OnDemand.known(model.scores), OnDemand.known(held_out.score(pool.task))

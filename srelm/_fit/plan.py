@@ -8,10 +8,11 @@ from srelm._data.rarity import are_rare_rows_few, rare_classes
 from srelm._data.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Rows, kind_of
 from srelm._data.scaling import MANY_COLUMNS
 from srelm._data.sources import Source
+from srelm._data.splits import are_folded
 from srelm._data.task import Task
 from srelm._fit.settings import Settings
 from srelm._model.inputs import SparseRows
-from srelm._network import Layer, Scaling
+from srelm._network import BoxNodes, Layer, Scaling
 from srelm._nodes.families import family_named
 from srelm._nodes.families.given import Given
 from srelm._nodes.families.identity import SparseColumns
@@ -47,7 +48,7 @@ class Plan:
     relative_tol: float  # a share of the best model's error
     loss: str
     rounds: int  # of fresh candidates
-    early_exit: bool
+    early_exit: bool  # whether exits are tried. The fit may yet find that none pays.
     n_copies: int  # distorted ones, of each row
     can_score: bool  # False if held-out rows would flatter the model, which then states no score
 
@@ -100,7 +101,7 @@ def make_plan(
         relative_tol=relative_tol,
         loss=loss,
         rounds=rounds,
-        early_exit=settings.early_exit,
+        early_exit=_tries_exits(settings, draw, layer, source),
         n_copies=task.examples_per_row - 1,
         can_score=source.can_score and not settings.layer_knows_rows,
     )
@@ -179,6 +180,20 @@ def count_rounds(settings: Settings, family: Family, loss: str, has_holdout: boo
     can_select = settings.ranking == "forward" and settings.activation != "rbf"
     is_worthwhile = loss != "squared_error" and has_holdout
     return family.n_rounds if has_room and can_select and is_worthwhile else 0
+
+
+def _tries_exits(settings: Settings, draw: Draw, layer: Layer, source: Source) -> bool:
+    """Unasked, only if the model is left to srelm, and one large holdout can set the thresholds.
+
+    Linear models and rules are cheap already, and should read as what they do.
+    """
+    if settings.early_exit is not None:
+        return settings.early_exit
+    task = draw.context.task
+    is_open = settings.ranking == "forward" and not (settings.alphas or settings.n_keep)
+    has_holdout = source.can_reread and source.can_score and not are_folded(source.rows, task)
+    is_plain = layer.is_linear or any(isinstance(part, BoxNodes) for part in layer.parts)
+    return task.has_classes and is_open and has_holdout and not (is_plain or settings.layer)
 
 
 def _is_loss_open(settings: Settings) -> bool:

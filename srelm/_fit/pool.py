@@ -28,12 +28,13 @@ from srelm._fit.settings import Settings
 from srelm._model.ranges import Ranges
 from srelm._network import Layer
 from srelm._nodes.context import Context
-from srelm._nodes.family import CANDIDATES_IN_A_ROUND, Draw, Recipe
+from srelm._nodes.family import Draw, Family, Recipe
 
 MAX_SPREAD_RATIO = 4  # between a regression's outputs, beyond which each gets units of its own
 # With early exits, a model of this many cheap nodes may go before a convolution. It is sure of four
 # MNIST rows in five.
 N_FRONT_NODES = 256
+FRONT_POOL = 1_024  # A larger one makes the fit slower, and stops hardly any more rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,20 +76,26 @@ def draw_pool(
             for linear in linear_rivals(settings, context.n_rows, context.n_features):
                 rival = _draw(linear, task, source, scan, runtime)
                 pool = replace(pool, rivals=(*pool.rivals, rival))
-    if settings.early_exit and source.can_reread and (name := family.cheaper):
+    if pool.plan.early_exit and source.can_reread and (cheaper := family.cheaper):
         # It is no larger than the main pool, unless that is too small to choose from.
-        size = np.clip(pool.plan.n_hidden, 2 * N_FRONT_NODES, N_FRONT_NODES + CANDIDATES_IN_A_ROUND)
-        nodes = replace(settings, hidden=name, activation=None, n_hidden=int(size))
+        size = int(np.clip(pool.plan.n_hidden, 2 * N_FRONT_NODES, FRONT_POOL))
+        nodes = replace(settings, activation=None, n_hidden=size)
         cheap = replace(nodes, ranking="forward", n_keep=N_FRONT_NODES)
-        return replace(pool, front=_draw(cheap, task, source, scan, runtime))
+        return replace(pool, front=_draw(cheap, task, source, scan, runtime, cheaper))
     return pool
 
 
 def _draw(
-    settings: Settings, task: Task, source: Source, scan: RangeScan, runtime: Runtime
+    settings: Settings,
+    task: Task,
+    source: Source,
+    scan: RangeScan,
+    runtime: Runtime,
+    family: Family | None = None,
 ) -> Pool:
     sample = scan.without_outliers(source.sample())
-    family = choose_family(settings, task, sample.X.shape[1], stays_sparse(settings, source))
+    is_sparse = stays_sparse(settings, source)
+    family = family or choose_family(settings, task, sample.X.shape[1], is_sparse)
     n_rows = source.n_rows if scan.is_whole else None
     task = replace(_settle_task(settings, task, sample, n_rows), bounds=scan.target_bounds)
     n_rows = n_rows and n_rows * task.examples_per_row

@@ -27,10 +27,9 @@ class Settings(NodeSettings):
     alphas: tuple[float, ...] | None = None
     ranking: str | None = None
     scoring: str | None = None
-    tol: float | None = None
     precision: str | None = None
     loss: str | None = None
-    early_exit: bool = False
+    early_exit: bool | None = False
     augment: str | None = None
     balanced: bool = False
     has_readout: bool = True  # False for a `HiddenLayer`, which is never saved with its settings
@@ -57,7 +56,7 @@ class Settings(NodeSettings):
             tol=_tolerance(params.get("tol", "auto")),
             precision=_choice(params, "precision", ("auto", "float64", "float32", "uint8")),
             loss=_choice(params, "loss", ("auto", *LOSSES)),
-            early_exit=_flag(params, "early_exit", default=False),
+            early_exit=_early_exit(params.get("early_exit", False)),
             augment=_augment(params.get("augment")),
             has_readout="alpha" in params,
             balanced=_is(params.get("class_weight"), "balanced"),
@@ -103,10 +102,18 @@ def _count(params: dict[str, Any], name: str) -> int | None:
     return int(value)
 
 
-def _flag(params: dict[str, Any], name: str, default: bool = True) -> bool:
-    value = params.get(name, default)
+def _flag(params: dict[str, Any], name: str) -> bool:
+    value = params.get(name, True)
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def _early_exit(value: Any) -> bool | None:
+    if _is(value, "auto"):
+        return None
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"early_exit must be 'auto', True or False, not {value!r}.")
     return bool(value)
 
 

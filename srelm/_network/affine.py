@@ -130,6 +130,8 @@ class AffineNodes(Nodes):
             "srelm_affine",
             n_steps=steps.shape[1],
             on_bytes=layout.on_bytes,
+            has_short_sums=layout.has_short_sums(self.weights),
+            centring=layout.centring(self.weights[order]),
             **pack_sparsely(steps, layout),
             gain=layout.padded(self.gain[order]),
             bias=layout.padded(self.bias[order]),

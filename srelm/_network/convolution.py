@@ -10,7 +10,7 @@ from srelm._core.structs import Struct
 from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.graph import Graph
 from srelm._network.codegen.literals import c_type
-from srelm._network.packing.layout import Layout, pad
+from srelm._network.packing.layout import SHORT_STEPS, Layout, pad
 from srelm._network.parts import MAX_BYTE_INPUTS, Memory, Stage, check_array, check_counts
 from srelm._typing import Array, Record
 
@@ -147,13 +147,22 @@ class Convolution(Stage):
     def pack(self, layout: Layout) -> Struct:
         _, width, channels = self._padded_shape
         line, (cell, cells_down, cells_across) = width * channels, self._cells
-        taps, weights = self._quads() if layout.on_bytes else self._values()
-        down, across = np.indices((cell, cell), np.int64).reshape(2, -1)
+        filters, bias, panel = self.filters, self.bias, layout.panel_width
+        if is_doubled := 4 * len(filters) <= panel and cell % 2 == 0:
+            filters, bias = _doubled(filters, bias, panel // 4)
+        down, across = np.mgrid[:cell, : cell : 1 + is_doubled].reshape(2, -1).astype(np.int64)
+        rows, values = np.indices((self.size, filters[0, 0].size), np.int64)
+        taps, weights = (rows * line + values).ravel(), filters.reshape(len(filters), -1)
+        if layout.on_bytes:
+            # A quad is read at its first byte. The image of horizontal quads comes second.
+            second = (rows >= self.size - self.size % 4) * math.prod(self._padded_shape)
+            places = rows * line + values + second
+            taps, weights = in_quads(places[None])[0, ::4].copy(), in_quads(filters)
         steps = layout.as_steps(weights).T
-        panels = pad(
-            steps, layout.panel_width, steps.dtype if layout.on_bytes else layout.precision
-        )
-        panels = panels.reshape(len(taps), -1, layout.panel_width)
+        panels = pad(steps, panel, steps.dtype if layout.on_bytes else layout.precision)
+        panels = panels.reshape(len(taps), -1, panel)
+        largest = cell**2 * (255 * np.abs(weights).sum(axis=1, dtype=float) + np.abs(bias)).max()
+        is_whole = layout.on_bytes and not (bias % 1).any() and largest < 2**30
         scale = self.byte_scale
         return Struct(
             "srelm_convolution",
@@ -163,12 +172,16 @@ class Convolution(Stage):
             line=line,
             margin=self.padding * (line + channels),
             on_bytes=layout.on_bytes,
+            has_short_sums=len(taps) <= SHORT_STEPS and layout.has_short_sums(weights),
             n_filters=len(self.filters),
             n_steps=len(taps),
+            is_doubled=is_doubled,
             taps=taps,
             weights=pad(panels.swapaxes(0, 1), 1, panels.dtype),
-            bias=layout.padded(self.bias),
-            n_positions=cell * cell,
+            bias=layout.padded(bias),
+            centring=layout.centring(weights),
+            floors=pad(-bias, panel, np.int32) if is_whole else None,
+            n_positions=len(down),
             positions=down * line + across * channels,
             cells_down=cells_down,
             cells_across=cells_across,
@@ -178,30 +191,7 @@ class Convolution(Stage):
             reach_across=(cell + self.size - 1) * channels,
             window=self.window // cell,
             stride=self.stride // cell,
-            byte_scale=None if scale is None else pad(scale, layout.panel_width, "float32"),
-        )
-
-    def _values(self) -> tuple[Array, Array]:
-        """The offset from a patch's corner at which each weight reads, and the weights."""
-        _, width, channels = self._padded_shape
-        down, across = np.indices((self.size, self.size * channels), np.int64).reshape(2, -1)
-        return down * width * channels + across, self.filters.reshape(len(self.filters), -1)
-
-    def _quads(self) -> tuple[Array, Array]:
-        """`_values` for steps of four bytes. A 5 x 5 filter takes seven steps, or ten row by row.
-
-        Groups of four rows are read from the image of vertical quads, and the rows that are left
-        from that of horizontal quads, which follows it in memory.
-        """
-        n_filters, n_grouped = len(self.filters), self.size - self.size % 4
-        taps = self._values()[0].reshape(self.size, -1)
-        rows = self.filters.reshape(n_filters, self.size, -1)
-        vertical = rows[:, :n_grouped].reshape(n_filters, -1, 4, rows.shape[2]).swapaxes(2, 3)
-        horizontal = pad(rows[:, n_grouped:], 4, np.int8)
-        second_image = math.prod(self._padded_shape)
-        return (
-            np.r_[taps[:n_grouped:4].ravel(), second_image + taps[n_grouped:, ::4].ravel()],
-            np.hstack([quads.reshape(n_filters, -1) for quads in (vertical, horizontal)]),
+            byte_scale=None if scale is None else pad(scale, panel, "float32"),
         )
 
     def to_onnx(self, graph: Graph, inputs: str) -> str:
@@ -294,3 +284,23 @@ class Convolution(Stage):
             scale=scale,
         )
         return features._replace(is_real=not self.gives_bytes)
+
+
+def in_quads(filters: Array) -> Array:
+    """Each filter's weights as kernels take them on bytes, four at a step.
+
+    Groups of four rows make vertical quads, and the rows that are left make horizontal ones. So a
+    5 x 5 filter takes seven steps, where row by row it would take ten.
+    """
+    n_filters, size = filters.shape[:2]
+    rows, n_grouped = filters.reshape(n_filters, size, -1), size - size % 4
+    vertical = rows[:, :n_grouped].reshape(n_filters, -1, 4, rows.shape[2]).swapaxes(2, 3)
+    horizontal = pad(rows[:, n_grouped:], 4, filters.dtype)
+    return np.hstack([quads.reshape(n_filters, -1) for quads in (vertical, horizontal)])
+
+
+def _doubled(filters: Array, bias: Array, count: int) -> tuple[Array, Array]:
+    """Filters one pixel wider: `count` that hold these at the left, and as many at the right."""
+    unused = (0, count - len(filters))
+    sides = (np.pad(filters, (unused, (0, 0), side, (0, 0))) for side in ((0, 1), (1, 0)))
+    return np.concatenate(list(sides)), np.tile(np.pad(bias, unused), 2)

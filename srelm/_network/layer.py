@@ -55,14 +55,6 @@ class Block:
         needs_reals = not (self.nodes.takes_bytes or isinstance(self.nodes, ColumnReaders))
         return bool(self.stages) and self.stages[-1].gives_bytes and needs_reals
 
-    def units_read(self) -> Array:
-        """An (n_nodes, n_units) mask of the last stage's units that each node needs.
-
-        Nodes that need the same unit share its cost. Every node needs all of any earlier stage.
-        """
-        each = (self.nodes.take(np.array([node])) for node in range(len(self.nodes)))
-        return np.array([self.stages[-1].units_for(node.reads) for node in each])
-
 
 @dataclass(frozen=True, eq=False)
 class Layer:
@@ -174,6 +166,16 @@ class Layer:
     def node_costs(self) -> Array:
         """The multiply-adds of each hidden output, for one row, without those of the stages."""
         return np.concatenate([block.nodes.operations for block in self.blocks])[self.places]
+
+    @property
+    def shared_units(self) -> Array | None:
+        """The filter behind each hidden output, if the nodes just pass pooled features on."""
+        (first, *others), nodes = self.blocks, self.blocks[0].nodes
+        if others or not (
+            first.stages and first.stages[-1].pools and isinstance(nodes, ColumnNodes)
+        ):
+            return None
+        return first.stages[-1].units[nodes.columns][self.places]
 
     @property
     def multiply_adds(self) -> int:

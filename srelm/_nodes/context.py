@@ -17,6 +17,7 @@ class NodeSettings:
     seed: int
     n_hidden: int | None = None
     n_keep: int | None = None
+    tol: float | None = None
     activation: str | None = None
     image_shape: tuple[int, int, int] | None = None
     scale: bool = True

@@ -11,6 +11,7 @@ from srelm._data.rarity import rare_classes
 from srelm._data.rows import Matrix, Rows
 from srelm._model.inputs import Images
 from srelm._network import MAX_INTEGER_WEIGHT, ColumnNodes, Layer, Stage
+from srelm._network.packing.layout import MAX_SHORT_TOTAL, short_totals
 from srelm._nodes.blends import N_BLENDED, blend
 from srelm._nodes.context import Context, NodeSettings
 from srelm._statistics.hidden import hidden_outputs
@@ -121,7 +122,7 @@ class Family(ABC):
     is_linear: ClassVar[bool] = False
     is_sparse: ClassVar[bool] = False  # whether its readout is solved from sparse rows, by descent
     n_rounds: ClassVar[int] = 0  # of fresh candidates from the hard rows, under a margin loss
-    cheaper: ClassVar[str | None] = None  # the family of a small model for early exits
+    cheaper: ClassVar["Family | None"] = None  # the family of a small model for early exits
     remedy_for_memory: ClassVar[str] = "Lower n_hidden."
 
     def check(self, settings: NodeSettings, n_features: int) -> None:
@@ -183,8 +184,17 @@ class Family(ABC):
     def draw(self, draw: Draw) -> Layer: ...
 
 
-def round_weights(weights: Array) -> Array:
-    """Each row as integers that span the range in which every CPU multiplies bytes exactly."""
-    largest = np.abs(weights).max(axis=1, keepdims=True)
-    factors = MAX_INTEGER_WEIGHT / np.where(largest > 0, largest, 1)
-    return np.rint(weights * factors).astype(np.int8)
+def round_weights(weights: Array, in_steps: Callable[[Array], Array] = np.asarray) -> Array:
+    """Each row as the largest integers that every CPU multiplies exactly, and at its full rate.
+
+    `in_steps` puts a row's weights in the order in which kernels take them.
+    """
+    largest, totals = np.abs(in_steps(weights)).max(axis=1), short_totals(in_steps(weights))
+    steps = np.maximum(largest / MAX_INTEGER_WEIGHT, totals / MAX_SHORT_TOTAL)
+    steps = np.where(steps > 0, steps, 1).astype(weights.dtype)
+    rounded, rows = np.empty(weights.shape, np.int8), np.arange(len(weights))
+    while len(rows):  # Rounding takes some totals over the limit.
+        rounded[rows] = np.rint(weights[rows].T / steps[rows]).T
+        rows = rows[short_totals(in_steps(rounded[rows])) > MAX_SHORT_TOTAL]
+        steps[rows] *= 1.05
+    return rounded

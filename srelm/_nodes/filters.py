@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from srelm._network import ColumnNodes, Convolution, Layer
+from srelm._network.convolution import in_quads
 from srelm._nodes.family import round_weights
 from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array
@@ -60,8 +61,12 @@ class Geometry:
         places = tuple(rng.integers(length, size=N_PATCHES) for length in windows.shape[:4])
         return windows[places].reshape(N_PATCHES, -1).astype(float)
 
+    def stored(self, filters: Array, rounded: bool) -> Array:
+        """Flat filters in the shape and type that a convolution holds."""
+        filters = filters.reshape(len(filters), self.size, self.size, -1)
+        return round_weights(filters, in_quads) if rounded else filters.astype(np.float32)
+
     def convolution(self, filters: Array, bias: Array) -> Convolution:
-        filters = filters.reshape(len(bias), self.size, self.size, -1)
         return Convolution(self.image_shape, filters, bias, self.window, self.stride, self.padding)
 
 
@@ -71,8 +76,9 @@ def draw_patches(
     """Filters that each respond to one patch. They suit a readout that takes many as they are."""
     patches = geometry.patches(pixels, rng)
     white, whitening = _whiten(patches, PATCH_DAMPING)
-    filters = _stored(_spread_out(white, n_filters, rng) @ whitening, rounded)
-    return geometry.convolution(filters, -(filters @ patches.mean(axis=0)))
+    filters = geometry.stored(_spread_out(white, n_filters, rng) @ whitening, rounded)
+    bias = -(filters.reshape(n_filters, -1) @ patches.mean(axis=0))
+    return geometry.convolution(filters, np.rint(bias) if rounded else bias)
 
 
 def draw_clusters(
@@ -91,7 +97,7 @@ def draw_clusters(
     filters = directions @ whitening
     if patches.shape[1] > 1:
         filters -= filters.mean(axis=1, keepdims=True)
-    return geometry.convolution(_stored(filters, rounded), np.zeros(n_filters))
+    return geometry.convolution(geometry.stored(filters, rounded), np.zeros(n_filters))
 
 
 def with_byte_features(convolution: Convolution, pixels: Array, n_threads: int) -> Convolution:
@@ -108,10 +114,6 @@ def _whiten(patches: Array, damping: float) -> tuple[Array, Array]:
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(patches.T)))
     whitening = axes / np.sqrt(variances + (damping * variances.mean() or 1)) @ axes.T
     return (patches - patches.mean(axis=0)) @ whitening, whitening
-
-
-def _stored(filters: Array, rounded: bool) -> Array:
-    return round_weights(filters) if rounded else filters.astype(np.float32)
 
 
 def _spread_out(white: Array, count: int, rng: np.random.Generator) -> Array:

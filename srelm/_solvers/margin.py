@@ -9,6 +9,7 @@ twenty. A step costs two thin products with H, the second on just the rows that 
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,9 @@ MAX_STEPS = 100
 # The share of the objective that a step must save, for another to follow. Held-out accuracy stops
 # moving well before that, at about 1% above the optimum.
 TOLERANCE = 1e-4
+ACTIVE_MARGIN = 1.25  # times the loss's reach: rows within it may yet cross the margin
+MAX_ACTIVE_SHARE, MAX_SHRINKINGS = 0.7, 2
+MAX_MISSED_LOSS = 0.01  # the share of the loss that the rows left out may end with
 MEMORY = 10  # steps that L-BFGS remembers
 NEWTON_STEPS = 3  # of a line search, whose function is piecewise quadratic or nearly so
 
@@ -62,6 +66,34 @@ def solve_margin(
     any readout's outputs O. The penalty is then their ridge objective, which is least at `start`.
     `alpha_shares` scales alpha for each output.
     """
+    descend = partial(_descend, loss, alpha, preconditioner, max_steps, earlier, alpha_shares)
+    margins, is_active = rows.margins(start), np.zeros(len(rows.weights), bool)
+    # Rows far outside the margin have no loss, so they are left out unless they turn out to.
+    for _ in range(0 if earlier else MAX_SHRINKINGS):
+        is_active |= margins.min(axis=0) < ACTIVE_MARGIN * loss.reach
+        if not 0 < is_active.mean() < MAX_ACTIVE_SHARE:
+            break
+        active = np.flatnonzero(is_active)
+        start = descend(rows.take(active), start, margins.take(active, axis=1))
+        margins = rows.margins(start)
+        losses = loss.value(margins).sum(axis=0) * rows.weights
+        if losses[~is_active].sum() <= MAX_MISSED_LOSS * losses.sum():
+            return start
+    return descend(rows, start, margins)
+
+
+def _descend(
+    loss: Loss,
+    alpha: float,
+    preconditioner: Preconditioner,
+    max_steps: int,
+    earlier: Callable[[Readout], tuple[Array, Array]] | None,
+    alpha_shares: Array | float,
+    rows: WorkingSet,
+    start: Readout,
+    margins: Array,
+) -> Readout:
+    """L-BFGS from `start`, whose margins on these rows are given, and are overwritten."""
     inverse, mean_h, weight = preconditioner
     # The unknowns are coef and, last, the output at the mean of H, which leaves the two unlinked.
     point = np.column_stack([start.coef, start.intercept + start.coef @ mean_h])
@@ -78,7 +110,7 @@ def solve_margin(
         return product + centred(*earlier(readout(at))) if earlier else product
 
     least = point if earlier else 0 * point
-    margins, penalty = rows.margins(readout(point)), penalise(point - least)
+    penalty = penalise(point - least)
     history: deque[_Step] = deque(maxlen=MEMORY)
     last: tuple[Array, Array, Array] | None = None
     for _ in range(max_steps):

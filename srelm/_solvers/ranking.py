@@ -1,10 +1,11 @@
 """Put a pool's nodes in order, best first."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from srelm._compute.linalg import add_gram, divide, factorise
+from srelm._compute.linalg import add_gram, divide, factorise, mirror
 from srelm._compute.threads import spans
 from srelm._core.forward import select_panel
 from srelm._solvers.ridge import Ridge
@@ -19,10 +20,16 @@ class Ranking(NamedTuple):
 
 
 def rank(
-    ridge: Ridge, method: str | None, alpha: float, depth: int, with_sensitivities: bool = False
+    ridge: Ridge,
+    method: str | None,
+    alpha: float,
+    depth: int,
+    units: Array | None = None,
+    with_sensitivities: bool = False,
 ) -> Ranking:
     """Order the pool. Only the first `depth` places need care.
 
+    If nodes share costly `units`, such as filters, forward selection takes those whole.
     `with_sensitivities` says that the ridge will be asked for those, which the ranking's own
     factorisation can then supply.
     """
@@ -30,6 +37,8 @@ def rank(
         return Ranking(np.arange(ridge.n_nodes))
     if method == "sensitivity":
         return Ranking(by_sensitivity(ridge, alpha))
+    if units is not None:
+        return forward_by_units(ridge, alpha, depth, units)
     return forward(ridge, alpha, depth, with_sensitivities)
 
 
@@ -68,6 +77,56 @@ def forward(
     gains = np.square(cross[:, depth:]).sum(axis=0) / np.maximum(diagonal[depth:], alpha)
     order[depth:n] = order[depth:n][np.argsort(-gains / costs[depth:], kind="stable")]
     return Ranking(order, A[:depth, :depth] if sound else None)
+
+
+def forward_by_units(ridge: Ridge, alpha: float, depth: int, units: Array) -> Ranking:
+    """Add, one at a time, the unit whose nodes together lower the refitted ridge objective most.
+
+    `units` has the number of each node's unit. This is a Cholesky factorisation that pivots on
+    blocks. In a pool too wide for one Gram matrix, the units with the most of eq. 13 compete.
+    """
+    alpha, units = max(alpha, ridge.floor), np.unique(units, return_inverse=True)[1]
+    n_units, size = units.max() + 1, int(np.bincount(units).max())
+    if ridge.max_gram < ridge.n_nodes:
+        totals = np.bincount(units, ridge.sensitivities(alpha))
+        units = np.argsort(np.argsort(-totals, kind="stable"))[units]
+        n_units = min(n_units, max(1, ridge.max_gram // size))
+    pool = np.argsort(units, kind="stable")
+    nodes = pool[units[pool] < n_units]
+    # Each unit gets a row of places among the nodes. Short ones are filled up with a node of zeros.
+    is_real = np.arange(size) < np.bincount(units[nodes])[:, None]
+    places = np.where(is_real, np.cumsum(is_real).reshape(is_real.shape) - 1, len(nodes))
+    A = np.pad(ridge.gram(nodes, ridge.search_dtype(alpha)), (0, 1))
+    mirror(A, ridge.n_threads)
+    cross = np.pad(ridge.cross[:, nodes].T, ((0, 1), (0, 0)))[places]
+    blocks = A[places[:, :, None], places[:, None, :]] + alpha * np.eye(size)
+    counts = np.cumsum(np.sort(is_real.sum(axis=1)))
+    n_steps = min(n_units, int(np.searchsorted(counts, depth)) + 1)
+    C = np.zeros((n_units, size, n_steps * size), A.dtype)
+
+    n_done = 0
+    with suppress(np.linalg.LinAlgError):  # Rounding has swamped what the other units would add.
+        for j in range(n_steps):
+            gains = np.einsum("uik,uik->u", cross[j:], np.linalg.solve(blocks[j:], cross[j:]))
+            for each in (places, cross, blocks, C):
+                each[[j, j + gains.argmax()]] = each[[j + gains.argmax(), j]]
+            pivot, done, own = (
+                np.linalg.cholesky(blocks[j]),
+                j * size,
+                slice(j * size, (j + 1) * size),
+            )
+            inverse, rest = np.linalg.inv(pivot), C[j + 1 :].reshape(-1, C.shape[2])
+            column = A[places[j]][:, places[j + 1 :].ravel()].T - rest[:, :done] @ C[j, :, :done].T
+            column = (column @ inverse.T).reshape(-1, size, size)
+            C[j, :, own], C[j + 1 :, :, own] = pivot, column
+            blocks[j + 1 :] -= column @ column.swapaxes(1, 2)
+            cross[j + 1 :] -= column @ (inverse @ cross[j])
+            n_done = j + 1
+    real = np.flatnonzero(places < len(nodes))
+    order = np.r_[nodes[places.ravel()[real]], pool[len(nodes) :]]
+    if n_done < n_steps or depth > len(nodes):
+        return Ranking(order)
+    return Ranking(order, C.reshape(-1, C.shape[2])[np.ix_(real[:depth], real[:depth])])
 
 
 def _complete(A: Array, cross: Array, diagonal: Array, depth: int, ridge: Ridge) -> Array | None:

@@ -36,6 +36,10 @@ class WorkingSet:
         U = np.ascontiguousarray(self.U[:, :n_nodes])
         return replace(self, U=U, units=self.units.take(np.arange(n_nodes)))
 
+    def take(self, rows: Array) -> Self:
+        signs = self.signs.take(rows, axis=1)
+        return replace(self, U=self.U[rows], signs=signs, weights=self.weights[rows])
+
     def margins(self, readout: Readout) -> Array:
         """y * o, of shape (n_outputs, n_rows)."""
         coef = readout.coef * self.units.step

@@ -20,6 +20,8 @@ from srelm._network import (
     RadialNodes,
     Scaling,
 )
+from srelm._network.convolution import in_quads
+from srelm._nodes.family import round_weights
 
 ACTIVATIONS = (*parts.ACTIVATIONS, "rbf")
 KINDS = (
@@ -30,8 +32,11 @@ KINDS = (
 
 
 def draw_weights(rng, shape, integer):
+    """Half of the integer ones are as a fit rounds them, so that their sums are short."""
     if integer:
-        return rng.integers(-63, 64, shape).astype(np.int8)
+        weights = rng.integers(-63, 64, shape).astype(np.int8)
+        in_steps = in_quads if len(shape) > 2 else np.asarray
+        return round_weights(weights / 1.0, in_steps) if weights.sum() % 2 else weights
     return rng.normal(0, 36, shape).astype(np.float32)
 
 
@@ -41,7 +46,7 @@ def draw_convolution(rng, kind):
     height, width = (
         max(1, int(size + window - 1 - 2 * padding + n)) for n in rng.integers([7, 19])
     )
-    shape = (rng.choice([1, 7, 24, 37]), size, size, channels)
+    shape = (rng.choice([1, 2, 4, 7, 16, 24, 37]), size, size, channels)
     filters = draw_weights(rng, shape, kind != "conv_float")
     bias, byte_scale = rng.normal(0, 1000, len(filters)), None
     if kind == "conv_bytes":  # Whole sums, so that no rounding of theirs can tip a level.

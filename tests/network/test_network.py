@@ -67,7 +67,7 @@ def test_pruning_drops_the_filters_that_nothing_reads():
 def test_nodes_that_read_one_filter_share_its_cost():
     convolution = Convolution((4, 4, 1), np.ones((5, 2, 2, 1), np.int8), np.arange(5.0), 2, 1)
     layer = Layer.of(ColumnNodes.identity(20), [convolution])
-    assert np.array_equal(layer.blocks[0].units_read(), np.tile(np.eye(5), (4, 1)))
+    assert np.array_equal(layer.shared_units, np.tile(np.arange(5), 4))
     a_filter = np.array(convolution.costs("float32")[0])[:, 0]
     a_node = np.array(layer.blocks[0].nodes.costs("float32")[0])[:, 0]
     one, same, other = (layer.take(np.array(n)).cost("float32") for n in ([1], [1, 6], [1, 7]))

@@ -11,6 +11,7 @@ from srelm._core.structs import Struct
 from srelm._network import PRECISIONS, AffineNodes, ColumnNodes, Layer, RadialNodes, Scaling
 from srelm._network.packing.layout import Layout
 from srelm._network.parts import MAX_BYTE_INPUTS
+from srelm._nodes.family import round_weights
 from srelm._serving import engine
 from srelm._serving.engine import Engine, Projector
 from srelm._serving.packing import pack
@@ -86,7 +87,7 @@ def test_blocks_and_exits_agree_with_the_twin(seed, precision):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_row_takes_its_exit_whatever_its_batch(seed):
-    network, X = draw_cascade(seed, n_rows=40)
+    network, X = draw_cascade(seed)
     X = X.astype(float)
     X[::7] /= 3  # These are refused as bytes, some only at a later block.
     runner, rows = Engine(network, 1), np.random.default_rng(0).integers(len(X), size=2_100)
@@ -139,6 +140,25 @@ def test_the_projection_of_bytes_is_exact_at_the_extremes(n_inputs):
     X[1], X[2] = 1, rng.integers(0, 256, n_inputs)
     H = Projector(affine_layer(weights), "float32")(X)
     np.testing.assert_array_equal(H, (X.astype(np.int64) @ weights.T).astype(np.float32))
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_short_sums_are_exact_at_their_limit_and_not_used_past_it(sign, excess):
+    weights = np.full((1, 700), sign, np.int8)
+    weights[0, 300] += sign * excess
+    assert Layout("float32", 16, on_bytes=True).has_short_sums(weights) == (not excess)
+    H = Projector(affine_layer(weights), "float32")(np.full((7, 700), 255, np.uint8))
+    np.testing.assert_array_equal(H, 255 * sign * (700 + excess))
+
+
+@pytest.mark.parametrize("n_inputs", [1, 7, 256, 900])
+def test_rounded_weights_have_short_sums_and_keep_their_direction(n_inputs):
+    weights = np.random.default_rng(0).normal(0.3, 1, (40, n_inputs))
+    rounded = round_weights(weights)
+    assert Layout("float32", 16, on_bytes=True).has_short_sums(rounded)
+    lengths = np.linalg.norm(weights, axis=1) * np.linalg.norm(rounded / 1, axis=1)
+    assert ((weights * rounded).sum(axis=1) > 0.96 * lengths).all()
 
 
 def test_rows_too_wide_for_integer_sums_do_not_wrap():

@@ -1,10 +1,16 @@
-/* AVX2 with FMA. See portable.c for what each definition means. */
+/* AVX2 with FMA, compiled with and without AVX-VNNI. See portable.c for what each definition
+ * means. */
 #include <immintrin.h>
 
 #include "generic/prelude.h"
 
 enum { LANES = 32 / sizeof(real), PANEL_VECS = 2, TILE_ROWS = 6, READOUT_ROWS = 2 };
 enum { TILE_POSITIONS = 4 };
+#if defined(SRELM_VNNI)
+enum { CACHE_BYTES = 1 << 20 };
+#else
+enum { CACHE_BYTES = 512 << 10 };
+#endif
 
 typedef BY_PRECISION(__m256, __m256d) vec;
 #define OP(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
@@ -47,19 +53,53 @@ INLINE unsigned nonzero_lanes(const void *p) {
     return 0xffu ^ (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(zero));
 }
 
-typedef __m256i ivec;
+typedef __m256i ivec, quad;
 enum { CENTRES_BYTES = 0 };
 
 INLINE ivec ivec_load(const void *p) { return _mm256_loadu_si256(p); }
 INLINE ivec ivec_splat(int32_t x) { return _mm256_set1_epi32(x); }
+INLINE ivec ivec_add(ivec a, ivec b) { return _mm256_add_epi32(a, b); }
 INLINE ivec ivec_sub(ivec a, ivec b) { return _mm256_sub_epi32(a, b); }
+INLINE ivec ivec_max(ivec a, ivec b) { return _mm256_max_epi32(a, b); }
 INLINE vec ivec_to_vec(ivec a) { return _mm256_cvtepi32_ps(a); }
 INLINE vec vec_from_bytes(const uint8_t *p) {
     return ivec_to_vec(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)p)));
 }
+INLINE void vec_to_bytes(uint8_t *p, vec a) {
+    const ivec whole = _mm256_cvtps_epi32(a);
+    const __m128i halves =
+        _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1));
+    _mm_storel_epi64((void *)p, _mm_packus_epi16(halves, halves));
+}
+INLINE quad quad_load(const void *p) { return ivec_splat(read_quad(p)); }
 
+#define HAS_GRAM
+enum { GRAM_ROWS = 4, GRAM_VECS = 3 };
+
+INLINE void ivec_store(int32_t *p, ivec a) { _mm256_storeu_si256((ivec *)p, a); }
+
+#if defined(SRELM_VNNI)
+/* SRELM_EVEX asks for AVX-512's encoding of the same instruction, so that more CPUs can test it. */
+INLINE ivec dot_quads(ivec sum, quad x, ivec w) {
+#if defined(SRELM_EVEX)
+    __asm__("vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
+    return sum;
+#elif defined(__GNUC__) && !defined(__clang__)
+    /* Given the intrinsic, GCC copies or spills every sum on every step. */
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
+    return sum;
+#else
+    return _mm256_dpbusd_avx_epi32(sum, x, w);
+#endif
+}
+
+enum { GRAM_DEPTH = 4, GRAM_SHIFT = 128 };
+
+INLINE ivec gram_shift(ivec w) { return _mm256_xor_si256(w, _mm256_set1_epi8(-128)); }
+INLINE ivec gram_dot(ivec sum, ivec x, ivec w) { return dot_quads(sum, x, w); }
+#else
 /* vpmaddubsw saturates at int16. Weights within +-63 never reach that. */
-INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
+INLINE ivec dot_quads(ivec sum, quad x, ivec w) {
     ivec pairs = _mm256_maddubs_epi16(x, w);
 #if defined(__GNUC__) && !defined(__clang__)
     /* The tile has no register left for the ones, and GCC would spill a sum to make room. */
@@ -72,15 +112,35 @@ INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
 #endif
 }
 
-/* The full bytes of a Gram product would saturate, so they are widened to pairs of int16. */
-#define HAS_GRAM
-enum { GRAM_DEPTH = 2, GRAM_ROWS = 4, GRAM_VECS = 3, GRAM_SHIFT = 0 };
+#define HAS_SHORT_SUMS
 
-INLINE void ivec_store(int32_t *p, ivec a) { _mm256_storeu_si256((ivec *)p, a); }
-INLINE ivec gram_shift(ivec w) { return w; }
-INLINE ivec gram_dot(ivec sum, ivec x, ivec w) {
-    return _mm256_add_epi32(sum, _mm256_madd_epi16(x, w));
+INLINE ivec dot_short(ivec sums, quad x, ivec w) {
+    const ivec pairs = _mm256_maddubs_epi16(x, w);
+#if defined(__GNUC__) && !defined(__clang__)
+    __asm__("vpaddw %1, %0, %0" : "+x"(sums) : "x"(pairs)); /* This keeps GCC's sums in place. */
+    return sums;
+#else
+    return _mm256_add_epi16(sums, pairs);
+#endif
 }
+
+INLINE ivec widen_sums(ivec a) { return _mm256_madd_epi16(a, _mm256_set1_epi16(1)); }
+
+/* The full bytes of a Gram product would saturate, so they are widened to pairs of int16. */
+enum { GRAM_DEPTH = 2, GRAM_SHIFT = 0 };
+
+INLINE ivec gram_shift(ivec w) { return w; }
+
+INLINE ivec gram_dot(ivec sum, ivec x, ivec w) {
+    const ivec products = _mm256_madd_epi16(x, w);
+#if defined(__GNUC__) && !defined(__clang__)
+    __asm__("vpaddd %1, %0, %0" : "+x"(sum) : "x"(products));
+    return sum;
+#else
+    return _mm256_add_epi32(sum, products);
+#endif
+}
+#endif
 #endif
 
 #include "generic/routines.h"

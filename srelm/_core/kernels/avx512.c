@@ -5,7 +5,7 @@
 
 /* 12 x 2 sums fill the registers as 6 x 4 would, but a narrow panel has more zeros to skip. */
 enum { LANES = 64 / sizeof(real), PANEL_VECS = 2, TILE_ROWS = 12, READOUT_ROWS = 4 };
-enum { TILE_POSITIONS = 8 };
+enum { TILE_POSITIONS = 8, CACHE_BYTES = 1 << 20 };
 
 typedef BY_PRECISION(__m512, __m512d) vec;
 #define OP(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
@@ -27,16 +27,22 @@ INLINE unsigned nonzero_lanes(const void *p) {
 }
 
 #if SRELM_BITS == 32
-typedef __m512i ivec;
+typedef __m512i ivec, quad;
 enum { CENTRES_BYTES = 0 };
 
 INLINE ivec ivec_load(const void *p) { return _mm512_loadu_si512(p); }
 INLINE ivec ivec_splat(int32_t x) { return _mm512_set1_epi32(x); }
+INLINE ivec ivec_add(ivec a, ivec b) { return _mm512_add_epi32(a, b); }
 INLINE ivec ivec_sub(ivec a, ivec b) { return _mm512_sub_epi32(a, b); }
+INLINE ivec ivec_max(ivec a, ivec b) { return _mm512_max_epi32(a, b); }
 INLINE vec ivec_to_vec(ivec a) { return _mm512_cvtepi32_ps(a); }
 INLINE vec vec_from_bytes(const uint8_t *p) {
     return ivec_to_vec(_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)p)));
 }
+INLINE void vec_to_bytes(uint8_t *p, vec a) {
+    _mm_storeu_si128((void *)p, _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(a)));
+}
+INLINE quad quad_load(const void *p) { return ivec_splat(read_quad(p)); }
 
 #define HAS_GRAM
 enum { GRAM_ROWS = 8, GRAM_VECS = 3 };
@@ -44,7 +50,7 @@ enum { GRAM_ROWS = 8, GRAM_VECS = 3 };
 INLINE void ivec_store(int32_t *p, ivec a) { _mm512_storeu_si512(p, a); }
 
 #if defined(SRELM_VNNI)
-INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
+INLINE ivec dot_quads(ivec sum, quad x, ivec w) {
 #if defined(__GNUC__) && !defined(__clang__)
     /* Given the intrinsic, GCC copies or spills every sum on every step. */
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
@@ -74,9 +80,23 @@ INLINE ivec gram_dot(ivec sum, ivec x, ivec w) {
 #endif
 }
 
-INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
+INLINE ivec dot_quads(ivec sum, quad x, ivec w) {
     return gram_dot(sum, _mm512_maddubs_epi16(x, w), _mm512_set1_epi16(1));
 }
+
+#define HAS_SHORT_SUMS
+
+INLINE ivec dot_short(ivec sums, quad x, ivec w) {
+    const ivec pairs = _mm512_maddubs_epi16(x, w);
+#if defined(__GNUC__) && !defined(__clang__)
+    __asm__("vpaddw %1, %0, %0" : "+v"(sums) : "v"(pairs));
+    return sums;
+#else
+    return _mm512_add_epi16(sums, pairs);
+#endif
+}
+
+INLINE ivec widen_sums(ivec a) { return _mm512_madd_epi16(a, _mm512_set1_epi16(1)); }
 #endif
 #endif
 

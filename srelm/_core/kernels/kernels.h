@@ -16,7 +16,8 @@
  *
  * Nodes and filters come in panels of `panel_width`, the last one padded with zeros. Their inputs
  * come in steps: one real or, where `on_bytes` is set, a quad of uint8 under a quad of int8
- * weights. Only the float routines work on bytes.
+ * weights. Only the float routines work on bytes. For those, `centring` is 128 times the sum of each
+ * node's weights, and `has_short_sums` says that ON_SHORT_SUMS in generic/products.h is exact.
  */
 
 /* Named after each part's TYPE and each key of ACTIVATIONS, in srelm/_network. */
@@ -40,11 +41,16 @@ typedef struct {
     ptrdiff_t n_inputs, input_line; /* The values in the image, and in a row of its pixels; */
     ptrdiff_t n_padded, line;       /* the same with its border of zeros; */
     ptrdiff_t margin;               /* and the distance to its first pixel. */
-    ptrdiff_t on_bytes;
+    ptrdiff_t on_bytes, has_short_sums;
     ptrdiff_t n_filters, n_steps;
+    /* If the filters fill only a quarter of a panel, the next quarter has them again, one pixel to
+     * the right. Each position then stands for two. */
+    ptrdiff_t is_doubled;
     const int64_t *taps; /* [step]: where it reads, from the filter's position */
     const void *weights; /* [panel][step][filter of the panel] */
     const void *bias;    /* [padded filter] reals */
+    const int32_t *centring; /* [padded filter] */
+    const int32_t *floors;   /* [padded filter]: -bias, if a cell's sum is exact in int32 */
     ptrdiff_t n_positions;
     const int64_t *positions;           /* Of the filter in a cell, from the cell's corner. */
     ptrdiff_t cells_down, cells_across; /* How many there are, */
@@ -62,7 +68,8 @@ typedef struct {
 /* A step is skipped where a panel's weights, or the rows at hand, are all zero. Neighbouring panels
  * make a group, which stores just the steps that some panel of it uses. */
 typedef struct {
-    ptrdiff_t n_steps, on_bytes;
+    ptrdiff_t n_steps, on_bytes, has_short_sums;
+    const int32_t *centring; /* [padded node] */
     const void *weights;   /* [panel][stored step][node of the panel] */
     const int64_t *starts; /* [panel, and one more]: how many steps are stored before it */
     const int64_t *groups; /* [panel] */

@@ -12,11 +12,20 @@ if host_machine.cpu_family() == 'x86_64'
     'avx512': ['avx512.c', is_msvc ? ['/arch:AVX512'] : avx512],
     'avx512_vnni': ['avx512.c', (is_msvc ? ['/arch:AVX512'] : vnni) + ['-DSRELM_VNNI']],
   }
+  avx_vnni = is_msvc ? ['/arch:AVX2'] : avx2 + ['-mavxvnni']
+  dot = '#include <immintrin.h>\n__m256i f(__m256i a) { return _mm256_dpbusd_avx_epi32(a, a, a); }'
+  if cc.compiles(dot, args: avx_vnni, name: 'AVX-VNNI')
+    kernel_targets += {'avx_vnni': ['avx2.c', avx_vnni + ['-DSRELM_VNNI']]}
+  endif
 elif host_machine.cpu_family() == 'aarch64' and not is_msvc
   kernel_targets += {
     'neon': ['neon.c', []],
     'neon_dot': ['neon.c', ['-march=armv8.2-a+dotprod']],
   }
+  i8mm = '-march=armv8.2-a+dotprod+i8mm'
+  if cc.has_argument(i8mm)
+    kernel_targets += {'neon_i8mm': ['neon.c', [i8mm]]}
+  endif
 endif
 
 # The compiler may not fuse on its own: a row must round the same way in every tile.

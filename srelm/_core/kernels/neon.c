@@ -1,11 +1,15 @@
-/* 64-bit Arm, compiled with and without the dot product extension. See portable.c for what each
- * definition means. */
+/* 64-bit Arm, compiled plain, with the dot product extension, and with i8mm too. See portable.c for
+ * what each definition means. */
 #include <arm_neon.h>
 
 #include "generic/prelude.h"
 
-enum { LANES = 16 / sizeof(real), PANEL_VECS = 4, TILE_ROWS = 4, READOUT_ROWS = 2 };
-enum { TILE_POSITIONS = 4 };
+enum { LANES = 16 / sizeof(real), PANEL_VECS = 4, READOUT_ROWS = 2, TILE_POSITIONS = 4 };
+#if defined(__ARM_FEATURE_DOTPROD)
+enum { TILE_ROWS = 6, CACHE_BYTES = 1 << 20 };
+#else
+enum { TILE_ROWS = 4, CACHE_BYTES = 512 << 10 }; /* Its products need spare registers. */
+#endif
 
 typedef BY_PRECISION(float32x4_t, float64x2_t) vec;
 #define OP(name, ...) BY_PRECISION(name##_f32(__VA_ARGS__), name##_f64(__VA_ARGS__))
@@ -51,30 +55,58 @@ INLINE unsigned nonzero_lanes(const void *p) {
 }
 
 typedef int32x4_t ivec;
-/* The mixed-sign product, usdot, is missing from many CPUs that have sdot. */
-enum { CENTRES_BYTES = 1 };
 
 INLINE ivec ivec_load(const void *p) { return vreinterpretq_s32_u8(vld1q_u8(p)); }
 INLINE ivec ivec_splat(int32_t x) { return vdupq_n_s32(x); }
+INLINE ivec ivec_add(ivec a, ivec b) { return vaddq_s32(a, b); }
 INLINE ivec ivec_sub(ivec a, ivec b) { return vsubq_s32(a, b); }
+INLINE ivec ivec_max(ivec a, ivec b) { return vmaxq_s32(a, b); }
 INLINE vec ivec_to_vec(ivec a) { return vcvtq_f32_s32(a); }
 INLINE vec vec_from_bytes(const uint8_t *p) {
     const uint16x8_t halves = vmovl_u8(vreinterpret_u8_s32(vdup_n_s32(read_quad(p))));
     return vcvtq_f32_u32(vmovl_u16(vget_low_u16(halves)));
 }
-
-INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
-    const int8x16_t centred = veorq_s8(vreinterpretq_s8_s32(x), vdupq_n_s8(-128));
-    const int8x16_t weights = vreinterpretq_s8_s32(w);
-#if defined(__ARM_FEATURE_DOTPROD)
-    return vdotq_s32(sum, centred, weights);
-#else
-    const int16x8_t low = vmull_s8(vget_low_s8(centred), vget_low_s8(weights));
-    return vpadalq_s16(sum, vpaddq_s16(low, vmull_high_s8(centred, weights)));
-#endif
+INLINE void vec_to_bytes(uint8_t *p, vec a) {
+    const uint16x4_t halves = vmovn_u32(vcvtnq_u32_f32(a));
+    const uint8x8_t bytes = vmovn_u16(vcombine_u16(halves, halves));
+    memcpy(p, &bytes, LANES);
 }
 
-#if defined(__ARM_FEATURE_DOTPROD)
+#if defined(__ARM_FEATURE_MATMUL_INT8)
+enum { CENTRES_BYTES = 0 };
+#define DOT "sudot"
+#else
+enum { CENTRES_BYTES = 1 };
+#define DOT "sdot"
+#endif
+
+#if !defined(__ARM_FEATURE_DOTPROD)
+typedef int8x16_t quad;
+
+INLINE quad quad_load(const void *p) { return vreinterpretq_s8_s32(vdupq_n_s32(read_quad(p))); }
+
+/* Two products fit int16, so neighbours are added before they are widened. */
+INLINE ivec dot_quads(ivec sum, quad x, ivec w) {
+    const int8x16_t weights = vreinterpretq_s8_s32(w);
+    const int16x8_t low = vmull_s8(vget_low_s8(x), vget_low_s8(weights));
+    return vpadalq_s16(sum, vpaddq_s16(low, vmull_high_s8(x, weights)));
+}
+#else
+/* A product by element reads the quad from lane 0. Loading it as a float puts it there, and takes
+ * no slot in the vector pipes, as a broadcast would. No intrinsic accepts a float for that. */
+typedef float quad;
+
+INLINE quad quad_load(const void *p) {
+    quad x;
+    memcpy(&x, p, sizeof x);
+    return x;
+}
+
+INLINE ivec dot_quads(ivec sum, quad x, ivec w) {
+    __asm__(DOT " %0.4s, %1.16b, %2.4b[0]" : "+w"(sum) : "w"(w), "w"(x));
+    return sum;
+}
+
 #define HAS_GRAM
 enum { GRAM_DEPTH = 4, GRAM_ROWS = 4, GRAM_VECS = 6, GRAM_SHIFT = 0 };
 

@@ -20,7 +20,8 @@ enum {
     PANEL_VECS = LANES > 1 ? 2 : 4, /* A tile is this many vectors of nodes wide, */
     TILE_ROWS = LANES > 1 ? 4 : 2,  /* and up to this many rows high. */
     READOUT_ROWS = 2,               /* The readout takes this many rows at once, */
-    TILE_POSITIONS = 4              /* and a convolution this many positions. */
+    TILE_POSITIONS = 4,             /* and a convolution this many positions. */
+    CACHE_BYTES = 512 << 10         /* The L2 cache of a typical core that runs this kernel. */
 };
 
 #define RETURN_LANES(type, value)                            \
@@ -77,31 +78,53 @@ INLINE unsigned nonzero_lanes(const void *p) {
 
 #if SRELM_BITS == 32
 typedef int32_t ivec VECTOR; /* Each lane is a sum, or a quad of bytes. */
+typedef ivec quad;           /* Four bytes of a row, which every lane multiplies. */
 
-/* Whether `dot_quads` takes 128 off each input, as it must with only signed products at hand. */
+/* Whether a quad holds each byte less 128, as it must with only signed products at hand. */
 enum { CENTRES_BYTES = 0 };
 
 INLINE ivec ivec_load(const void *p) { RETURN_BYTES_AT(ivec, p); }
 INLINE ivec ivec_splat(int32_t x) { return x - (ivec){0}; }
+INLINE ivec ivec_add(ivec a, ivec b) { return a + b; }
 INLINE ivec ivec_sub(ivec a, ivec b) { return a - b; }
+INLINE ivec ivec_max(ivec a, ivec b) {
+    RETURN_LANES(ivec, LANE(a, i) > LANE(b, i) ? LANE(a, i) : LANE(b, i));
+}
 INLINE vec ivec_to_vec(ivec a) { RETURN_LANES(vec, (real)LANE(a, i)); }
 INLINE vec vec_from_bytes(const uint8_t *p) { RETURN_LANES(vec, (real)p[i]); }
+/* Store the nearest bytes, with ties to even, of values from 0 to 255. Adding 2^23 rounds a float. */
+INLINE void vec_to_bytes(uint8_t *p, vec a) {
+    const vec shifted = a + 0x1p23f;
+    const vec_bits bits = load_bits(&shifted);
+    for (int i = 0; i < LANES; i++) p[i] = (uint8_t)LANE(bits, i);
+}
+INLINE quad quad_load(const void *p) { return ivec_splat(read_quad(p)); }
 
-/* In each lane, sum + x . w for a quad of uint8 x and a quad of int8 w within +-63. */
-INLINE ivec dot_quads(ivec sum, ivec x, ivec w) {
 #if defined(SRELM_SCALAR)
+/* In each lane, sum + x . w for a quad of uint8 x and a quad of int8 w within +-63. */
+INLINE ivec dot_quads(ivec sum, quad x, ivec w) {
     UNROLL (i, 4) sum += (uint8_t)(x >> 8 * i) * (int8_t)(w >> 8 * i);
     return sum;
-#else
-    /* Two products fit 16 bits, the width that baseline SIMD multiplies. */
-    typedef int16_t pairs VECTOR;
-    typedef uint16_t unsigned_pairs VECTOR;
-    const pairs low = ((pairs)x & 255) * ((pairs)((unsigned_pairs)w << 8) >> 8);
-    const pairs high = (pairs)((unsigned_pairs)x >> 8) * ((pairs)w >> 8);
-    const ivec both = (ivec)(low + high);
-    return sum + ((ivec)((vec_bits)both << 16) >> 16) + (both >> 16);
-#endif
 }
+#else
+/* Optional, for a CPU that multiplies in 16 bits. Each half of a lane has a short sum of its own,
+ * of two products a step, which may wrap. `widen_sums` adds the two halves as int16. */
+#define HAS_SHORT_SUMS
+
+INLINE ivec dot_short(ivec sums, quad x, ivec w) {
+    typedef int16_t halves VECTOR;
+    typedef uint16_t unsigned_halves VECTOR;
+    const halves low = ((halves)x & 255) * ((halves)((unsigned_halves)w << 8) >> 8);
+    const halves high = (halves)((unsigned_halves)x >> 8) * ((halves)w >> 8);
+    return (ivec)((unsigned_halves)sums + (unsigned_halves)(low + high));
+}
+
+INLINE ivec widen_sums(ivec a) { return ((ivec)((vec_bits)a << 16) >> 16) + (a >> 16); }
+
+INLINE ivec dot_quads(ivec sum, quad x, ivec w) {
+    return sum + widen_sums(dot_short(ivec_splat(0), x, w));
+}
+#endif
 #endif
 
 #include "generic/routines.h"

@@ -10,3 +10,8 @@ INLINE vec vec_sqrt(vec a) { return OP(sqrt)(a); }
 INLINE vec vec_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
 INLINE vec vec_min(vec a, vec b) { return OP(min)(a, b); }
 INLINE vec vec_max(vec a, vec b) { return OP(max)(a, b); }
+
+/* GCC would load a vector again for each of its products, and loads are scarcer than those. */
+#if defined(__GNUC__)
+#define IN_REGISTER(vector) __asm__("" : "+v"(vector))
+#endif

@@ -44,7 +44,7 @@ class TunedRidge(Tuned):
 
     @property
     def _search(self) -> Search:
-        return Search(self.folds, self.plan, self.task, self.runtime)
+        return Search(self.folds, self.plan, self.task, self.runtime, self.pool.layer.shared_units)
 
     @property
     def alpha(self) -> float:
@@ -85,7 +85,10 @@ class TunedRidge(Tuned):
             return self.choice.orders[0]
         ridge, alpha = self.problem.ridge, self.alpha
         vars(self).pop("folds", None)  # Ranking needs their memory.
-        return rank(ridge, self.plan.ranking, alpha, depth, ridge.n_bytes > MAX_KEPT_BYTES).order
+        units, is_large = self.pool.layer.shared_units, ridge.n_bytes > MAX_KEPT_BYTES
+        return rank(
+            ridge, self.plan.ranking, alpha, depth, units, with_sensitivities=is_large
+        ).order
 
 
 def solve_ridge(ridge: Ridge, alpha: float, nodes: Array) -> Readout:

@@ -53,8 +53,16 @@ class Ranked:
 
 
 class Search:
-    def __init__(self, folds: Sequence[Fold], plan: Plan, task: Task, runtime: Runtime) -> None:
-        self.folds, self.plan, self.runtime = folds, plan, runtime
+    def __init__(
+        self,
+        folds: Sequence[Fold],
+        plan: Plan,
+        task: Task,
+        runtime: Runtime,
+        units: Array | None = None,
+    ) -> None:
+        """`units` has the filter of each node, if those are to be kept or dropped whole."""
+        self.folds, self.plan, self.runtime, self.units = folds, plan, runtime, units
         self.depth = plan.depth
         self.weights = np.array([fold.weights.sum() for fold in folds])
         self.total_weight = self.weights.sum()
@@ -83,7 +91,7 @@ class Search:
         ridge = self.folds[0].ridge
         start = first_alpha(ridge, self.plan)
         method = self.plan.ranking if self.depth < ridge.n_nodes else None
-        orders = [rank(fold.ridge, method, start, self.depth).order for fold in self.folds]
+        orders = [rank(f.ridge, method, start, self.depth, self.units).order for f in self.folds]
         tried = self._try_alphas(self.outputs(orders, self.depth), start)
         alphas = list(self.plan.alphas or sorted(tried))
         largest = np.array([self._score(tried[alpha], self.measure) for alpha in alphas])
@@ -160,7 +168,7 @@ class Search:
         exact = min(limit or self.depth, *(fold.ridge.max_gram for fold in self.folds))
         orders, parts = [], np.full((len(self.folds), self.depth), np.nan)
         for fold, part in zip(self.folds, parts, strict=True):
-            ranking = rank(fold.ridge, self.plan.ranking, alpha, exact)
+            ranking = rank(fold.ridge, self.plan.ranking, alpha, exact, self.units)
             part[:exact] = fold.score_prefixes(ranking, alpha, exact, self.measure)
             orders.append(ranking.order)
             del ranking  # and its factor, before the next is made

@@ -145,7 +145,8 @@ class ReadoutOnly(Summing):
 
     def _changed(self) -> Self:
         """Without what held-out rows showed of the fit, which no longer holds after an update."""
-        if self.report.exit_shares is not None and len(self.report.exit_shares) > 1:
+        shares = self.report.exit_shares
+        if self.settings.early_exit and shares is not None and len(shares) > 1:
             notify(
                 "An update reaches only the last exit, so the early ones are dropped. Fit again to "
                 "get them back."

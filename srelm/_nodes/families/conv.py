@@ -9,12 +9,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import solve
 
-from srelm._network import AffineNodes, Convolution, Layer, Stage
+from srelm._network import AffineNodes, ColumnNodes, Convolution, Layer, Stage
 from srelm._nodes.context import Context
-from srelm._nodes.families import identity
+from srelm._nodes.families import identity, local
 from srelm._nodes.families.adapted import through_anchors
 from srelm._nodes.families.pairs import Pairs, unlike_rows
 from srelm._nodes.family import Draw, Recipe
+from srelm._nodes.filter_choice import choose_filters, filter_counts
 from srelm._nodes.filters import (
     Geometry,
     draw_clusters,
@@ -25,13 +26,15 @@ from srelm._typing import Array
 
 # Up to 5,000 rows, the features are the nodes. docs/benchmarks.md#images measures that at 1,000.
 FEATURES_PER_ROW, FEATURE_RANGE = 4, (500, 3_000)
-# A larger pool is no more accurate, and the nodes kept from this one fit the L2 cache.
-POOL_WITH_ROUNDS = 3_400
+# A larger pool is no more accurate. With rounds, it has this many, and more for each filter kept.
+POOL_WITH_ROUNDS, POOL_PER_FILTER = 1_400, 64
 POOL_WITHOUT_ROUNDS = 6_000  # where each node does less
 
-# These trade time for accuracy on Fashion-MNIST, in the `frontier` benchmark.
-FILTERS_IN_A_PANEL = 32
-NODES_PER_PANEL = 4_000  # of the pool
+# These trade time for accuracy, in the `frontier` benchmark.
+MAX_FILTERS, USUAL_POOL = 32, 4_000  # A pool of several times that may have as many times these.
+DRAWN_PER_FILTER = 2  # that may be kept
+NODES_PER_FILTER = 32  # With `n_keep`, this many make the filters cost about twice what nodes do.
+MIN_FILTER_GAIN = 0.0005  # in the accuracy of a linear model
 N_GRID_PLACES = 36  # about
 WINDOW_SIDES = (2, 3)  # in the pooled grid. With both sizes, selection can weigh gain against cost.
 # A node's direction is a difference of two rows times (covariance + damping * mean variance)^-1, as
@@ -47,17 +50,23 @@ class Conv(Pairs):
     needs_images = True
     needs_targets = False
     n_rounds = 2
-    cheaper = "local"
+    cheaper = local.Local(noisy_share=1)  # It goes into models unasked, so it must hold no rows.
 
     def default_size(self, context: Context) -> int:
         if not context.is_large:
             return int(np.clip(FEATURES_PER_ROW * context.n_rows, *FEATURE_RANGE))
         if context.settings.n_keep:
             return super().default_size(context)
-        return POOL_WITH_ROUNDS if context.has_rounds else POOL_WITHOUT_ROUNDS
+        return _pool_size(MAX_FILTERS) if context.has_rounds else POOL_WITHOUT_ROUNDS
+
+    def prepare(self, context: Context, n_nodes: int) -> Draw:
+        draw, settings = super().prepare(context, n_nodes), context.settings
+        if not context.has_rounds or settings.n_hidden or settings.n_keep or not context.is_large:
+            return draw
+        return replace(draw, n_nodes=_pool_size(len(draw.recipe.stages[-1].operations)))
 
     def count_weights(self, n_nodes: int, n_features: int) -> int:
-        return n_nodes * N_GRID_PLACES * _count_filters(n_nodes)
+        return n_nodes * N_GRID_PLACES * _most_filters(n_nodes, None)
 
     def for_images(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         settings, columns, rounded = context.settings, context.columns, context.columns.are_bytes
@@ -66,8 +75,19 @@ class Conv(Pairs):
             stages = () if rounded else (columns.from_least(),)
             geometry = Geometry.of(context.images.shape, padded=True)
             pixels = self._pixels(context, stages, rng)
-            convolution = draw_clusters(geometry, pixels, _count_filters(n_nodes), rounded, rng)
+            most = _most_filters(n_nodes, settings.n_keep)
+            selects = context.is_large and settings.supervised
+            n_drawn = DRAWN_PER_FILTER * max(most, MAX_FILTERS) if selects else most
+            convolution = draw_clusters(geometry, pixels, n_drawn, rounded, rng)
             convolution = with_byte_features(convolution, pixels, context.n_threads)
+            if selects:
+                features = Layer.of(
+                    ColumnNodes.identity(convolution.n_outputs), (*stages, convolution)
+                )
+                # Whoever asks for a larger pool would give more time for accuracy.
+                least = MIN_FILTER_GAIN / max(1, n_nodes / USUAL_POOL) ** 3
+                least += (settings.tol or 0) / (MAX_FILTERS / 2)
+                convolution = convolution.take(choose_filters(features, context, most, least))
             return Recipe(self, settings.activation or "relu", (*stages, convolution), rounded=True)
         stages = () if rounded else (columns.common(one_offset=True),)
         geometry = Geometry.of(context.images.shape, padded=False)
@@ -116,8 +136,13 @@ class Conv(Pairs):
         return directions, (first + second) / 2
 
 
-def _count_filters(n_nodes: int) -> int:
-    return FILTERS_IN_A_PANEL * max(1, n_nodes // NODES_PER_PANEL)
+def _most_filters(n_nodes: int, n_keep: int | None) -> int:
+    most = MAX_FILTERS * max(1, n_nodes // USUAL_POOL)
+    return int(filter_counts(min(most, n_keep // NODES_PER_FILTER))[-1]) if n_keep else most
+
+
+def _pool_size(n_filters: int) -> int:
+    return POOL_WITH_ROUNDS + POOL_PER_FILTER * n_filters
 
 
 def _windows(convolution: Stage) -> list[Array]:

@@ -20,13 +20,16 @@ class Local(AdaptedFamily):
     needs_images = True
     n_rounds = 6
 
+    def __init__(self, noisy_share: float = NOISY_SHARE) -> None:
+        self._noisy_share = noisy_share
+
     def directions(self, draw: Draw) -> tuple[Array, Array]:
         """The directions of pairs, cut down to a window each, and varied."""
         directions, anchors = pairs.FAMILY.directions(draw)
         shape, windows = draw.context.images.shape, _windows(draw)
         directions *= windows
         # Blurred noise widens the choice, and stands in wherever the two images agree.
-        noisy = ~directions.any(axis=1) | (draw.rng.random(draw.n_nodes) < NOISY_SHARE)
+        noisy = ~directions.any(axis=1) | (draw.rng.random(draw.n_nodes) < self._noisy_share)
         blur = BLUR * min(shape[:2])
         noise = gaussian_filter(draw.normal()[noisy].reshape(-1, *shape), (0, blur, blur, 0))
         directions[noisy] = noise.reshape(-1, windows.shape[1]) * windows[noisy]

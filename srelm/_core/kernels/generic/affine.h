@@ -27,7 +27,7 @@ INLINE ptrdiff_t offset_of(const int v, ptrdiff_t panel_size) {
 
 /* n_rows by n_vecs * LANES results, from `node` on, within a group. The first three arguments are
  * constants. */
-INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
+INLINE void affine_tile(const int arithmetic, const int n_rows, const int n_vecs,
                         const srelm_affine *map, const tile *rows, ptrdiff_t node, real *h) {
     const ptrdiff_t n_words = count_words(map->n_steps), panel = node / PANEL;
     const ptrdiff_t panel_size = (map->starts[panel + 1] - map->starts[panel]) * PANEL;
@@ -40,25 +40,29 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
     UNROLL (r, n_rows)
         UNROLL (v, n_vecs) sums[r][v] = vec_splat(0);
 #if SRELM_BITS == 32
-    /* `blank` is what a row of zeros sums to, which is not zero where bytes are centred. */
-    ivec exact[TILE_ROWS][WIDE_VECS], blank[WIDE_VECS];
+    /* `recent` has the sums of one word's steps if they are short, and otherwise of all. */
+    ivec recent[TILE_ROWS][WIDE_VECS], earlier[TILE_ROWS][WIDE_VECS];
     UNROLL (r, n_rows)
-        UNROLL (v, n_vecs) exact[r][v] = ivec_splat(0);
-    UNROLL (v, n_vecs) blank[v] = ivec_splat(0);
+        UNROLL (v, n_vecs) {
+            recent[r][v] = arithmetic == ON_BYTES ? first_sum(map->centring + node + v * LANES)
+                                                  : ivec_splat(0);
+            earlier[r][v] = ivec_splat(0);
+        }
     /* Integers add in any order, so a tile with too few sums takes turns between two sets. */
-    const int takes_turns = n_rows == 1 && n_vecs < WIDE_VECS;
-    ivec resting[WIDE_VECS];
-    UNROLL (v, n_vecs) resting[v] = ivec_splat(0);
+    const int takes_turns = arithmetic == ON_BYTES && n_rows == 1 && n_vecs < WIDE_VECS;
 #endif
 
     for (ptrdiff_t word = 0; word < n_words; word++) {
         uint64_t steps = 0;
         UNROLL (p, n_vecs / PANEL_VECS) steps |= used[p * n_words + word];
-        for (steps &= rows->live[word]; steps; steps &= steps - 1) {
+        /* Centred zeros are not zero, so they cannot be skipped. */
+        if (arithmetic == ON_REALS || !CENTRES_BYTES) steps &= rows->live[word];
+        if (!steps) continue;
+        do {
             const ptrdiff_t step = 64 * word + lowest_bit(steps);
             const real *w = weights + (ptrdiff_t)slots[step] * PANEL;
             const char *u = rows->u + step * STEP_BYTES;
-            if (!on_bytes) {
+            if (arithmetic == ON_REALS) {
                 vec column[WIDE_VECS];
                 UNROLL (v, n_vecs) column[v] = vec_load(w + offset_of(v, panel_size));
                 UNROLL (r, n_rows) {
@@ -67,24 +71,31 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
                 }
             }
 #if SRELM_BITS == 32
-            if (on_bytes) {
+            if (arithmetic != ON_REALS) {
                 ivec column[WIDE_VECS];
                 UNROLL (v, n_vecs) column[v] = ivec_load(w + offset_of(v, panel_size));
-                if (CENTRES_BYTES)
-                    UNROLL (v, n_vecs) blank[v] = dot_quads(blank[v], ivec_splat(0), column[v]);
                 UNROLL (r, n_rows) {
-                    const ivec x = ivec_splat(read_quad(next_row(&u, u_stride, r)));
-                    UNROLL (v, n_vecs) exact[r][v] = dot_quads(exact[r][v], x, column[v]);
+                    const quad x = quad_load(next_row(&u, u_stride, r));
+                    UNROLL (v, n_vecs)
+                        recent[r][v] = add_products(arithmetic, recent[r][v], x, column[v]);
                 }
                 if (takes_turns)
                     UNROLL (v, n_vecs) {
-                        const ivec rested = resting[v];
-                        resting[v] = exact[0][v];
-                        exact[0][v] = rested;
+                        const ivec rested = earlier[0][v];
+                        earlier[0][v] = recent[0][v];
+                        recent[0][v] = rested;
                     }
             }
 #endif
-        }
+        } while (steps &= steps - 1);
+#if SRELM_BITS == 32
+        if (arithmetic == ON_SHORT_SUMS)
+            UNROLL (r, n_rows)
+                UNROLL (v, n_vecs) {
+                    earlier[r][v] = ivec_add(earlier[r][v], widen_sums(recent[r][v]));
+                    recent[r][v] = ivec_splat(0);
+                }
+#endif
     }
 
     const ptrdiff_t h_stride = rows->h_stride;
@@ -94,8 +105,9 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
         const vec bias = vec_load((const real *)map->bias + node + v * LANES);
         UNROLL (r, n_rows) {
 #if SRELM_BITS == 32
-            if (takes_turns) blank[v] = ivec_sub(blank[v], resting[v]);
-            if (on_bytes) sums[r][v] = ivec_to_vec(ivec_sub(exact[r][v], blank[v]));
+            if (arithmetic == ON_BYTES)
+                sums[r][v] = ivec_to_vec(ivec_add(earlier[r][v], recent[r][v]));
+            if (arithmetic == ON_SHORT_SUMS) sums[r][v] = ivec_to_vec(earlier[r][v]);
 #endif
             vec_store(h + r * h_stride + v * LANES,
                       vec_max(floor, vec_fma(sums[r][v], gain, bias)));
@@ -103,7 +115,7 @@ INLINE void affine_tile(const int on_bytes, const int n_rows, const int n_vecs,
     }
 }
 
-INLINE void affine_strip(const int on_bytes, const int n_rows, const srelm_affine *map,
+INLINE void affine_strip(const int arithmetic, const int n_rows, const srelm_affine *map,
                          const tile *rows, ptrdiff_t first, ptrdiff_t last) {
     const int n_vecs = WIDE_VECS / n_rows;
     for (ptrdiff_t node = first; node < last;) {
@@ -111,21 +123,21 @@ INLINE void affine_strip(const int on_bytes, const int n_rows, const srelm_affin
         const ptrdiff_t end = node + n_vecs * LANES;
         if (n_vecs > PANEL_VECS && end <= last &&
             map->groups[node / PANEL] == map->groups[end / PANEL - 1]) {
-            affine_tile(on_bytes, n_rows, n_vecs, map, rows, node, h);
+            affine_tile(arithmetic, n_rows, n_vecs, map, rows, node, h);
             node = end;
         } else {
-            affine_tile(on_bytes, n_rows, PANEL_VECS, map, rows, node, h);
+            affine_tile(arithmetic, n_rows, PANEL_VECS, map, rows, node, h);
             node += PANEL;
         }
     }
 }
 
 /* Each height has code of its own, so that a batch's last rows share one pass over the weights. */
-INLINE void affine_strip_of(const int on_bytes, const srelm_affine *map, const tile *rows,
+INLINE void affine_strip_of(const int arithmetic, const srelm_affine *map, const tile *rows,
                             ptrdiff_t first, ptrdiff_t last) {
     _Static_assert(TILE_ROWS <= 12, "Every height of a tile needs a case.");
 #define HEIGHT(n) \
-    if (n <= TILE_ROWS && rows->height == n) affine_strip(on_bytes, n, map, rows, first, last)
+    if (n <= TILE_ROWS && rows->height == n) affine_strip(arithmetic, n, map, rows, first, last)
     /* clang-format off */
     HEIGHT(1); HEIGHT(2); HEIGHT(3); HEIGHT(4); HEIGHT(5); HEIGHT(6);
     HEIGHT(7); HEIGHT(8); HEIGHT(9); HEIGHT(10); HEIGHT(11); HEIGHT(12);
@@ -135,8 +147,10 @@ INLINE void affine_strip_of(const int on_bytes, const srelm_affine *map, const t
 
 OUTLINE void apply_affine(const srelm_affine *map, const tile *rows, ptrdiff_t first,
                           ptrdiff_t last) {
-    if (SRELM_BITS == 32 && map->on_bytes) affine_strip_of(1, map, rows, first, last);
-    else affine_strip_of(0, map, rows, first, last);
+    if (SRELM_BITS == 64 || !map->on_bytes) affine_strip_of(ON_REALS, map, rows, first, last);
+    else if (SHORT_SUMS_PAY && map->has_short_sums)
+        affine_strip_of(ON_SHORT_SUMS, map, rows, first, last);
+    else affine_strip_of(ON_BYTES, map, rows, first, last);
     for (int r = 0; r < rows->height; r++)
         activate(map->activation, rows->h + r * rows->h_stride, last - first);
 }

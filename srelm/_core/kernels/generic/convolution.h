@@ -50,13 +50,13 @@ static void spread_to_quads(const uint8_t *restrict bytes, ptrdiff_t n, ptrdiff_
         UNROLL (k, 4) quads[4 * i + k] = bytes[i + k * distance];
 }
 
-INLINE int has_bits(const uint64_t *words, ptrdiff_t first, ptrdiff_t last) {
-    uint64_t any = 0;
-    for (ptrdiff_t word = first / 64; word * 64 < last; word++) {
-        const uint64_t from_first = ~(uint64_t)0 << larger(0, first - word * 64);
-        any |= words[word] & from_first & ~(uint64_t)0 >> larger(0, word * 64 + 64 - last);
-    }
-    return any != 0;
+/* Whether any bit from `first` to `last` is set, both included. */
+INLINE int has_bits(const uint64_t *words, size_t first, size_t last) {
+    size_t word = first / 64;
+    uint64_t bits = words[word] & ~(uint64_t)0 << first % 64;
+    for (; word < last / 64; bits = words[++word])
+        if (bits) return 1;
+    return bits << (63 - last % 64) != 0;
 }
 
 static void find_blank_cells(const srelm_convolution *c, const convolution_space *space) {
@@ -68,7 +68,7 @@ static void find_blank_cells(const srelm_convolution *c, const convolution_space
         for (ptrdiff_t line = 0; line < c->reach_down; line += lines_at_once)
             mark_live_steps((const char *)(top + line * c->line), c->line, space->ink);
         for (ptrdiff_t across = 0, at = 0; across < c->cells_across; across++, at += c->cell_across)
-            *is_blank++ = !has_bits(space->ink, at, at + c->reach_across);
+            *is_blank++ = !has_bits(space->ink, (size_t)at, (size_t)(at + c->reach_across - 1));
     }
 }
 
@@ -85,68 +85,113 @@ static int read_image(const srelm_convolution *c, const convolution_space *space
         spread_to_quads(space->bytes, c->n_padded, 1, (uint8_t *)(space->image + c->n_padded));
     }
     find_blank_cells(c, space);
+    if (c->on_bytes) centre_bytes(space->image, 2 * c->n_padded * STEP_BYTES);
     return 1;
 }
 
-/* Add to `total` a panel's responses at n positions. The first two arguments are constants. */
-INLINE void add_responses(const int on_bytes, const int n, const srelm_convolution *c,
-                          const real *corner, const int64_t *positions, const real *weights,
-                          const real *bias, vec *total) {
-    const real *at[TILE_POSITIONS];
-    vec sums[TILE_POSITIONS][PANEL_VECS];
+/* A tile of half a panel takes this many positions, which is as many as x86 can address. */
+enum { MAX_POSITIONS = 8 };
+
+/* A cell's sums of responses, for up to a panel of filters. */
+typedef struct {
+    vec reals[PANEL_VECS];
+#if SRELM_BITS == 32
+    ivec whole[PANEL_VECS]; /* in their place, under ON_SHORT_SUMS */
+#endif
+} cell_sums;
+
+/* Add the responses at n positions of n_vecs * LANES filters. The first three arguments are
+ * constants. */
+INLINE void add_responses(const int arithmetic, const int n_vecs, const int n,
+                          const srelm_convolution *c, const real *corner, const int64_t *positions,
+                          ptrdiff_t filter, cell_sums *total) {
+    const real *at[MAX_POSITIONS], *weights = (const real *)c->weights + filter * c->n_steps;
+    vec sums[MAX_POSITIONS][PANEL_VECS];
     UNROLL (p, n) {
         at[p] = corner + positions[p];
         OPAQUE(at[p]);
-        UNROLL (v, PANEL_VECS) sums[p][v] = vec_splat(0);
+        UNROLL (v, n_vecs) sums[p][v] = vec_splat(0);
     }
 #if SRELM_BITS == 32
-    ivec exact[TILE_POSITIONS][PANEL_VECS], blank[PANEL_VECS]; /* as in affine.h */
-    UNROLL (v, PANEL_VECS) {
-        blank[v] = ivec_splat(0);
-        UNROLL (p, n) exact[p][v] = ivec_splat(0);
-    }
+    ivec exact[MAX_POSITIONS][PANEL_VECS];
+    UNROLL (p, n)
+        UNROLL (v, n_vecs)
+            exact[p][v] = arithmetic == ON_REALS ? ivec_splat(0)
+                                                 : first_sum(c->centring + filter + v * LANES);
 #endif
 
     const int64_t *tap = c->taps, *end = tap + c->n_steps;
     do {
-        if (!on_bytes) {
+        if (arithmetic == ON_REALS) {
             vec column[PANEL_VECS];
-            UNROLL (v, PANEL_VECS) column[v] = vec_load(weights + v * LANES);
+            UNROLL (v, n_vecs) column[v] = vec_load(weights + v * LANES);
             UNROLL (p, n) {
                 const vec x = vec_splat(at[p][*tap]);
-                UNROLL (v, PANEL_VECS) sums[p][v] = vec_fma(x, column[v], sums[p][v]);
+                UNROLL (v, n_vecs) sums[p][v] = vec_fma(x, column[v], sums[p][v]);
             }
         }
 #if SRELM_BITS == 32
-        if (on_bytes) {
+        if (arithmetic != ON_REALS) {
             ivec column[PANEL_VECS];
-            UNROLL (v, PANEL_VECS) column[v] = ivec_load(weights + v * LANES);
-            if (CENTRES_BYTES)
-                UNROLL (v, PANEL_VECS) blank[v] = dot_quads(blank[v], ivec_splat(0), column[v]);
+            UNROLL (v, n_vecs) column[v] = ivec_load(weights + v * LANES);
             UNROLL (p, n) {
-                const ivec x = ivec_splat(read_quad(at[p] + *tap));
-                UNROLL (v, PANEL_VECS) exact[p][v] = dot_quads(exact[p][v], x, column[v]);
+                const quad x = quad_load(at[p] + *tap);
+                UNROLL (v, n_vecs)
+                    exact[p][v] = add_products(arithmetic, exact[p][v], x, column[v]);
             }
         }
 #endif
         weights += PANEL;
     } while (++tap < end);
 
-    UNROLL (v, PANEL_VECS) {
-        const vec offset = vec_load(bias + v * LANES);
-        UNROLL (p, n) {
+    UNROLL (v, n_vecs) {
 #if SRELM_BITS == 32
-            if (on_bytes) sums[p][v] = ivec_to_vec(ivec_sub(exact[p][v], blank[v]));
-#endif
-            total[v] = vec_add(total[v], vec_max(vec_splat(0), vec_add(sums[p][v], offset)));
+        if (arithmetic == ON_SHORT_SUMS) {
+            /* relu(s + bias) = max(s, -bias) + bias, and the cell began with all its biases. */
+            const ivec floor = ivec_load(c->floors + filter + v * LANES);
+            UNROLL (p, n)
+                total->whole[v] =
+                    ivec_add(total->whole[v], ivec_max(widen_sums(exact[p][v]), floor));
+            continue;
         }
+        if (arithmetic == ON_BYTES)
+            UNROLL (p, n) sums[p][v] = ivec_to_vec(exact[p][v]);
+#endif
+        const vec bias = vec_load((const real *)c->bias + filter + v * LANES);
+        UNROLL (p, n)
+            total->reals[v] =
+                vec_add(total->reals[v], vec_max(vec_splat(0), vec_add(sums[p][v], bias)));
     }
 }
 
-INLINE void sum_cells_of(const int on_bytes, const srelm_convolution *c,
-                         const convolution_space *space, ptrdiff_t filter) {
-    const real *weights = (const real *)c->weights + filter * c->n_steps;
-    const real *bias = (const real *)c->bias + filter;
+INLINE void sum_cell(const int arithmetic, const int n_vecs, const srelm_convolution *c,
+                     const real *corner, ptrdiff_t filter, cell_sums total, real *cell) {
+    const int n = n_vecs == PANEL_VECS ? TILE_POSITIONS : MAX_POSITIONS;
+    const int64_t *at = c->positions, *end = at + c->n_positions;
+    for (; end - at >= n; at += n)
+        add_responses(arithmetic, n_vecs, n, c, corner, at, filter, &total);
+    for (; n > 4 && end - at >= 4; at += 4)
+        add_responses(arithmetic, n_vecs, 4, c, corner, at, filter, &total);
+    for (; at < end; at++) add_responses(arithmetic, n_vecs, 1, c, corner, at, filter, &total);
+    UNROLL (v, n_vecs) {
+#if SRELM_BITS == 32
+        if (arithmetic == ON_SHORT_SUMS) total.reals[v] = ivec_to_vec(total.whole[v]);
+#endif
+        vec_store(cell + v * LANES, total.reals[v]);
+    }
+}
+
+INLINE void sum_cells(const int arithmetic, const int n_vecs, const srelm_convolution *c,
+                      const convolution_space *space, ptrdiff_t filter) {
+    cell_sums start;
+    UNROLL (v, PANEL_VECS) {
+        start.reals[v] = vec_splat(0);
+#if SRELM_BITS == 32
+        start.whole[v] = ivec_splat(0);
+        for (ptrdiff_t p = 0; arithmetic == ON_SHORT_SUMS && p < c->n_positions; p++)
+            start.whole[v] = ivec_sub(start.whole[v], ivec_load(c->floors + filter + v * LANES));
+#endif
+    }
     const char *is_blank = space->is_blank;
     const real *blank_cell = NULL; /* Blank cells have equal sums, so only one is computed. */
     real *cell = space->cells;
@@ -154,74 +199,81 @@ INLINE void sum_cells_of(const int on_bytes, const srelm_convolution *c,
         for (ptrdiff_t across = 0; across < c->cells_across; across++, cell += PANEL) {
             if (*is_blank++) {
                 if (blank_cell) {
-                    UNROLL (v, PANEL_VECS)
+                    UNROLL (v, n_vecs)
                         vec_store(cell + v * LANES, vec_load(blank_cell + v * LANES));
                     continue;
                 }
                 blank_cell = cell;
             }
             const real *corner = space->image + down * c->cell_down + across * c->cell_across;
-            const int64_t *at = c->positions, *end = at + c->n_positions;
-            vec total[PANEL_VECS];
-            UNROLL (v, PANEL_VECS) total[v] = vec_splat(0);
-            for (; end - at >= TILE_POSITIONS; at += TILE_POSITIONS)
-                add_responses(on_bytes, TILE_POSITIONS, c, corner, at, weights, bias, total);
-            for (; end - at >= 4; at += 4)
-                add_responses(on_bytes, 4, c, corner, at, weights, bias, total);
-            for (; at < end; at++) add_responses(on_bytes, 1, c, corner, at, weights, bias, total);
-            UNROLL (v, PANEL_VECS) vec_store(cell + v * LANES, total[v]);
+            sum_cell(arithmetic, n_vecs, c, corner, filter, start, cell);
         }
 }
 
-/* Fill `space->cells` for the panel that begins at this filter. */
-OUTLINE void sum_cells(const srelm_convolution *c, const convolution_space *space,
-                       ptrdiff_t filter) {
-    if (SRELM_BITS == 32 && c->on_bytes) sum_cells_of(1, c, space, filter);
-    else sum_cells_of(0, c, space, filter);
-}
-
-/* A panel's features in the window that begins at `cell`. */
-INLINE void pool_window(const srelm_convolution *c, const real *cell, ptrdiff_t filter,
-                        char *restrict features) {
+/* The features in the window that begins at `cell`. */
+INLINE void pool_window(const int n_vecs, const srelm_convolution *c, const real *cell,
+                        ptrdiff_t filter, char *restrict features) {
     vec sums[PANEL_VECS];
-    UNROLL (v, PANEL_VECS) sums[v] = vec_splat(0);
+    UNROLL (v, n_vecs) sums[v] = vec_splat(0);
     for (ptrdiff_t down = 0; down < c->window; down++, cell += c->cells_across * PANEL)
         for (ptrdiff_t across = 0; across < c->window; across++)
-            UNROLL (v, PANEL_VECS)
+            UNROLL (v, n_vecs)
                 sums[v] = vec_add(sums[v], vec_load(cell + across * PANEL + v * LANES));
+    real sum[PANEL];
+    UNROLL (v, n_vecs) vec_store(sum + v * LANES, sums[v]);
+    if (n_vecs < PANEL_VECS && c->is_doubled)
+        for (int i = 0; i < PANEL / 4; i++) sum[i] += sum[PANEL / 4 + i];
     if (c->byte_scale) {
-        real sum[PANEL];
         const float *scale = c->byte_scale + filter;
-        UNROLL (v, PANEL_VECS) vec_store(sum + v * LANES, sums[v]);
-        for (int i = 0; i < PANEL; i++)
+#if SRELM_BITS == 32
+        UNROLL (v, n_vecs) {
+            const vec squares = vec_mul(vec_load(sum + v * LANES), vec_load(scale + v * LANES));
+            const vec level = vec_sqrt(vec_min(vec_splat(255 * 255), squares));
+            vec_to_bytes((uint8_t *)features + v * LANES, level);
+        }
+#else
+        for (int i = 0; i < n_vecs * LANES; i++)
             ((uint8_t *)features)[i] = nearest_byte(sqrtf((float)sum[i] * scale[i]));
+#endif
     } else {
-        const vec share = constant(1. / (double)(c->window * c->window * c->n_positions));
-        UNROLL (v, PANEL_VECS)
-            vec_store((real *)features + v * LANES, vec_sqrt(vec_mul(sums[v], share)));
+        const ptrdiff_t n_responses = c->window * c->window * c->n_positions << c->is_doubled;
+        const vec share = constant(1. / (double)n_responses);
+        UNROLL (v, n_vecs)
+            vec_store((real *)features + v * LANES,
+                      vec_sqrt(vec_mul(vec_load(sum + v * LANES), share)));
     }
 }
 
-OUTLINE void pool_cells(const srelm_convolution *c, const convolution_space *space,
-                        ptrdiff_t filter) {
+/* The features of n_vecs * LANES filters, from this one on. */
+INLINE void convolve(const int n_vecs, const srelm_convolution *c, const convolution_space *space,
+                     ptrdiff_t filter) {
+    if (SRELM_BITS == 64 || !c->on_bytes) sum_cells(ON_REALS, n_vecs, c, space, filter);
+    else if (c->floors && (c->has_short_sums || !SHORT_SUMS_PAY))
+        sum_cells(ON_SHORT_SUMS, n_vecs, c, space, filter);
+    else sum_cells(ON_BYTES, n_vecs, c, space, filter);
+
     const ptrdiff_t item_size = features_in(c, NULL).item_size;
     char *features = space->features + filter * item_size;
     for (ptrdiff_t down = 0; down + c->window <= c->cells_down; down += c->stride)
         for (ptrdiff_t across = 0; across + c->window <= c->cells_across; across += c->stride) {
-            pool_window(c, space->cells + (down * c->cells_across + across) * PANEL, filter,
-                        features);
+            const real *cell = space->cells + (down * c->cells_across + across) * PANEL;
+            pool_window(n_vecs, c, cell, filter, features);
             features += c->n_filters * item_size;
         }
+}
+
+OUTLINE void convolve_panel(const srelm_convolution *c, const convolution_space *space,
+                            ptrdiff_t filter) {
+    if (c->n_filters - filter > PANEL / 2) convolve(PANEL_VECS, c, space, filter);
+    else convolve(PANEL_VECS / 2, c, space, filter);
 }
 
 static int apply_convolution(const srelm_convolution *c, const convolution_space *space,
                              values *x) {
     if (!read_image(c, space, x)) return 0;
     /* The last panel goes first: its padding spills into the next window, to be overwritten. */
-    for (ptrdiff_t filter = round_up(c->n_filters, PANEL) - PANEL; filter >= 0; filter -= PANEL) {
-        sum_cells(c, space, filter);
-        pool_cells(c, space, filter);
-    }
+    for (ptrdiff_t filter = round_up(c->n_filters, PANEL) - PANEL; filter >= 0; filter -= PANEL)
+        convolve_panel(c, space, filter);
     *x = features_in(c, space->features);
     return 1;
 }

@@ -44,7 +44,9 @@ static int make_input(const job *j, ptrdiff_t slot) {
                 rows->item_size, rows->column_stride};
     for (ptrdiff_t s = 0; s < j->block->n_stages; s++)
         if (!apply_stage(j->block->stages + s, j->stages + s, &x)) return 0;
-    return convert(&x, j->block->on_bytes, j->w.wide_row, input_of(j, slot));
+    if (!convert(&x, j->block->on_bytes, j->w.wide_row, input_of(j, slot))) return 0;
+    if (j->block->on_bytes) centre_bytes(input_of(j, slot), x.n);
+    return 1;
 }
 
 /* The CPU's own prefetcher stops while a tile is computed, which would slow a small network. */

@@ -2,6 +2,14 @@
 
 enum { READOUT_OUTPUTS = 5 };
 
+INLINE vec vec_load_once(const real *p) {
+    vec loaded = vec_load(p);
+#if defined(IN_REGISTER)
+    IN_REGISTER(loaded);
+#endif
+    return loaded;
+}
+
 typedef struct {
     const real *h; /* [row][node] */
     ptrdiff_t h_stride;
@@ -22,9 +30,9 @@ INLINE void readout_tile(const int n_rows, const int n_outputs, const readout *j
         UNROLL (o, n_outputs) sums[r][o] = vec_splat(0);
     for (ptrdiff_t node = 0; node < job->n_nodes; node += LANES) {
         vec values[TILE_ROWS];
-        UNROLL (r, n_rows) values[r] = vec_load(h + r * job->h_stride + node);
+        UNROLL (r, n_rows) values[r] = vec_load_once(h + r * job->h_stride + node);
         UNROLL (o, n_outputs) {
-            const vec weights = vec_load(coef + o * job->coef_stride + node);
+            const vec weights = vec_load_once(coef + o * job->coef_stride + node);
             UNROLL (r, n_rows) sums[r][o] = vec_fma(values[r], weights, sums[r][o]);
         }
     }

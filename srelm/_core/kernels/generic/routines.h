@@ -1,6 +1,7 @@
 /* Every routine, written once over the vectors of the file that includes this. */
 #include "activations.h"
 #include "arena.h"
+#include "products.h"
 #include "tile.h"
 #include "values.h"
 

@@ -1,9 +1,9 @@
 /* How much of a batch is worked on at once, and the memory for that. */
 
 enum {
-    PASS_BYTES = 256 << 10,  /* The inputs of a pass. */
-    CHUNK_BYTES = 400 << 10, /* The weights of a chunk. Both fit an L2 cache of 1 MB. */
-    MIN_PASS_ROWS = 96,      /* Enough rows to repay fetching a chunk's weights. */
+    PASS_BYTES = CACHE_BYTES / 4,      /* The inputs of a pass, */
+    CHUNK_BYTES = CACHE_BYTES / 5 * 2, /* and the weights of a chunk, share the L2 cache. */
+    MIN_PASS_ROWS = 96,                /* Enough rows to repay fetching a chunk's weights. */
     MAX_PASS_ROWS = 384,
     MAX_CHUNK_NODES = 512, /* A tile's results for these fit the L1 cache. */
     /* Enough that the few rows that reach a late exit still fill some tiles. */
