@@ -21,7 +21,7 @@ from srelm.io import load_dataset
 PEERS = ("onnxruntime", "torch")
 MODELS = {
     "No options": {},
-    "`early_exit=True`": {"early_exit": True},
+    "`early_exit=False`": {"early_exit": False},
     '`hidden="local", n_keep=256`': {"hidden": "local", "n_keep": 256},
 }
 COMPILERS = ("gcc", "clang")

@@ -1,42 +1,48 @@
 """Accuracy against latency on images, for srelm's models and for trained networks."""
 
 import itertools
+import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
+import cpuinfo
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import cnn, peers, runtimes
 from benchmarks.frontier_plot import TITLES, Point, draw
-from benchmarks.harness import IMAGES, calibration_error, table, time_each_row, timed
+from benchmarks.harness import IMAGES, calibration_error, race, table, time_each_row, timed
 from benchmarks.runtimes import Dense, Runner, fastest_way, time_calls
 from srelm import Predictor, SRELMClassifier
+from srelm._core.kernel import supported_kernels
+from srelm._format.file import read_model
+from srelm._model.model import Model
 from srelm._typing import Array
 from srelm.io import Dataset, load_dataset
 
 PEERS = ("scikit-learn", "onnxruntime", "torch", "hpelm", "scikit-elm")
 
 SEEDS = (0, 1, 2)
-LARGE = {"n_hidden": 8_000}
 # Each model's settings, and whether it gets all the seeds or just fills in the picture.
 MODELS: dict[str, list[tuple[dict[str, Any], bool]]] = {
     "mnist": [
         ({}, True),
-        ({"early_exit": True}, True),
+        ({"early_exit": False}, True),
+        ({"n_keep": 256}, False),
         ({"n_keep": 512}, False),
         ({"hidden": "local", "n_keep": 128}, False),
-        ({"hidden": "local", "n_keep": 256}, True),
+        ({"hidden": "local", "n_keep": 256}, False),
         ({"hidden": "local", "n_keep": 512, "early_exit": True}, True),
-        ({"hidden": "local", "n_keep": 1_024}, False),
     ],
     "fashion-mnist": [
-        ({}, False),
-        ({"early_exit": True}, True),
-        (LARGE, True),
+        ({}, True),
+        ({"early_exit": False}, False),
+        ({"n_hidden": 8_000}, False),
         ({"hidden": "local", "n_keep": 512}, False),
     ],
 }
@@ -60,7 +66,8 @@ class Contender:
     fit_seconds: float | None = None  # on one thread
     n_bytes: int | None = None
     calibration_error: float | None = None
-    settings: dict[str, Any] | None = None  # of srelm's models alone
+    model: Model | None = None  # This and the family are of srelm's models alone.
+    family: str | None = None
 
 
 def fit_ours(
@@ -70,7 +77,7 @@ def fit_ours(
     seconds, _ = timed(lambda: model.set_params(random_state=seeds[0]).fit(train.X, train.y))
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder) / "m.srelm")
-        predictor, n_bytes = Predictor.load(path), path.stat().st_size
+        saved, n_bytes = read_model(path), path.stat().st_size
     accuracies, errors = [], []
     for seed in seeds:
         if seed != seeds[0]:
@@ -79,8 +86,8 @@ def fit_ours(
         errors.append(calibration_error(model.predict_proba(test.X), test.y))
     options = ", ".join(f"{name}={value!r}" for name, value in settings.items()).replace("'", '"')
     name = f"srelm, `{options}`" if options else "srelm, no options"
-    error = float(np.mean(errors))
-    return Contender(name, accuracies, predictor.predict, test.X, seconds, n_bytes, error, settings)
+    run, error, family = Predictor(saved).predict, float(np.mean(errors)), model.plan_["hidden"]
+    return Contender(name, accuracies, run, test.X, seconds, n_bytes, error, saved, family)
 
 
 def fit_cnn(data: str, train: Dataset, test: Dataset) -> Contender:
@@ -140,10 +147,7 @@ def measure(contenders: list[Contender], y: Array) -> list[tuple[Point, float]]:
             )
         else:
             batches[each.name], singles[each.name] = [], []
-            quick[each.name] = (
-                each,
-                each.run if each.settings is not None else fastest_way(each.run, each.X),
-            )
+            quick[each.name] = each, each.run if each.model else fastest_way(each.run, each.X)
     for rows in np.array_split(np.arange(len(y)), N_ROUNDS):
         for name, (each, whole) in quick.items():
             batches[name].append(np.median(time_calls(whole, itertools.repeat(each.X), 0.05)))
@@ -152,13 +156,13 @@ def measure(contenders: list[Contender], y: Array) -> list[tuple[Point, float]]:
 
     results = []
     for each in contenders:
-        family = None if each.settings is None else each.settings.get("hidden", "conv")
-        has_exits, accuracy = "early_exit" in (each.settings or ()), 100 * np.mean(each.accuracies)
+        has_exits = bool(each.model and len(each.model.network.exits) > 1)
+        accuracy = 100 * np.mean(each.accuracies)
         in_batch, alone = (
             1e6 * np.median(batches[each.name]) / len(y),
             1e6 * np.array(singles[each.name]),
         )
-        point = Point(each.name, family, has_exits, accuracy, in_batch, alone.mean())
+        point = Point(each.name, each.family, has_exits, accuracy, in_batch, alone.mean())
         results.append((point, np.percentile(alone, 99)))
     return results
 
@@ -188,6 +192,27 @@ def tabulate(data: str, contenders: list[Contender], results: list[tuple[Point, 
     return table([TITLES[data], *header, "Calibration error"], rows)
 
 
+def by_kernel(contenders: list[Contender]) -> str:
+    """The first two models on each of this CPU's kernels. The CNN keeps all that the CPU has."""
+    network = next(each for each in contenders if each.name == CNN)
+    X, kernels = network.X, [name for name in supported_kernels() if name != "portable"]
+    runs = [fastest_way(network.run, X)]
+    for kernel, each in itertools.product(kernels, contenders[:2]):
+        assert each.model
+        with mock.patch.dict(os.environ, SRELM_KERNEL=kernel):
+            runs.append(Predictor(each.model).predict)
+    theirs, *ours = race([partial(run, X) for run in runs], 0.5)
+    cells = [f"{1e6 * seconds / len(X):.2f} **{theirs / seconds:.2f}x**" for seconds in ours]
+    if "avx_vnni" not in cpuinfo.get_cpu_info()["flags"]:  # The build has -DSRELM_EVEX.
+        notes = {"avx_vnni": ", in AVX-512's encoding"}
+    else:
+        notes = {}
+    return table(
+        ["MNIST, µs a row of 10,000", *(each.name for each in contenders[:2])],
+        ([f"`{k}`{notes.get(k, '')}", *cells[2 * i : 2 * i + 2]] for i, k in enumerate(kernels)),
+    )
+
+
 def against_the_mlp(points: list[Point]) -> str:
     mlp = next(point for point in points if point.name == MLP_INT8)
     ours = next(point for point in points if point.family == "local" and point.has_exits)
@@ -210,8 +235,9 @@ def run() -> str:
             contenders += fit_other_peers(train, test)
         with threadpool_limits(1):
             results = measure(contenders, test.y)
-        points[data] = [point for point, _ in results]
-        parts.append(tabulate(data, contenders, results))
-    parts.insert(2, against_the_mlp(points["mnist"]))
+            points[data] = [point for point, _ in results]
+            parts.append(tabulate(data, contenders, results))
+            if data == "mnist":
+                parts += [against_the_mlp(points[data]), by_kernel(contenders)]
     draw(points, IMAGES / "frontier.png")
     return "\n\n".join(parts)

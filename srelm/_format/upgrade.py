@@ -172,7 +172,9 @@ _PLAN_IN_2 = {"loss": "squared_error", "rounds": 0, "early_exit": False, "n_copi
 
 
 def _learner_1_to_2(learner: Record) -> Record:
-    settings = learner["settings"] | {"loss": None, "early_exit": False, "augment": None}
+    # These parameters came later, so the estimator has their defaults. A regressor lacks them.
+    early_exit = False if learner["task"]["kind"] == "regression" else None
+    settings = learner["settings"] | {"loss": None, "early_exit": early_exit, "augment": None}
     settings["layer"] = settings["layer"] and _layer_1_to_2(settings["layer"])
     updates = {key: learner[key] for key in ("n_seen", "pending")} | {"settings": settings}
     updates["task"] = learner["task"] | {"augmentation": None}

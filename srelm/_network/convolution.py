@@ -176,7 +176,7 @@ class Convolution(Stage):
             n_filters=len(self.filters),
             n_steps=len(taps),
             is_doubled=is_doubled,
-            taps=taps,
+            taps=taps * panels.itemsize,
             weights=pad(panels.swapaxes(0, 1), 1, panels.dtype),
             bias=layout.padded(bias),
             centring=layout.centring(weights),

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.metrics import recall_score, roc_auc_score
 
 import srelm
 from benchmarks import twin
@@ -76,6 +77,36 @@ def test_exits_are_saved_and_an_update_drops_them(case, tmp_path):
         loaded.partial_fit(X_TEST[:9], y[:9])
     assert (len(loaded._model.network.exits), loaded.plan_["early_exit"]) == (1, False)
     assert loaded.score(X_TEST, y) > model.score(X_TEST, y) - 0.005
+
+
+def test_exits_come_unasked_and_cost_no_auc_or_recall():
+    model = SRELMClassifier(600, image_shape=(12, 12), random_state=0).fit(X, Y)
+    plain = clone(model).set_params(early_exit=False).fit(X, Y)
+    assert len(model._model.network.exits) > len(plain._model.network.exits) == 1
+    own, other = (each.predict_proba(X_TEST) for each in (model, plain))
+    own_auc, other_auc = (roc_auc_score(Y_TEST, p, multi_class="ovr") for p in (own, other))
+    assert own_auc > other_auc - 0.002
+    recalls = [recall_score(Y_TEST, p.argmax(axis=1), average=None) for p in (own, other)]
+    assert_allclose(*recalls, atol=0.02)
+
+    model.partial_fit(X_TEST[:9], Y_TEST[:9])  # A warning would be an error.
+    assert len(model._model.network.exits) == 1
+    assert model.score(X_TEST, Y_TEST) > plain.score(X_TEST, Y_TEST) - 0.005
+
+
+@pytest.mark.parametrize(
+    ("options", "n_rows"),
+    [({}, 500), ({"n_keep": 50}, 7_000), ({"alpha": 1}, 7_000), ({"hidden": "boxes"}, 7_000)],
+    ids=str,
+)
+def test_few_rows_rules_and_a_model_as_the_user_set_it_get_no_exits_unasked(options, n_rows):
+    model = SRELMClassifier(100, random_state=0, **({"hidden": "pairs"} | options))
+    assert not model.fit(X[:n_rows], Y[:n_rows]).plan_["early_exit"]
+
+
+def test_early_exit_is_auto_true_or_false():
+    with pytest.raises(ValueError, match="'auto', True or False"):
+        RELMClassifier(early_exit="yes").fit(X[:50], Y[:50])
 
 
 def test_a_stream_gets_exits_from_its_statistics():

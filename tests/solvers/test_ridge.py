@@ -89,12 +89,27 @@ def test_forward_ranking_is_greedy_on_the_refitted_objective(problem, monkeypatc
     assert_array_equal(np.sort(shallow), np.arange(n))
 
 
-@pytest.mark.parametrize("method", ["forward", "sensitivity", None])
+@pytest.mark.parametrize("seed", range(3))
+def test_whole_units_are_ranked_greedily_on_the_refitted_objective(problem, seed):
+    n = problem.ridge.n_nodes
+    units = 3 * np.random.default_rng(seed).integers(4, size=n)  # of unequal sizes
+    left, chosen = [list(np.flatnonzero(units == unit)) for unit in np.unique(units)], []
+    while left:
+        left.sort(key=lambda nodes: problem.objective(chosen + nodes))
+        chosen += left.pop(0)
+    assert_array_equal(ranking.forward_by_units(problem.ridge, ALPHA, n, units).order, chosen)
+    shallow = ranking.forward_by_units(problem.ridge, ALPHA, 4, units).order
+    assert_array_equal(shallow[:4], chosen[:4])
+    assert_array_equal(np.sort(shallow), np.arange(n))
+
+
+@pytest.mark.parametrize("method", ["forward", "by units", "sensitivity", None])
 def test_every_prefix_scores_as_its_refit_does(problem, method, monkeypatch):
     monkeypatch.setattr(ranking, "NODES_IN_A_BLOCK", 3)
     rng, n = np.random.default_rng(1), problem.ridge.n_nodes
     fold = Fold(problem.ridge, rng.random((300, n)), rng.random((300, 2)), rng.random(300))
-    ranked = ranking.rank(problem.ridge, method, ALPHA, n)
+    units = np.arange(n) % 3 if method == "by units" else None
+    ranked = ranking.rank(problem.ridge, method, ALPHA, n, units)
     prefixes = [ranked.order[:k] for k in range(1, n + 1)]
     errors = [problem.refit(nodes).predict(fold.H[:, nodes]) - fold.Y for nodes in prefixes]
     expected = [-fold.weights @ np.square(error).mean(axis=1) for error in errors]
@@ -124,6 +139,15 @@ def test_in_a_very_wide_pool_the_most_sensitive_nodes_compete(monkeypatch):
     sensitive, order = ranking.by_sensitivity(wide, ALPHA), ranking.forward(wide, ALPHA, 30).order
     assert set(order[:10]) == set(sensitive[:10])
     assert_array_equal(order[10:], sensitive[10:])
+
+
+def test_in_a_very_wide_pool_the_most_sensitive_units_compete(monkeypatch):
+    monkeypatch.setattr(ridge, "MAX_WIDE_GRAM", 10)
+    wide, units = Problem("rows", 9, 30, True).ridge, np.arange(30) % 10
+    sensitive = np.argsort(-np.bincount(units, wide.sensitivities(ALPHA)))
+    order = ranking.forward_by_units(wide, ALPHA, 30, units).order
+    assert set(units[order[:9]]) == set(sensitive[:3])
+    assert_array_equal(units[order[9:]], sensitive[3:].repeat(3))
 
 
 @pytest.mark.parametrize(("target", "expected"), [(1, 1), (27, 27), (1 / 9, 1 / 9), (1e9, 81)])

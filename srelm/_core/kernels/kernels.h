@@ -46,7 +46,7 @@ typedef struct {
     /* If the filters fill only a quarter of a panel, the next quarter has them again, one pixel to
      * the right. Each position then stands for two. */
     ptrdiff_t is_doubled;
-    const int64_t *taps; /* [step]: where it reads, from the filter's position */
+    const int64_t *taps; /* [step]: where it reads, in bytes from the filter's position */
     const void *weights; /* [panel][step][filter of the panel] */
     const void *bias;    /* [padded filter] reals */
     const int32_t *centring; /* [padded filter] */

@@ -111,6 +111,16 @@ def recipes():
         "2-extras": (SRELMClassifier(**small), rows_with_extras, names, {"intake": with_extras}),
         "2-sparse": (SRELMClassifier(n_keep=12), words, digits % 2, {}),
         "2-table": (SRELMClassifier(**small), rows, names, {"intake": table}),
+        "3-table": (SRELMClassifier(**small), rows, names, {"intake": table}),
+        "3-linear": (SRELMClassifier(), wines[::3], grapes[::3], {}),
+        "3-envelope": (SRELMClassifier(hidden="local", **images), pixels, digits, {}),
+        "3-margin": (RELMClassifier(12, loss="log_loss"), wines, grapes, {"statistics": True}),
+        "3-bounded-target": (
+            SRELMRegressor(activation="rbf", **small),
+            patients,
+            np.r_[1e6, progress[1:]],
+            {"statistics": True},
+        ),
         "pictures": (
             SRELMClassifier(**images),
             pixels,

@@ -10,14 +10,20 @@ enum {
     WIDE = WIDE_VECS * LANES
 };
 
-/* The address of row r, for r = 0, 1, 2... in turn. x86 addresses three rows from one pointer at no
- * cost, but left to themselves compilers spend an addition or a register on each. */
-INLINE const char *next_row(const char **u, ptrdiff_t stride, const int r) {
+/* The address of row r, for r = 0, 1, 2... in turn. Left to themselves, compilers spend an addition
+ * on each. Arm has registers for every row's offset, and x86 addresses three rows by one. */
+INLINE const char *next_row(const char **u, const ptrdiff_t *offsets, const int r) {
+#if defined(__aarch64__)
+    if (r) return *u + offsets[r];
+    OPAQUE(*u);
+    return *u;
+#else
     if (r % 3 == 0) {
-        if (r) *u += 3 * stride;
+        if (r) *u += 3 * offsets[1];
         OPAQUE(*u);
     }
-    return *u + r % 3 * stride;
+    return *u + r % 3 * offsets[1];
+#endif
 }
 
 /* Where a tile's vector v is, from a step's weights in the tile's first panel. */
@@ -34,7 +40,12 @@ INLINE void affine_tile(const int arithmetic, const int n_rows, const int n_vecs
     const real *weights = (const real *)map->weights + map->starts[panel] * PANEL;
     const int32_t *slots = map->slots + map->groups[panel] * map->n_steps;
     const uint64_t *used = map->used + panel * n_words;
-    const ptrdiff_t u_stride = rows->u_stride;
+    ptrdiff_t offsets[TILE_ROWS];
+    UNROLL (r, TILE_ROWS) {
+        offsets[r] = r * rows->u_stride;
+        OPAQUE(offsets[r]);
+    }
+    OPAQUE(weights);
 
     vec sums[TILE_ROWS][WIDE_VECS];
     UNROLL (r, n_rows)
@@ -58,15 +69,20 @@ INLINE void affine_tile(const int arithmetic, const int n_rows, const int n_vecs
         /* Centred zeros are not zero, so they cannot be skipped. */
         if (arithmetic == ON_REALS || !CENTRES_BYTES) steps &= rows->live[word];
         if (!steps) continue;
+        const int32_t *word_slots = slots + 64 * word;
+        const char *word_inputs = rows->u + 64 * word * STEP_BYTES;
+        OPAQUE(word_slots);
+        OPAQUE(word_inputs);
         do {
-            const ptrdiff_t step = 64 * word + lowest_bit(steps);
-            const real *w = weights + (ptrdiff_t)slots[step] * PANEL;
-            const char *u = rows->u + step * STEP_BYTES;
+            const ptrdiff_t step = lowest_bit(steps);
+            const real *w = weights + (ptrdiff_t)word_slots[step] * PANEL;
+            const char *u = word_inputs + step * STEP_BYTES;
+            OPAQUE(w);
             if (arithmetic == ON_REALS) {
                 vec column[WIDE_VECS];
                 UNROLL (v, n_vecs) column[v] = vec_load(w + offset_of(v, panel_size));
                 UNROLL (r, n_rows) {
-                    const vec x = vec_splat(*(const real *)next_row(&u, u_stride, r));
+                    const vec x = vec_splat(*(const real *)next_row(&u, offsets, r));
                     UNROLL (v, n_vecs) sums[r][v] = vec_fma(x, column[v], sums[r][v]);
                 }
             }
@@ -75,7 +91,7 @@ INLINE void affine_tile(const int arithmetic, const int n_rows, const int n_vecs
                 ivec column[WIDE_VECS];
                 UNROLL (v, n_vecs) column[v] = ivec_load(w + offset_of(v, panel_size));
                 UNROLL (r, n_rows) {
-                    const quad x = quad_load(next_row(&u, u_stride, r));
+                    const quad x = quad_load(next_row(&u, offsets, r));
                     UNROLL (v, n_vecs)
                         recent[r][v] = add_products(arithmetic, recent[r][v], x, column[v]);
                 }

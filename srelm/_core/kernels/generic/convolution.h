@@ -105,10 +105,11 @@ typedef struct {
 INLINE void add_responses(const int arithmetic, const int n_vecs, const int n,
                           const srelm_convolution *c, const real *corner, const int64_t *positions,
                           ptrdiff_t filter, cell_sums *total) {
-    const real *at[MAX_POSITIONS], *weights = (const real *)c->weights + filter * c->n_steps;
+    const real *weights = (const real *)c->weights + filter * c->n_steps;
+    const char *at[MAX_POSITIONS];
     vec sums[MAX_POSITIONS][PANEL_VECS];
     UNROLL (p, n) {
-        at[p] = corner + positions[p];
+        at[p] = (const char *)(corner + positions[p]);
         OPAQUE(at[p]);
         UNROLL (v, n_vecs) sums[p][v] = vec_splat(0);
     }
@@ -126,7 +127,7 @@ INLINE void add_responses(const int arithmetic, const int n_vecs, const int n,
             vec column[PANEL_VECS];
             UNROLL (v, n_vecs) column[v] = vec_load(weights + v * LANES);
             UNROLL (p, n) {
-                const vec x = vec_splat(at[p][*tap]);
+                const vec x = vec_splat(*(const real *)(at[p] + *tap));
                 UNROLL (v, n_vecs) sums[p][v] = vec_fma(x, column[v], sums[p][v]);
             }
         }
