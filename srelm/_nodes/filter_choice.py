@@ -40,7 +40,7 @@ def choose_filters(features: Layer, context: Context, most: int, min_gain: float
     sums = sum_rows(InMemory(fitted), features, task, "float32", runtime)
     ridge = GramRidge(sums, task, context.settings.fit_intercept, context.n_threads)
     alpha = max(NOISE_RATIO * ridge.diagonal.sum() / ridge.n_rows, ridge.floor)
-    per_filter = np.count_nonzero(units == 0)
+    per_filter = int(np.count_nonzero(units == 0))
     order = forward_by_units(ridge, alpha, most * per_filter, units).order
 
     H, Y = hidden_outputs(features, scored.X, "float32", context.n_threads), task.targets(scored.y)

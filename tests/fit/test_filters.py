@@ -28,7 +28,7 @@ def count_filters(model):
 def test_fewer_nodes_or_a_wider_tolerance_keep_fewer_filters(digits):
     usual = fitted(*digits, n_hidden=1_000)
     assert count_filters(usual) in (16, 32)
-    for options in ({"n_keep": 128}, {"tol": 0.2}):
+    for options in ({"n_keep": 128}, {"tol": 0.06}):
         cheap = fitted(*digits, n_hidden=1_000, **options)
         assert count_filters(cheap) == 8
         assert cheap.score(*digits) > 0.7

@@ -49,7 +49,7 @@ class Conv(Pairs):
     name = "conv"
     needs_images = True
     needs_targets = False
-    n_rounds = 2
+    n_rounds = 6
     cheaper = local.Local(noisy_share=1)  # It goes into models unasked, so it must hold no rows.
 
     def default_size(self, context: Context) -> int:

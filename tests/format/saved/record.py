@@ -118,7 +118,7 @@ def recipes():
         "3-bounded-target": (
             SRELMRegressor(activation="rbf", **small),
             patients,
-            np.r_[1e6, progress[1:]],
+            np.r_[progress[:-1], 1e6],
             {"statistics": True},
         ),
         "pictures": (

@@ -18,7 +18,7 @@ typedef struct {
     const srelm_block *block;
     blocking sizes;
     const stage_space *stages;
-    ptrdiff_t first_node;
+    ptrdiff_t first_node, n_waiting;
 } job;
 
 static void refuse(job *j, ptrdiff_t row) {
@@ -50,10 +50,10 @@ static int make_input(const job *j, ptrdiff_t slot) {
 }
 
 /* The CPU's own prefetcher stops while a tile is computed, which would slow a small network. */
-static void prefetch_row(const job *j, ptrdiff_t row) {
+static void prefetch_row(const job *j, ptrdiff_t slot) {
     const srelm_rows *rows = j->rows;
-    if (j->block != j->network->blocks || j->sizes.pass_rows > TILE_ROWS || row >= rows->n_rows)
-        return;
+    if (slot >= j->n_waiting) return;
+    const ptrdiff_t row = j->w.row[slot];
     const ptrdiff_t size =
         rows->column_stride == rows->item_size ? j->network->n_features * rows->item_size : 0;
     for (ptrdiff_t at = 0; at < size; at += CACHE_LINE)
@@ -64,7 +64,7 @@ static void prefetch_row(const job *j, ptrdiff_t row) {
 static ptrdiff_t make_inputs(job *j, ptrdiff_t from, ptrdiff_t to, ptrdiff_t n) {
     ptrdiff_t slot = to;
     for (ptrdiff_t i = 0; i < n; i++) {
-        prefetch_row(j, j->w.row[from + i] + TILE_ROWS);
+        prefetch_row(j, from + i + (j->block->n_stages ? 1 : TILE_ROWS));
         move_slot(j, from + i, slot, 0);
         if (make_input(j, slot)) slot++;
         else refuse(j, j->w.row[slot]);
@@ -129,36 +129,31 @@ static void compute_pass(const job *j, ptrdiff_t first_slot, ptrdiff_t n) {
     }
 }
 
-/* The gap between the two largest outputs, or the size of the only one. */
-static double gap_of(const double *y, ptrdiff_t n) {
-    if (n == 1) return fabs(y[0]);
-    double best = y[0], second = -INFINITY;
-    for (ptrdiff_t o = 1; o < n; o++) {
-        const double loser = y[o] < best ? y[o] : best;
-        second = loser > second ? loser : second;
-        best = y[o] > best ? y[o] : best;
-    }
-    return best - second;
-}
-
 /* Write out a slot's result at the block's exit, and return whether its row stops with that. */
 static int try_exit(job *j, ptrdiff_t slot) {
     const srelm_exit *way_out = j->block->exit;
     const ptrdiff_t n = j->network->n_outputs, row = j->w.row[slot];
     const double *sums = j->w.y + slot * j->w.n_sums + way_out->index * n;
     double *restrict y = (double *)j->out + row * n;
-    for (ptrdiff_t o = 0; o < n; o++)
-        y[o] = sums[o] * way_out->magnitude[o] + way_out->intercept[o];
-    if (!are_within(y, n, DBL_MAX)) {
+    double best = -INFINITY, second = -INFINITY, zero = 0;
+    for (ptrdiff_t o = 0; o < n; o++) {
+        const double output = y[o] = sums[o] * way_out->magnitude[o] + way_out->intercept[o];
+        const double loser = output < best ? output : best;
+        second = loser > second ? loser : second;
+        best = output > best ? output : best;
+        zero += 0 * output; /* An infinity makes it NaN. */
+    }
+    if (zero != 0) {
         refuse(j, row);
         return 1;
     }
-    return !way_out->threshold || gap_of(y, n) > *way_out->threshold;
+    return !way_out->threshold || (n == 1 ? fabs(best) : best - second) > *way_out->threshold;
 }
 
 /* Returns how many of the waiting rows go on to the next block. */
 static ptrdiff_t run_block(job *j, ptrdiff_t n_waiting) {
     const srelm_block *block = j->block;
+    j->n_waiting = n_waiting;
     const int is_last = block + 1 == j->network->blocks + j->network->n_blocks;
     const ptrdiff_t keeps_input = !is_last && block[1].has_input;
     ptrdiff_t n_left = 0;

@@ -36,3 +36,7 @@ enum { CENTRES_BYTES = 0 };
 INLINE void centre_bytes(void *bytes, ptrdiff_t n) {
     for (ptrdiff_t i = 0; CENTRES_BYTES && i < n; i++) ((uint8_t *)bytes)[i] ^= 128;
 }
+
+INLINE int uncentred_byte(const void *bytes, ptrdiff_t i) {
+    return ((const uint8_t *)bytes)[i] ^ (CENTRES_BYTES ? 128 : 0);
+}

@@ -6,7 +6,7 @@ INLINE double weighted_norm(const int on_bytes, const double *metric, const void
     for (ptrdiff_t first = 0; first < n; first += N_SUMS)
         for (ptrdiff_t k = 0; k < smaller(N_SUMS, n - first); k++) {
             const ptrdiff_t i = first + k;
-            const double value = on_bytes ? ((const uint8_t *)u)[i] : ((const real *)u)[i];
+            const double value = on_bytes ? uncentred_byte(u, i) : ((const real *)u)[i];
             sums[k] += metric[i] * value * value;
         }
     for (int k = 0; k < N_SUMS; k++) total += sums[k];

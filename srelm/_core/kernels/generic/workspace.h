@@ -7,7 +7,7 @@ enum {
     MAX_PASS_ROWS = 384,
     MAX_CHUNK_NODES = 512, /* A tile's results for these fit the L1 cache. */
     /* Enough that the few rows that reach a late exit still fill some tiles. */
-    MAX_QUEUE_ROWS = 2048,
+    MAX_QUEUE_ROWS = 768,
     MAX_QUEUE_BYTES = 8 << 20
 };
 
