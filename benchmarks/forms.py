@@ -1,4 +1,4 @@
-"""Simulated scans of a form's cells and fields, with MNIST's digits as the handwriting."""
+"""Simulated scans of a form's cells and fields, from digits in MNIST's form."""
 
 from collections.abc import Sequence
 
@@ -6,15 +6,13 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from srelm._handwriting.scans import printed_lines, scan, with_print
 from srelm._typing import Array
 
 CELL = 100  # The height of every picture, and the width of a cell.
 PITCH = 76  # from one of a comb's teeth to the next
-MAX_SKEW = 3.0  # degrees
 CELL_RULINGS = ("plain", "box", "underline", "comb", "grid", "ruled")
 FIELD_RULINGS = ("plain", "box", "underline", "comb", "grid", "boxes")
-
-Segment = tuple[float, float, float, float]  # The top, bottom, left and right of a line's axis.
 
 
 def cell(digit: Array | None, ruling: str, rng: np.random.Generator, *, low: bool = False) -> Array:
@@ -29,7 +27,7 @@ def cell(digit: Array | None, ruling: str, rng: np.random.Generator, *, low: boo
         room = CELL - np.array(ink.shape)
         top, left = room / 2 + rng.uniform(-1, 1, 2) * (room / 2 - inset).clip(0)
         _write(writing, ink, room[0] - inset + rng.uniform(0, 9) if low else top, left)
-    return _scan(writing, _rule(ruling, [inset, CELL - inset], inset, rng), rng)
+    return _scan(writing, ruling, [inset, CELL - inset], inset, rng)
 
 
 def field(
@@ -52,7 +50,7 @@ def field(
             left = _slide_until_touching(writing, ink, top, left) - rng.integers(3)
         _write(writing, ink, top, left)
         end = max(end, left + ink.shape[1])
-    return _scan(writing, _rule(ruling, walls.tolist(), inset, rng), rng)
+    return _scan(writing, ruling, walls.tolist(), inset, rng)
 
 
 def _enlarge(digit: Array, length: float) -> Array:
@@ -78,44 +76,8 @@ def _slide_until_touching(page: Array, ink: Array, top: float, left: float) -> i
     return place
 
 
-def _rule(ruling: str, walls: list[float], inset: float, rng: np.random.Generator) -> list[Segment]:
-    """The printed lines. Infinite ones run off the picture."""
-    top, bottom, left, right = inset, CELL - inset, walls[0], walls[-1]
-    tooth, runs_off = rng.uniform(0.2, 0.5) * (bottom - top), rng.random() < 0.5
-    gap = rng.uniform(2, 7)  # on each side of a box of its own
-    ends = (-np.inf, np.inf) if runs_off else (left, right)
-
-    def box(left: float, right: float) -> list[Segment]:
-        across = [(y, y, left, right) for y in (top, bottom)]
-        return across + [(top, bottom, x, x) for x in (left, right)]
-
-    return {
-        "plain": [],
-        "box": box(left, right),
-        "boxes": [side for x in walls[:-1] for side in box(x + gap, x + PITCH - gap)],
-        "underline": [(bottom, bottom, *ends)],
-        "comb": [(bottom, bottom, *ends), *((bottom - tooth, bottom, x, x) for x in walls)],
-        "grid": [(y, y, *ends) for y in (top, bottom)]
-        + [(-np.inf, np.inf, x, x) if runs_off else (top, bottom, x, x) for x in walls],
-        "ruled": [(y, y, -np.inf, np.inf) for y in (top, CELL / 2, bottom)],
-    }[ruling]
-
-
-def _scan(writing: Array, lines: list[Segment], rng: np.random.Generator) -> Array:
-    """Bytes of dark ink and print on unevenly lit paper: skewed, blurred and grainy."""
-    height, width = writing.shape
-    skew, thickness = rng.uniform(-MAX_SKEW, MAX_SKEW), rng.uniform(1, 3)
-    cos, sin = np.cos(np.radians(skew)), np.sin(np.radians(skew))
-    down, across = np.mgrid[:height, :width] - np.array([height, width])[:, None, None] / 2
-    y, x = cos * down + sin * across + height / 2, cos * across - sin * down + width / 2
-    printed = np.zeros_like(writing)
-    for top, bottom, left, right in lines:
-        distance = np.maximum(np.maximum(top - y, y - bottom), np.maximum(left - x, x - right))
-        np.maximum(printed, ((thickness + 1) / 2 - distance).clip(0, 1), out=printed)
-    written = ndimage.map_coordinates(writing, [y, x], order=1)
-    light = (1 - rng.uniform(0.55, 0.95) * written) * (1 - rng.uniform(0.4, 0.95) * printed)
-    light = ndimage.gaussian_filter(light, rng.uniform(0.3, 0.9))
-    slopes = rng.uniform(-25, 25, 2)
-    paper = rng.uniform(190, 230) + slopes[0] * down / height + slopes[1] * across / width
-    grain = rng.normal(0, rng.uniform(1, 4), light.shape)
-    return (paper * light + grain).clip(0, 255).astype(np.uint8)
+def _scan(
+    writing: Array, ruling: str, walls: list[float], inset: float, rng: np.random.Generator
+) -> Array:
+    lines = printed_lines(ruling, walls, inset, CELL - inset, rng)
+    return scan(with_print(writing, lines, rng), rng)

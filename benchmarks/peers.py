@@ -16,7 +16,6 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
-from benchmarks.harness import timed
 from srelm._typing import Array
 from srelm.io import load_dataset
 
@@ -76,19 +75,13 @@ PEERS: dict[str, Callable[[], Any]] = {
 }
 
 
-def fit_on_mnist(name: str) -> tuple[float, Any]:
-    """Fit a peer now, and return the seconds and the model."""
+def fitted_on_mnist(name: str) -> Any:
+    """A fitted peer, perhaps from an earlier run."""
+    if (CACHE / name).exists():
+        return pickle.loads((CACHE / name).read_bytes())
     train = load_dataset("mnist")
-    X = pixels(train.X)
-    seconds, model = timed(lambda: PEERS[name]().fit(X, train.y))
+    model = PEERS[name]().fit(pixels(train.X), train.y)
     if name == "SVC":  # The others are quick to fit again.
         CACHE.mkdir(parents=True, exist_ok=True)
         (CACHE / name).write_bytes(pickle.dumps(model))
-    return seconds, model
-
-
-def fitted_on_mnist(name: str) -> Any:
-    """A fitted peer, perhaps from another suite's run, for when the fit's time does not matter."""
-    if (CACHE / name).exists():
-        return pickle.loads((CACHE / name).read_bytes())
-    return fit_on_mnist(name)[1]
+    return model

@@ -1,41 +1,16 @@
-"""Accuracy and fitting time on images, beside scikit-learn's."""
-
-from typing import Any
+"""Accuracy on 1,000 images, beside scikit-learn's."""
 
 import numpy as np
 from sklearn.svm import SVC
 
-from benchmarks import peers
-from benchmarks.harness import calibration_error, table, timed
-from srelm import RELMClassifier, SRELMClassifier
-from srelm.io import Dataset, load_dataset
+from benchmarks.harness import table
+from srelm import SRELMClassifier
+from srelm.io import load_dataset
 
 PEERS = ("scikit-learn",)
-LARGE_CONV = {"n_hidden": 12_000, "hidden": "conv", "alpha": 150}  # chosen on training rows alone
 
 
-def our_row(data: str, label: str, model: Any) -> list[str]:
-    train, test = load_dataset(data), load_dataset(data, "test")
-    model.set_params(image_shape=train.image_shape, random_state=0)
-    seconds, _ = timed(lambda: model.fit(train.X, train.y))
-    return [
-        data,
-        label,
-        f"{model.n_hidden_:,} of {model.plan_['n_hidden']:,}",
-        f"{model.score(test.X, test.y):.2%}",
-        f"{seconds:.1f}",
-        f"{calibration_error(model.predict_proba(test.X), test.y):.2%}",
-    ]
-
-
-def peer_row(name: str, label: str, test: Dataset) -> list[str]:
-    seconds, model = peers.fit_on_mnist(name)
-    X = peers.pixels(test.X)
-    error = f"{calibration_error(model.predict_proba(X), test.y):.2%}" if name == "MLP" else ""
-    return ["mnist", label, "", f"{model.score(X, test.y):.2%}", f"{seconds:.1f}", error]
-
-
-def few_rows(n_runs: int = 20) -> str:
+def run(n_runs: int = 20) -> str:
     """The paper's protocol: 1,000 training and 500 validation rows, and 1,000 test rows."""
     train, test = load_dataset("mnist"), load_dataset("mnist", "test")
     ours, theirs = [], []
@@ -58,26 +33,3 @@ def few_rows(n_runs: int = 20) -> str:
             )
         ],
     )
-
-
-def run() -> str:
-    test = load_dataset("mnist", "test")
-    large = '`RELMClassifier(12_000, hidden="conv", alpha=150)`'
-    rows = [
-        our_row("mnist", "`SRELMClassifier()`, as in `srelm train`", SRELMClassifier()),
-        our_row("mnist", large, RELMClassifier(**LARGE_CONV)),
-        *(
-            our_row(
-                "mnist",
-                f'`SRELMClassifier(hidden="local", n_keep={n})`',
-                SRELMClassifier(hidden="local", n_keep=n),
-            )
-            for n in (250, 1000)
-        ),
-        peer_row("MLP", "`MLPClassifier((256,), early_stopping=True)`", test),
-        peer_row("SVC", "`SVC(C=10)`", test),
-        our_row("fashion-mnist", "`SRELMClassifier()`", SRELMClassifier()),
-        our_row("fashion-mnist", large, RELMClassifier(**LARGE_CONV)),
-    ]
-    header = ["Data", "Model", "Nodes", "Test accuracy", "Fit, s", "Calibration error"]
-    return f"{table(header, rows)}\n\n{few_rows()}"

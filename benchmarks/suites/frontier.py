@@ -42,7 +42,6 @@ MODELS: dict[str, list[tuple[dict[str, Any], bool]]] = {
     "fashion-mnist": [
         ({}, True),
         ({"early_exit": False}, False),
-        ({"n_hidden": 8_000}, False),
         ({"hidden": "local", "n_keep": 512}, False),
     ],
 }

@@ -12,6 +12,7 @@ PEERS = ()
 MAX_ERROR = 0.001
 SETTINGS: dict[str, dict[str, object]] = {
     "No options": {},
+    "`early_exit=False`": {"early_exit": False},
     '`augment="handwriting"`': {"augment": "handwriting"},
     '`augment="handwriting", n_hidden=12_000`': {"augment": "handwriting", "n_hidden": 12_000},
 }
@@ -35,7 +36,8 @@ def declining(model: SRELMClassifier, test: Dataset) -> list[str]:
     noise = np.random.default_rng(0).integers(0, 256, test.X.shape, np.uint8)
     others = 0 * test.X[:1], noise, load_dataset("fashion-mnist", "test").X
     shares = [model.classify(X, MAX_ERROR).accepted.mean() for X in others]
-    return [f"{x:.2%}" for x in (accepted.mean(), (labels != test.y)[accepted].mean(), *shares)]
+    wrong = f"{(labels != test.y)[accepted].mean():.2%}" if accepted.any() else ""
+    return [f"{accepted.mean():.2%}", wrong, *(f"{share:.2%}" for share in shares)]
 
 
 def run() -> str:

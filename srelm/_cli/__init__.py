@@ -8,8 +8,10 @@ from srelm._cli.info import info
 from srelm._cli.messages import PoliteGroup
 from srelm._cli.plot import plot
 from srelm._cli.predict import predict
+from srelm._cli.read import read
 from srelm._cli.reproduce import reproduce
 from srelm._cli.train import train
+from srelm._cli.train_reader import train_reader
 
 
 @click.group(cls=PoliteGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -25,6 +27,8 @@ def main() -> None:
 main.add_command(train)
 main.add_command(evaluate)
 main.add_command(predict)
+main.add_command(read)
+main.add_command(train_reader)
 main.add_command(info)
 main.add_command(export)
 main.add_command(plot)

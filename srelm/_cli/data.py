@@ -28,6 +28,15 @@ threads_option = click.option(
 )
 
 
+def max_error_option(things: str, default: str) -> Command:
+    return click.option(
+        "--max-error",
+        type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        metavar="RATE",
+        help=f"Accept only {things} of which at most this share should be wrong.{default}",
+    )
+
+
 def _parse_shape(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
     if text is not None and not re.fullmatch(r"[1-9]\d{0,5}([x,][1-9]\d{0,5}){1,2}", text):
         raise click.BadParameter("Write HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS, such as 28x28.")

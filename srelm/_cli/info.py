@@ -79,6 +79,8 @@ def describe(model: Model) -> Iterator[Field]:
         yield "Alpha", _brief(report["alpha"])
     if isinstance(score := report.get("held_out_score"), float):
         yield "Held out", f"{head.SCORE.format(score)}, on the rows that chose the settings"
+    if model.field_judge and (acceptance := model.field_judge.acceptance):
+        yield "Fields", f"read at rates of error from {acceptance.least_error:g}"
     if head.link() and not head.acceptance:
         yield "Thresholds", "none, so no row is accepted at any rate of errors"
 

@@ -14,7 +14,7 @@ from srelm._cli.csv_output import as_cells, as_lines, as_shares, predictions_kin
 from srelm._cli.data import (
     FILE,
     in_pieces,
-    model_argument,
+    max_error_option,
     read_data,
     reading_options,
     threads_option,
@@ -22,7 +22,9 @@ from srelm._cli.data import (
 from srelm._encoding.intake import PictureIntake
 from srelm._format.file import read_model
 from srelm._format.outputs import check_output, open_output
-from srelm._forms.field import read_digits
+from srelm._forms.fields.networks import shipped_reader
+from srelm._forms.fields.patterns import as_test
+from srelm._forms.fields.reader import read_digits
 from srelm._model.acceptance import DEFAULT_MAX_ERROR
 from srelm._model.heads import ClassHead
 from srelm._model.labels import portable_labels
@@ -45,45 +47,56 @@ class Piece(NamedTuple):
 
 
 @click.command()
-@model_argument
-@click.argument("data", nargs=-1, required=True)
+@click.argument("data", nargs=-1, required=True, metavar="[MODEL] DATA...")
 @click.option(
     "-o", "--output", type=FILE, help="The CSV file to write.  [default: standard output]"
 )
 @click.option("--proba", is_flag=True, help="Add the probability of each class.")
-@click.option(
-    "--max-error",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    metavar="RATE",
-    help="Add a confidence, and accept only rows of which at most this share should be wrong."
-    f"  [default with --digits: {DEFAULT_MAX_ERROR}]",
-)
+@max_error_option("rows", f" It adds a confidence.  [default with --digits: {DEFAULT_MAX_ERROR}]")
 @click.option("--digits", is_flag=True, help="Read each picture as a row of handwritten digits.")
+@click.option(
+    "--pattern",
+    metavar="PATTERN",
+    help="With --digits: a length, digits, amount, date or a regular expression.",
+)
 @reading_options("ids")
 @threads_option
 def predict(
-    model_path: Path,
     data: tuple[str, ...],
     output: Path | None,
     proba: bool,
     max_error: float | None,
     digits: bool,
+    pattern: str | None,
     options: Options,
     threads: int | None,
 ) -> None:
-    """Write a row of CSV for each row or picture in DATA."""
-    model = read_model(model_path)
+    """Write a row of CSV for each row or picture in DATA.
+
+    With --digits or --digit, MODEL may be left out: srelm's own reader of handwriting is used.
+    """
+    inputs = data
+    if (digits or options.digit) and _are_pictures(Path(data[0])):
+        model = shipped_reader()._model
+    elif len(data) == 1:
+        raise click.UsageError("Give a MODEL and DATA.")
+    else:
+        model, data = read_model(data[0]), data[1:]
+    if pattern is not None and not digits:
+        raise click.UsageError("--pattern goes only with --digits.")
+    if options.digit and model.field_judge and not digits:
+        digits, pattern = True, "1"
     for flag, is_given in {"proba": proba, "max-error": max_error, "digits": digits}.items():
         if is_given and not model.head.link():
             raise click.UsageError(f"--{flag} needs a classifier, and the model is a regression.")
     if proba and digits:
-        raise click.UsageError("--proba does not go with --digits, which gives a confidence.")
+        raise click.UsageError("--proba does not go with --digits or a reader of fields.")
     features = model.table.names if model.table else model.feature_names
     kind = predictions_kind(features or (), options.ids)
     if output:
-        check_output(output, kind, [model_path, *data])
+        check_output(output, kind, inputs)
     settings, header = (model, threads, max_error), None
-    tabulator = _Fields(*settings) if digits else _Rows(*settings, proba)
+    tabulator = _Fields(*settings, pattern) if digits else _Rows(*settings, proba)
     with open_output(output, kind) if output else nullcontext(sys.stdout.buffer) as file:
         for source in data:
             with naming(source):
@@ -97,19 +110,28 @@ def predict(
         file.flush()
 
 
+def _are_pictures(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in SUFFIXES
+
+
 class _Fields:
     """Tabulates pictures that each hold a row of digits."""
 
-    def __init__(self, model: Model, threads: int | None, max_error: float | None) -> None:
+    def __init__(
+        self, model: Model, threads: int | None, max_error: float | None, pattern: str | None
+    ) -> None:
         self._predictor, self._max_error = Predictor(model, threads), max_error or DEFAULT_MAX_ERROR
+        self._fits = as_test(int(pattern) if pattern and pattern.isdecimal() else pattern)
 
     def read(self, source: str, options: Options) -> Iterator[Piece]:
         (path := Path(source)).stat()  # If it is missing, this says so.
-        if not path.is_dir() and path.suffix.lower() not in SUFFIXES:
+        if not _are_pictures(path):
             raise ValueError("--digits applies only to pictures, and folders of them.")
         options.allow_only("digit", kind="pictures")
         for file, grey in read_greys(path):
-            text, confidence, accepted = read_digits(grey, self._predictor, self._max_error)
+            text, confidence, accepted = read_digits(
+                grey, self._predictor, self._max_error, self._fits
+            )
             verdicts = _verdicts(np.array([confidence]), np.array([accepted]))
             cells = [text_cell(str(file))], [text_cell(text)]
             yield Piece(["file", "prediction", *VERDICTS], [*cells, *verdicts])

@@ -35,6 +35,7 @@ modules = {
   'histograms': [],
   'ink': [],
   'lines': [],
+  'pieces': [],
   'probabilities': [],
   'scores': [],
   'sensitivity': [],

@@ -22,6 +22,8 @@ def load(path: str | PathLike[str]) -> Any:
         Fitted, and of the class that was saved. To predict only, `Predictor.load` starts sooner.
     """
     model = read_model(path)
+    if model.field_judge:  # An estimator would lose the judge.
+        raise ValueError(f"{path} is a reader of fields. Open it with Predictor.load.")
     try:
         return restore(ESTIMATORS[model.training["estimator"]], model)
     except (AttributeError, LookupError, TypeError, ValueError) as error:

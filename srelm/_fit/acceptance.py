@@ -1,5 +1,7 @@
 """Find, from held-out rows, the confidence that each rate of errors needs."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, gammaincinv, logit
@@ -60,11 +62,17 @@ def fit_acceptance(
     # In these units the weights sum to Kish's effective number of rows.
     weights = weights / weights.max()
     weights = weights * weights.sum() / np.square(weights).sum()
-    is_wrong, surest = ~task.are_right(outputs, Y), np.argsort(-confidence, kind="stable")
+    is_wrong = ~task.are_right(outputs, Y)
     weights = weights / max(
         _design_effect(each, weights, groups) for each in (is_wrong[:, None], Y)
     )
     floor = 0.5 if task.has_decoys else -1.0
+    return replace(bound_errors(confidence, is_wrong, weights, floor), cutoffs=cutoffs)
+
+
+def bound_errors(confidence: Array, is_wrong: Array, weights: Array, floor: float) -> Acceptance:
+    """Thresholds from `floor` up, each with an upper bound of its errors. Weights count rows."""
+    surest = np.argsort(-confidence, kind="stable")
     thresholds = np.unique(np.r_[confidence, floor].clip(floor))[::-1]
     n_accepted = np.searchsorted(-confidence[surest], -thresholds)
     risks = fit_risks(logit(confidence.clip(TINY, 1 - TINY)), is_wrong, weights)
@@ -81,7 +89,7 @@ def fit_acceptance(
     steps = np.ceil(np.log(rates[is_best] / rates.min()) / np.log(RATE_STEP))
     kept = np.flatnonzero(is_best)[np.diff(steps, append=np.inf) > 0]
     shares = accepted[kept] / weights.sum()
-    return Acceptance(cutoffs, thresholds[kept], rates[kept], shares, max(1, round(weights.sum())))
+    return Acceptance(None, thresholds[kept], rates[kept], shares, max(1, round(weights.sum())))
 
 
 def _design_effect(values: Array, weights: Array, groups: Array) -> float:

@@ -22,6 +22,7 @@ from srelm._statistics.byte_products import byte_gram_available
 from srelm._statistics.hidden import hidden_outputs
 
 MAX_KEPT_SHARE = 0.6  # of a pool that has rounds. Fresh candidates take the rest.
+MIN_ROUNDS, MAX_NODES_IN_ROUNDS = 2, 24_000  # A large pool gains little from more, and takes long.
 MIN_ROWS_PER_COLUMN = 10  # With fewer, a linear model of all columns often beats a selection.
 MAX_LOG_LOSS_OUTPUTS = 10
 MIN_COARSE_NODES = 1_000  # With fewer, products in float64 take under a second for 60,000 rows.
@@ -100,7 +101,7 @@ def make_plan(
         tol=tol,
         relative_tol=relative_tol,
         loss=loss,
-        rounds=rounds,
+        rounds=min(rounds, max(MIN_ROUNDS, MAX_NODES_IN_ROUNDS // layer.n_nodes)),
         early_exit=_tries_exits(settings, draw, layer, source),
         n_copies=task.examples_per_row - 1,
         can_score=source.can_score and not settings.layer_knows_rows,
@@ -185,12 +186,14 @@ def count_rounds(settings: Settings, family: Family, loss: str, has_holdout: boo
 def _tries_exits(settings: Settings, draw: Draw, layer: Layer, source: Source) -> bool:
     """Unasked, only if the model is left to srelm, and one large holdout can set the thresholds.
 
-    Linear models and rules are cheap already, and should read as what they do.
+    Linear models and rules are cheap already, and should read as what they do. Whoever asks for
+    distorted copies wants the fewest mistakes among accepted rows, and exits add a few sure ones.
     """
     if settings.early_exit is not None:
         return settings.early_exit
     task = draw.context.task
     is_open = settings.ranking == "forward" and not (settings.alphas or settings.n_keep)
+    is_open = is_open and not settings.augment
     has_holdout = source.can_reread and source.can_score and not are_folded(source.rows, task)
     is_plain = layer.is_linear or any(isinstance(part, BoxNodes) for part in layer.parts)
     return task.has_classes and is_open and has_holdout and not (is_plain or settings.layer)

@@ -45,7 +45,7 @@ def _require_known(version: int) -> None:
 
 
 def _model_2_to_3(model: Record) -> Record:
-    model = dict(model)
+    model = model | {"field_judge": None}
     with suppress(LookupError):  # A damaged record is refused as it is read.
         model["intake"] = _intake_2_to_3(model.pop("encoder"))
     with suppress(LookupError, TypeError):  # Only a layer that was given as `hidden` has one.

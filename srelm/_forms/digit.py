@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from srelm._encoding.pictures import as_grey
-from srelm._forms.ink import find_writing
+from srelm._forms.ink import find_writing, pen_width
 from srelm._forms.morphology import dilate
 from srelm._typing import Array
 
@@ -63,9 +63,5 @@ def _centring(masses: Array) -> int:
 
 
 def _thicken(ink: Array) -> Array:
-    padded = np.pad(ink, 2)
-    down, across = padded[2:, 1:-1] - padded[:-2, 1:-1], padded[1:-1, 2:] - padded[1:-1, :-2]
-    outline = np.sqrt(down * down + across * across).sum() / 2  # the sum of |gradient|
-    stroke = 2 * ink.sum() / outline  # A stroke has two sides.
-    radius = round(float(MIN_STROKE * max(ink.shape) / BOX - stroke) / 2)
+    radius = round((MIN_STROKE * max(ink.shape) / BOX - pen_width(ink)) / 2)
     return ink if radius < 1 else dilate(ink, radius)

@@ -6,7 +6,7 @@ import numpy as np
 
 from srelm._core.ink import find_paper, quantile
 from srelm._forms.morphology import find_boxes, label
-from srelm._forms.rules import erase_rules
+from srelm._forms.ruling.rules import Ruling, erase_rules
 from srelm._typing import Array
 
 MIN_CONTRAST = 16  # of 255
@@ -34,7 +34,8 @@ class Blots:
     labels: Array  # for each pixel, 1 + the index of its blot, or 0
     masses: Array  # (n_blots,): the sum of its ink, or 0 if it is no writing
     boxes: Array  # (n_blots, 2, 2): [[top, bottom], [left, right]]
-    skew: float | None  # the slope of the printed lines that were erased, if any were
+    ruling: Ruling | None  # the printed lines that were erased
+    faintest: int  # the ink that stands out from the paper's grain, and from traces of those lines
 
     def box(self, chosen: list[int]) -> tuple[slice, slice]:
         tops, bottoms, lefts, rights = self.boxes[chosen].reshape(-1, 4).T.tolist()
@@ -66,10 +67,10 @@ def find_writing(grey: Array) -> Blots | None:
     if usual < DARK_PAPER and quantile(sample, 1) - usual > 2 * (usual - quantile(sample, 0)):
         grey = 255 - grey  # It was light on dark.
     rim = int(RIM * min(grey.shape))
-    blots = _find_blots(_paper(grey, rim) - grey, rim)
-    if blots and blots.skew is None and _is_cropped(blots):
+    blots = find_blots(_paper(grey, rim) - grey, rim)
+    if blots and blots.ruling is None and _is_cropped(blots):
         # In a cropped picture, dark corners and edges are strokes and not shadows.
-        blots = _find_blots(grey.max() - grey, 0)
+        blots = find_blots(grey.max() - grey, 0)
     return blots
 
 
@@ -86,14 +87,15 @@ def _paper(grey: Array, rim: int) -> Array:
     return np.maximum(paper, grey, out=paper)
 
 
-def _find_blots(darkness: Array, rim: int) -> Blots | None:
+def find_blots(darkness: Array, rim: int, may_be_ruled: bool = True) -> Blots | None:
+    """The writing in bytes of darkness. Within `rim` pixels of an edge, ink need not be writing."""
     grain = quantile(darkness[::2, ::2], 0.25)
     if not (levels := _levels(darkness, grain)):
         return None
     floor, full = levels
     faintest = int(floor + max(FAINTEST_LINE * (full - floor), ABOVE_GRAIN * grain))
-    darkness, skew = erase_rules(darkness, faintest, rim)
-    is_ruled, height, width = skew is not None, *darkness.shape
+    darkness, ruling = erase_rules(darkness, faintest, rim) if may_be_ruled else (darkness, None)
+    is_ruled, height, width = ruling is not None, *darkness.shape
     inside = np.s_[rim : height - rim, rim : width - rim]
     levels = _levels(darkness[inside], grain)
     if not levels or (is_ruled and levels[1] < HALO * faintest):
@@ -111,7 +113,16 @@ def _find_blots(darkness: Array, rim: int) -> Blots | None:
     tallest = max(bottom - top for top, bottom in boxes[masses > masses.max() / 4, 0].tolist())
     if is_ruled and tallest < MIN_HEIGHT * min(height, width):  # It is what is left of a line.
         return None
-    return Blots(ink, labels, masses, boxes, skew)
+    faintest = min(255, int(HALO * faintest)) if is_ruled else faintest
+    return Blots(ink, labels, masses, boxes, ruling, int(shades[faintest]))
+
+
+def pen_width(ink: Array) -> float:
+    """The mean width of the strokes, in ink from 0 to 1."""
+    padded = np.pad(ink, 2)
+    down, across = padded[2:, 1:-1] - padded[:-2, 1:-1], padded[1:-1, 2:] - padded[1:-1, :-2]
+    outline = np.sqrt(down * down + across * across).sum() / 2  # the sum of |gradient|
+    return float(2 * ink.sum() / outline)  # A stroke has two sides.
 
 
 def _levels(darkness: Array, grain: int) -> tuple[float, float] | None:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from srelm._encoding.intake import Intake, PictureIntake, TableIntake, intake_from_record
 from srelm._model.envelope import Envelope
+from srelm._model.field_judge import FieldJudge
 from srelm._model.heads import RECORD_KEYS, Head, head_from_record
 from srelm._model.inputs import InputKind, input_kind
 from srelm._model.ranges import Ranges
@@ -14,7 +15,7 @@ from srelm._network import Convolution, Network
 from srelm._network.parts import read_fields
 from srelm._typing import Record
 
-_KEYS = "network", "feature_names", "intake", "training", "image_shape", "ranges"
+_KEYS = "network", "feature_names", "intake", "training", "image_shape", "ranges", "field_judge"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,8 @@ class Model:
         The images that rows are. A convolution or a `PictureIntake` implies it.
     ranges : Ranges or None
         The values that the inputs had in training.
+    field_judge : FieldJudge or None
+        With this, a model of characters reads whole fields of handwriting.
     """
 
     network: Network
@@ -45,6 +48,7 @@ class Model:
     training: Record = field(default_factory=dict)
     image_shape: tuple[int, ...] | None = None
     ranges: Ranges | None = None
+    field_judge: FieldJudge | None = None
 
     def __post_init__(self) -> None:
         self.head.check(self.network.n_outputs, len(self.network.exits))
@@ -66,12 +70,13 @@ class Model:
             "training": self.training,
             "image_shape": self.image_shape and list(self.image_shape),
             "ranges": self.ranges and self.ranges.to_record(),
+            "field_judge": self.field_judge and self.field_judge.to_record(),
         }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         fields = read_fields(record, "model", *_KEYS, *RECORD_KEYS)
-        network, names, intake, training, shape, ranges, *_ = fields
+        network, names, intake, training, shape, ranges, judge, *_ = fields
         if type(training) is not dict:
             raise ValueError("training must be an object")
         return cls(
@@ -82,6 +87,7 @@ class Model:
             training,
             None if shape is None else tuple(shape),
             None if ranges is None else Ranges.from_record(ranges),
+            None if judge is None else FieldJudge.from_record(judge),
         )
 
     @property

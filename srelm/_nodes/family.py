@@ -121,7 +121,7 @@ class Family(ABC):
     needs_targets: ClassVar[bool] = False
     is_linear: ClassVar[bool] = False
     is_sparse: ClassVar[bool] = False  # whether its readout is solved from sparse rows, by descent
-    n_rounds: ClassVar[int] = 0  # of fresh candidates from the hard rows, under a margin loss
+    n_rounds: ClassVar[int] = 0  # the most, of fresh candidates from the hard rows
     cheaper: ClassVar["Family | None"] = None  # the family of a small model for early exits
     remedy_for_memory: ClassVar[str] = "Lower n_hidden."
 

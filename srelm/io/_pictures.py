@@ -127,7 +127,7 @@ def _list_pictures(
             part = "validation"
             notify(Remark(f"{path}: it has no folder named test, so {parts[part].name} is read."))
         path = parts[part]
-    everything = list(_walk(path))
+    everything = list(walk(path))
     files = [file for file in everything if file.suffix.lower() in SUFFIXES or is_picture(file)]
     others = sorted(set(everything) - set(files))
     # Beside the classes' subfolders, a PDF is a document about them.
@@ -156,13 +156,13 @@ def _names(files: list[Path], folder: Path) -> str:
     return listing((file.relative_to(folder) for file in files), 5)
 
 
-def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Every file that is not hidden, in a fixed order. Links are followed, but not in circles."""
     if (real := folder.resolve()) in above:
         return
     for entry in sorted(folder.iterdir()):
         if not entry.name.startswith(".") and entry.name != "__MACOSX":
-            yield from _walk(entry, above | {real}) if entry.is_dir() else [entry]
+            yield from walk(entry, above | {real}) if entry.is_dir() else [entry]
 
 
 def _find_white(files: list[Path]) -> float:

@@ -104,6 +104,11 @@ def test_few_rows_rules_and_a_model_as_the_user_set_it_get_no_exits_unasked(opti
     assert not model.fit(X[:n_rows], Y[:n_rows]).plan_["early_exit"]
 
 
+def test_distorted_copies_bring_no_exits_unasked():
+    model = SRELMClassifier(100, hidden="local", image_shape=(12, 12), augment="flips")
+    assert not model.fit(X[:3_000], Y[:3_000]).plan_["early_exit"]
+
+
 def test_early_exit_is_auto_true_or_false():
     with pytest.raises(ValueError, match="'auto', True or False"):
         RELMClassifier(early_exit="yes").fit(X[:50], Y[:50])

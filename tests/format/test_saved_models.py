@@ -10,6 +10,7 @@ import pytest
 from srelm import Predictor, load
 from srelm._encoding.intake import TableIntake
 from srelm._fit.streams import Buffering
+from srelm.io import read_digits
 
 SAVED = Path(__file__).with_name("saved")
 FILES, PICKLES = sorted(SAVED.glob("*.srelm")), sorted(SAVED.glob("*.pickle"))
@@ -65,7 +66,7 @@ def assert_as_it_was(model, expected):
 
 def test_no_saved_model_has_been_remade():
     pinned = dict(line.split()[::-1] for line in (SAVED / "SHA256SUMS").read_text().splitlines())
-    found = [*FILES, *PICKLES, *SAVED.glob("*.npz")]
+    found = [*FILES, *PICKLES, *SAVED.glob("*.npz"), *SAVED.glob("readers/*")]
     assert {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in found} == pinned
 
 
@@ -112,6 +113,15 @@ def test_a_table_is_encoded_as_it_was(pickled):
     assert_close(
         model.decision_function(pandas.DataFrame(cells)), model.decision_function(features)
     )
+
+
+@each(sorted(SAVED.glob("readers/*.srelm")))
+@pytest.mark.parametrize("pickled", [False, True])
+def test_a_reader_of_fields_reads_as_it_did(path, pickled):
+    reader, expected = Predictor.load(path), expectations(path)
+    reader = pickle.loads(pickle.dumps(reader)) if pickled else reader
+    text, confidence, _ = read_digits(expected["picture"], reader, 0.2)
+    assert (text, confidence) == (expected["text"], pytest.approx(expected["confidence"], abs=0.02))
 
 
 def test_format_1_still_reads_a_duration_as_a_count_of_its_unit():

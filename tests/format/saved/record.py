@@ -14,10 +14,16 @@ from scipy import sparse
 from sklearn.datasets import load_diabetes, load_digits, load_wine
 
 from benchmarks import twin
-from srelm import RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor
+from benchmarks.pages import drawn_sheet
+from srelm import Predictor, RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor
+from srelm._compute.runtime import Runtime
 from srelm._encoding.columns import Column
 from srelm._encoding.intake import PictureIntake, TableIntake
-from srelm._format.file import read_model
+from srelm._format.file import read_model, write_model
+from srelm._handwriting.fields import KINDS, scanned_field
+from srelm._handwriting.training import Effort, Training
+from srelm.io import read_digits
+from tests.forms.typeface import glyph
 
 
 def recipes():
@@ -130,7 +136,27 @@ def recipes():
     }
 
 
+def pin(path):
+    with Path(__file__).with_name("SHA256SUMS").open("a") as sums:
+        for new in sorted(path.parent.glob(f"{path.stem}.*")):
+            print(f"{hashlib.sha256(new.read_bytes()).hexdigest()}  {new.name}", file=sums)
+
+
+def record_reader(path):
+    """A small reader of fields, of digits that a program drew."""
+    rng, y = np.random.default_rng(0), np.arange(600) % 10
+    writers = [drawn_sheet(rng)._replace(writer=name) for name in "abc"]
+    mnist = np.array([glyph(digit).ravel() for digit in y]), y
+    write_model(Training(writers, mnist, Effort(200, 200, 60, 10), 0, Runtime()).reader(), path)
+    picture, _ = scanned_field(KINDS["Amounts"], writers[0], rng)
+    text, confidence, _ = read_digits(picture, Predictor.load(path), 0.2)
+    np.savez_compressed(path.with_suffix(".npz"), picture=picture, text=text, confidence=confidence)
+    pin(path)
+
+
 if __name__ == "__main__":
+    if not (path := Path(__file__).with_name("readers") / "3-reader.srelm").exists():
+        record_reader(path)
     for name, (estimator, X, y, options) in recipes().items():
         path = Path(__file__).with_name(f"{name}.srelm")
         if not path.exists():
@@ -150,6 +176,4 @@ if __name__ == "__main__":
                 updated = estimator.partial_fit(X, y)
                 expected["updated"] = getattr(updated, "decision_function", updated.predict)(X)
             np.savez_compressed(path.with_suffix(".npz"), **expected)
-            with path.with_name("SHA256SUMS").open("a") as sums:
-                for new in sorted(path.parent.glob(f"{name}.*")):
-                    print(f"{hashlib.sha256(new.read_bytes()).hexdigest()}  {new.name}", file=sums)
+            pin(path)

@@ -6,7 +6,7 @@ from statistics import median_low
 import numpy as np
 
 from srelm._core.lines import rises
-from srelm._forms.lines import Line, measure
+from srelm._forms.ruling.lines import Line, measure
 from srelm._typing import Array
 
 # Shares of the picture's shorter side.

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srelm._forms.lines import Line, erase, find_lines, join_pieces, widen
 from srelm._forms.morphology import find_boxes, label
-from srelm._forms.teeth import BORDER, MAX_LEAN, SLACK, find_double_walls, find_teeth
+from srelm._forms.ruling.lines import Line, erase, find_lines, join_pieces, widen
+from srelm._forms.ruling.teeth import BORDER, MAX_LEAN, SLACK, find_double_walls, find_teeth
 from srelm._typing import Array
 
 # The least length of a box's side, and of any other rule, as shares of the picture's shorter side.
@@ -32,8 +32,16 @@ class Extent(NamedTuple):
     right: int
 
 
-def erase_rules(ink: Array, faintest: int, rim: int) -> tuple[Array, float | None]:
-    """Bytes of ink without boxes, combs and ruled lines; and their slope, if there were any.
+class Ruling(NamedTuple):
+    """The printed lines of a picture."""
+
+    slope: float | None  # None if they are known from a blank form, so that none is left
+    rules: list[Line]
+    dividers: list[float]  # the columns of its walls and teeth
+
+
+def erase_rules(ink: Array, faintest: int, rim: int) -> tuple[Array, Ruling | None]:
+    """Bytes of ink without boxes, combs and ruled lines; and those, if there were any.
 
     Lines are darker than `faintest`. Within `rim` pixels of an edge, ink need not be writing.
     """
@@ -55,14 +63,17 @@ def erase_rules(ink: Array, faintest: int, rim: int) -> tuple[Array, float | Non
         writing = ink.copy()
         for line in rules:
             erase(writing, line)
-        for line in walls + [tooth for rule in rules for tooth in teeth[rule]]:
+        uprights = walls + [tooth for rule in rules for tooth in teeth[rule]]
+        for line in uprights:
             erase(writing.T, line)
+        dividers = [line.y((line.start + line.stop) / 2) for line in uprights]
         reading = _Reading(mask, writing > 2 * faintest, rim, walls)
         if not rules:
-            return (ink, None) if reading.is_cropped else (writing, -walls[0].slope)
+            ruling = Ruling(-walls[0].slope, [], dividers)
+            return (ink, None) if reading.is_cropped else (writing, ruling)
         confirmed = [rule for rule in rules if reading.is_rule(rule, rules, teeth[rule])]
         if confirmed == rules:
-            return writing, max(rules, key=lambda rule: rule.length).slope
+            return writing, Ruling(max(rules, key=lambda rule: rule.length).slope, rules, dividers)
         rules = confirmed
 
 

@@ -1,0 +1,1 @@
+"""Whole pages: aligning a scan to the blank form, and taking the print away."""

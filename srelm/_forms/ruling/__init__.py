@@ -1,0 +1,1 @@
+"""Printed lines: finding them in a picture, and erasing them from under the writing."""

@@ -1,0 +1,89 @@
+"""Marks, letters and scribbles, drawn by a program: no real ones come with the digits.
+
+Lengths are in heights of a digit. y runs down from a digit's top, so its foot is at 1.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from srelm._typing import Array
+
+FINENESS = 3  # Strokes are drawn this many times too large, and then shrunk.
+# Each stroke is some points, as their x and y from 0 to 9. The letters that look like digits are
+# left out: B, D, G, I, O, S, Z, b, g, l, o and q.
+LETTERS = (
+    *("094089 2666", "815002071989", "70000979 0454", "700009 0454", "0009 7079 0474", "000969"),
+    *("0009 700479", "0900459099", "09007970", "0900617304", "090061730479", "0080 4049"),
+    *("000739597770", "004980", "0029447990", "0089 8009", "004580 4549", "0009 640769"),
+    *("0409 05344549 45748589", "0409 05446569", "0009 05446569", "0469 6409", "043964"),
+    *("642406295864 6479", "0757643406296859", "21283959 0454", "0409 052454", "04082958 5469"),
+    *("0585 4149", "0474 0676", "2029 5059 0373 0676", "8009 0111120201 7787887877", "0539a0"),
+    *("815012164989 0363 0555", "0559 5509 00a9", "710103757709 404a", "70410317 0555 170979"),
+)
+
+
+class Glyph(NamedTuple):
+    ink: Array  # from 0 to 1
+    top: float  # pixels below a usual digit's top
+
+
+def draw_mark(mark: str, height: float, pen: float, rng: np.random.Generator) -> Glyph:
+    """A point, a comma, a minus, a slash, or for "?" a letter or a scribble."""
+    u = rng.uniform
+    if mark == ".":
+        pen, drift = pen * u(1.05, 1.9), u(-0.045, 0.045, 2) * rng.integers(2)
+        strokes = [np.add([[0, 0], drift], [0, u(0.82, 1.02)])]
+    elif mark == ",":
+        length, lean, bow = u(0.22, 0.5), u(-0.05, 0.7), u(-0.05, 0.3)
+        points = [[0, 0], [bow - lean / 2, 0.5], [-lean, 1]]
+        strokes = [length * np.array(points) + [0, u(0.8, 1.0)]]
+    elif mark == "-":
+        length, rise = u(0.3, 0.8), u(-0.25, 0.15)
+        points = [[0, 0], [0.5, rise / 2 + u(-0.05, 0.05)], [1, rise]]
+        strokes = [length * np.array(points) + [0, np.clip(rng.normal(0.5, 0.16), 0.1, 0.8)]]
+    elif mark == "/":
+        length, lean = u(1.05, 1.55), u(0.25, 0.7)
+        points = [[0, -0.5], [u(-0.04, 0.04) - lean / 2, 0], [-lean, 0.5]]
+        strokes = [length * np.array(points) + [0, u(0.42, 0.62)]]
+    elif rng.random() < 0.2:
+        strokes = [u(0, 1, (rng.integers(6, 16), 2)) * [u(0.4, 1), 1]]
+        pen *= rng.choice([1, 1, u(2, 6)])  # A thick one is a blot.
+    else:
+        strokes = sketched(str(rng.choice(LETTERS)), rng)
+    return draw_strokes([height * rounded(each, u(0.05, 0.25)) for each in strokes], pen)
+
+
+def sketched(figure: str, rng: np.random.Generator) -> list[Array]:
+    """The strokes of a figure that is written as those in LETTERS, by an unsteady hand."""
+    strokes, u = [_points(stroke) for stroke in figure.split()], rng.uniform
+    linear = np.array([[u(0.7, 1.2), 0], [u(-0.3, 0.1), u(0.9, 1.1)]])
+    return [(each + rng.normal(0, 0.025, each.shape)) @ linear for each in strokes]
+
+
+def draw_strokes(strokes: list[Array], pen: float) -> Glyph:
+    """Each stroke is points of x and y, in pixels."""
+    points = np.vstack(strokes)
+    corner = np.floor(points.min(axis=0) - pen)
+    width, height = np.ceil(points.max(axis=0) + pen - corner).astype(int).tolist()
+    picture = Image.new("L", (FINENESS * width, FINENESS * height))
+    canvas, radius = ImageDraw.Draw(picture), FINENESS * pen / 2
+    for stroke in (FINENESS * (each - corner) for each in strokes):
+        canvas.line(stroke.ravel().tolist(), 255, max(1, round(2 * radius)), "curve")
+        for end in stroke[[0, -1]]:
+            canvas.ellipse([*(end - radius), *(end + radius - 1)], 255)
+    return Glyph(np.asarray(picture.reduce(FINENESS), np.float32) / 255, corner[1])
+
+
+def _points(stroke: str) -> Array:
+    return np.array([int(each, 11) for each in stroke]).reshape(-1, 2) / 9
+
+
+def rounded(points: Array, share: float) -> Array:
+    """With its corners cut twice, as by Chaikin."""
+    for _ in range(2):
+        steps = share * np.diff(points, axis=0)
+        inner = np.stack([points[:-1] + steps, points[1:] - steps], axis=1).reshape(-1, 2)
+        points = np.vstack([points[0], inner, points[-1]])
+    return points
