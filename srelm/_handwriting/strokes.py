@@ -34,7 +34,7 @@ def draw_mark(mark: str, height: float, pen: float, rng: np.random.Generator) ->
     u = rng.uniform
     if mark == ".":
         pen, drift = pen * u(1.05, 1.9), u(-0.045, 0.045, 2) * rng.integers(2)
-        strokes = [np.add([[0, 0], drift], [0, u(0.82, 1.02)])]
+        strokes = [np.vstack([np.zeros(2), drift]) + np.array([0, u(0.82, 1.02)])]
     elif mark == ",":
         length, lean, bow = u(0.22, 0.5), u(-0.05, 0.7), u(-0.05, 0.3)
         points = [[0, 0], [bow - lean / 2, 0.5], [-lean, 1]]
