@@ -20,7 +20,10 @@ NOUNS: dict[type, str] = {str: "a file's name in quotes", dict: "a table", list:
 def read_layout(path: Path) -> tuple[Form, Path]:
     """The form, and the file of its blank."""
     with naming(path):
-        layout = tomllib.loads(path.read_text("utf-8-sig"))
+        try:
+            layout = tomllib.loads(path.read_text("utf-8-sig"))
+        except UnicodeError:
+            raise ValueError("It is not in UTF-8, as TOML must be. Save it in that.") from None
         _check_keys(layout, "It", {"blank": str, "fields": dict})
         if not layout["fields"]:
             raise ValueError("It has no fields.")

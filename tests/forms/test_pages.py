@@ -163,13 +163,14 @@ def test_a_pdf_may_be_the_blank_and_may_have_many_pages(tmp_path, monkeypatch):
         ("[150, 420, 646, 496]", "[150, 420, 496, 76]", "left, top, right and bottom"),
         ("[150, 420, 646, 496]", "[150, 420, 1700, 496]", "1654 x 2339"),
         ("[150, 420, 646, 496]", "[150, 420, nan, 496]", "left, top, right and bottom"),
+        ("account", '"zähler"', "not in UTF-8"),
         ("account", "problem", "Two columns would be named 'problem'"),
     ],
 )
 def test_a_faulty_layout_is_refused_with_its_cause(old, new, message, layout, tmp_path):
     pages.blank().save(tmp_path / "blank.png", compress_level=1)
     Image.new("1", pages.SIZE, 1).save(tmp_path / "white.png")
-    (faulty := tmp_path / "form.toml").write_text(layout.read_text().replace(old, new, 1))
+    (faulty := tmp_path / "form.toml").write_text(layout.read_text().replace(old, new, 1), "cp1252")
     assert message in run("read", tmp_path / "blank.png", "--layout", faulty, status=1)
 
 

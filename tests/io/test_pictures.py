@@ -1,3 +1,4 @@
+import io
 import struct
 import tracemalloc
 import zlib
@@ -113,10 +114,12 @@ def test_every_page_has_its_row(folder, suffix):
 
 def test_a_tiff_s_pages_may_differ_and_its_thumbnail_is_none(folder, tmp_path):
     thumbnail, large = Image.new("L", (3, 2)), Image.new("RGB", (48, 32), (9, 9, 9))
-    with TiffImagePlugin.AppendingTiffWriter(path := tmp_path / "a.tif", True) as file:
+    # Given a path, the writer closes its file twice, which Python 3.13 and later report.
+    with TiffImagePlugin.AppendingTiffWriter(content := io.BytesIO()) as file:
         for page, kind in (Image.fromarray(GREY), 0), (thumbnail, 1), (large, 2):
             page.save(file, "TIFF", tiffinfo={254: kind})
             file.newFrame()
+    (path := tmp_path / "a.tif").write_bytes(content.getvalue())
     train = read_pictures(folder)
     assert read_pictures(path, like=train).X.tolist() == [GREY.ravel().tolist(), [9] * GREY.size]
     sound = path.read_bytes()
