@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from srelm._extras import require
+from srelm._format.outputs import PathLike
 from srelm._forms.fields.reader import Reader
 from srelm._model.acceptance import DEFAULT_MAX_ERROR
 from srelm.io._reading import progress
@@ -14,8 +15,6 @@ from srelm.io._scans import is_pdf, list_scans, read_scan
 
 if TYPE_CHECKING:
     from srelm._forms.pages.form import Form, Page
-
-PathLike = str | os.PathLike[str]
 
 
 def read_form(

@@ -6,7 +6,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.special import log_softmax
 
 from srelm._encoding.columns import listing
 from srelm._forms.digit import SIDE
@@ -40,12 +39,14 @@ class Networks:
         is_known = classes is not None and tuple(classes) == PICTURE_CLASSES
         if not is_known or shape != (N_JUDGE_INPUTS, DUST + 1, SIDE * SIDE):
             raise ValueError("The model's judge of fields does not suit it. Train it again.")
-        self.pictures, self._judge = Engine(model.network, 1), Engine(judge.network, 1)
+        self._pictures, self._judge = Engine(model.network, 1), Engine(judge.network, 1)
         self._sharpness = DIGIT_SHARPENING * model.head.to_record()["sharpness"][:-1]
         self.acceptance = judge.acceptance
 
     def scores(self, pieces: Pieces, own: "OwnDigits | None" = None) -> Array:
-        outputs = picture_outputs(self.pictures, pieces)
+        from scipy.special import log_softmax
+
+        outputs = picture_outputs(self._pictures, pieces)
         kinds = self._judge.map(np.asarray, judge_inputs(pieces, outputs))
         digits = outputs[:, :-1] * self._sharpness
         if own:

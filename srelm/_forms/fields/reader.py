@@ -4,7 +4,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
-from scipy.special import expit
 
 from srelm._encoding.pictures import as_grey
 from srelm._forms.digit import SIDE, WORKING_SIDE, shrink
@@ -122,6 +121,8 @@ class Reader:
         corner: tuple[float, float] = (0, 0),
     ) -> Field:
         """Characters' boxes are multiplied by `scale`, and moved right and down by `corner`."""
+        from scipy.special import expit
+
         if blots is None or np.ptp(blots.boxes[blots.masses > 0], axis=2).max() <= DUST:
             return Field.of("", 1.0, "") if fits("") else Field.of("", 0.0, "It is blank.")
         if len(blots.masses) > MAX_BLOTS or not (strip := find_strip(blots)):

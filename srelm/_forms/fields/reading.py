@@ -19,9 +19,8 @@ OFF_CELL = 6.0  # against a digit that shares its cell, or spans two
 MAX_LEAD = 16.0
 # Where characters touch, one may take a stroke of the other and look clearly like a third.
 MIN_CROSSING, TOUCHING_TRUST = 0.2, 0.62
-GUESS = (
-    6.0  # A text that fits is shown, though declined, if one with unknown ink is this far ahead.
-)
+# A text that fits is still shown, and declined, while one with unknown ink leads it by up to this.
+GUESS = 6.0
 
 NO_CHARACTER = "Some of its ink is no character."
 SHARED_CELL = "Two digits share a cell."

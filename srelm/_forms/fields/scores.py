@@ -5,7 +5,6 @@ scores it as a digit, each mark, dust, and something unknown. A path's score is 
 """
 
 import numpy as np
-from scipy.special import log_softmax
 
 from srelm._forms.fields.pieces import Pieces
 from srelm._forms.fields.strip import HEIGHT
@@ -31,6 +30,8 @@ def judge_inputs(pieces: Pieces, outputs: Array) -> Array:
 
 def symbol_scores(pieces: Pieces, kinds: Array, digits: Array) -> Array:
     """(n_pieces, n_symbols), from the judge's outputs and the logits of the ten digits."""
+    from scipy.special import log_softmax  # Commands that read no field start sooner without it.
+
     shares, unknown = log_softmax(digits, axis=1), kinds[:, [UNKNOWN_KIND]] - UNKNOWN_DISCOUNT
     scores = np.hstack([kinds[:, [DIGIT]] + shares, kinds[:, DIGIT + 1 :], unknown])
     shapes = pieces.shapes
