@@ -13,6 +13,7 @@ from srelm._network import (
     Network,
     RadialNodes,
     Scaling,
+    SignalFilters,
 )
 from srelm._typing import Array
 
@@ -44,6 +45,27 @@ def convolution(stage: Convolution, Z: Array) -> Array:
     return np.minimum(levels, 255).astype(float).reshape(len(Z), -1)
 
 
+def signal_filters(stage: SignalFilters, X: Array) -> Array:
+    features = np.empty((len(X), len(stage.dilation), 5))
+    for row, out in zip(X.reshape(-1, *stage.signal_shape), features, strict=True):
+        x = row[:, ~np.isnan(row[0])]
+        tracks = np.vstack([x - stage.offset[:, None], np.diff(x, prepend=x[:, :1])])
+        tracks, n = np.rint((tracks * stage.scale.reshape(-1, 1)).clip(-910, 910)), x.shape[1]
+        for f, (own, d) in enumerate(zip(stage.tracks, stage.dilation, strict=True)):
+            response = tracks[own[own >= 0]].sum(axis=0)
+            if d:
+                padded, taps = np.pad(response, 4 * d), 3 * np.isin(range(9), stage.raised[f]) - 1
+                response = taps @ [padded[k * d :][:n] for k in range(9)]
+                response = (
+                    response if stage.is_padded[f] or n <= 8 * d else response[4 * d : -4 * d]
+                )
+            start, stop = len(response) * stage.span[f] / 8
+            response = response[int(start) : int(np.ceil(stop))]
+            shares = (response > stage.thresholds[f, :, None]).mean(axis=1)
+            out[f] = *shares, np.sqrt(np.abs(response).mean())
+    return features.reshape(len(X), -1)
+
+
 def affine(nodes: AffineNodes, U: Array) -> Array:
     A = nodes.gain * (U @ nodes.weights.T.astype(float)) + nodes.bias
     return ACTIVATIONS[nodes.activation](A)
@@ -63,7 +85,10 @@ def boxes(nodes: BoxNodes, U: Array) -> Array:
     return nodes.heights * holds.all(axis=2)
 
 
-PARTS = {part.__name__: part for part in (scaling, convolution, affine, radial, columns, boxes)}
+PARTS = {
+    part.__name__: part
+    for part in (scaling, convolution, signal_filters, affine, radial, columns, boxes)
+}
 
 
 def block_outputs(block: Block, X: Array) -> Array:

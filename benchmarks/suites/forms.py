@@ -12,6 +12,7 @@ from srelm import Predictor
 from srelm._compute.runtime import Runtime
 from srelm._compute.threads import count_threads
 from srelm._forms.fields.networks import shipped_reader
+from srelm._forms.fields.pieces import draw_upright
 from srelm._handwriting.fields import KINDS
 from srelm._handwriting.sheets import writers_sheets
 from srelm._handwriting.training import EFFORT, N_FOLDS, Training, fit_thresholds
@@ -76,6 +77,7 @@ def real_cells(training: Training, readers: list[Predictor]) -> list[str]:
 
 
 def best_digits(X: Array) -> Array:
+    X = np.array([draw_upright(x.reshape(28, 28).astype(np.uint8)) for x in X])
     return shipped_reader().decision_function(X)[:, :10].argmax(axis=1)
 
 

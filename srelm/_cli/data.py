@@ -43,6 +43,14 @@ def _parse_shape(_: click.Context, __: click.Parameter, text: str | None) -> tup
     return None if text is None else tuple(map(int, re.split("[x,]", text)))
 
 
+def _parse_signal_shape(
+    _: click.Context, __: click.Parameter, text: str | None
+) -> tuple[int, ...] | None:
+    if text is not None and not re.fullmatch(r"[1-9]\d{0,7}[x,][1-9]\d{0,7}", text):
+        raise click.BadParameter("Write CHANNELSxLENGTH, such as 6x128.")
+    return None if text is None else tuple(map(int, re.split("[x,]", text)))
+
+
 def _parse_delimiter(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
     return {"tab": "\t", "\\t": "\t", "space": " "}.get(text or "", text)
 
@@ -70,6 +78,24 @@ _OPTIONS = {
         metavar="HxW[xC]",
         callback=_parse_shape,
         help="The shape to resize pictures to, or that a table's rows have.",
+    ),
+    "signal_shape": click.option(
+        "--signal-shape",
+        metavar="CxL",
+        callback=_parse_signal_shape,
+        help="Each row is a signal, of C channels and up to L samples.",
+    ),
+    "window": click.option(
+        "--window",
+        type=click.IntRange(1, 2**24),
+        metavar="N",
+        help="Each row is a sample of a recording. Cut that into windows of N.",
+    ),
+    "step": click.option(
+        "--step",
+        type=click.IntRange(1, 2**30),
+        metavar="N",
+        help="From one window to the next.  [default: half a window; for a model, training's]",
     ),
     "digit": click.option(
         "--digit", is_flag=True, help="Redraw scans or photos of single digits as MNIST's."
@@ -103,7 +129,7 @@ _OPTIONS = {
         "--skip-row", "skip_rows", metavar="ROW", type=click.IntRange(1), help="Leave a row out."
     ),
 }
-_OCCASIONAL = ("regression", "text", "ids", "image_shape")
+_OCCASIONAL = ("regression", "text", "ids", "image_shape", "signal_shape", "window")
 
 
 def reading_options(*extras: str) -> Callable[[Command], Command]:
@@ -138,6 +164,8 @@ def read_data(
         yield batch
     if n_rows:
         names = model.table.feature_columns if model.table else model.feature_names
+        if shape := model.signal_shape:
+            names, columns = model.channel_names, np.asarray(columns.reshape(shape).any(axis=1))
         listed = listing({names[i] if names else i + 1: None for i in np.flatnonzero(columns)}, 6)
         notify(f"{data}: rows with a value far outside training's, in {listed}: {n_rows:,}.")
 

@@ -11,7 +11,12 @@ from srelm._format.file import read_model
 @click.command()
 @model_argument
 @click.option("-o", "--output", type=FILE, required=True, help="The .c or .onnx file to write.")
-def export(model_path: Path, output: Path) -> None:
+@click.option(
+    "--real",
+    type=click.Choice(["double", "float"]),
+    help="For C: float suits a microcontroller.  [default: float if the model has a budget]",
+)
+def export(model_path: Path, output: Path, real: str | None) -> None:
     """Write a model as C, or in the ONNX format.
 
     A name that ends in .c gives C99 source, with its header beside it. Any other gives ONNX.
@@ -19,5 +24,10 @@ def export(model_path: Path, output: Path) -> None:
     from srelm._export.c import export_c
     from srelm._export.onnx import export_onnx
 
-    write = export_c if output.suffix == ".c" else export_onnx
-    write(read_model(model_path), output)  # which replaces no model file, and so not the input
+    # Neither replaces a model file, and so not the input.
+    if output.suffix == ".c":
+        export_c(read_model(model_path), output, real)
+    elif real:
+        raise click.UsageError("--real is for C, whose file's name ends in .c.")
+    else:
+        export_onnx(read_model(model_path), output)

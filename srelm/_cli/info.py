@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,12 @@ from srelm._cli.messages import echo_fields, echo_table
 from srelm._cli.rules import strongest_rules
 from srelm._core.kernel import current_kernel
 from srelm._encoding.columns import KINDS, Column, listing
+from srelm._export.c import default_real, footprint
+from srelm._export.floats import check_floats
 from srelm._format.file import read_model
 from srelm._model.model import Model
-from srelm._network import Block, Convolution, Layer
+from srelm._network import Block, Convolution, Layer, SignalFilters
+from srelm._network.time_scales import filter_importances, name_scale
 from srelm._typing import Record
 
 Field = tuple[str, object]
@@ -43,8 +47,12 @@ def info(model_path: Path) -> None:
             *describe(model),
             ("File", f"{model_path}, {model_path.stat().st_size:,} bytes"),
             ("Kernel", f"{current_kernel().name} ({stored}{network.precision} arithmetic)"),
+            *([] if model.budget else _describe_export(model, "double")),
+            *([] if model.budget else _describe_export(model, "float")),
         ]
     )
+    if model.signal_shape:
+        _show_time_scales(model)
     if shares := _importances(model).most_common(N_IMPORTANT_COLUMNS):
         click.echo("\nThe columns that matter most")
         echo_table([f"  {name}", f"{share:.1%}"] for name, share in shares)
@@ -79,10 +87,32 @@ def describe(model: Model) -> Iterator[Field]:
         yield "Alpha", _brief(report["alpha"])
     if isinstance(score := report.get("held_out_score"), float):
         yield "Held out", f"{head.SCORE.format(score)}, on the rows that chose the settings"
+    if model.budget:
+        yield "Budget", model.budget
+        yield from _describe_export(model, default_real(model))
     if model.field_judge and (acceptance := model.field_judge.acceptance):
         yield "Fields", f"read at rates of error from {acceptance.least_error:g}"
     if head.link() and not head.acceptance:
         yield "Thresholds", "none, so no row is accepted at any rate of errors"
+
+
+def _describe_export(model: Model, real: str) -> Iterator[Field]:
+    """On a Cortex-M4, unless floats could not serve the model."""
+    with suppress(ValueError):
+        if real == "float":
+            check_floats(model)
+        operations = f"{model.network.multiply_adds(-1):,} operations a row"
+        yield f"C with {real}s", f"{footprint(model, real)} on a Cortex-M4; {operations}"
+
+
+def _show_time_scales(model: Model) -> None:
+    shares = filter_importances(model.network)
+    channels, scales = shares.sum(axis=1), shares.sum(axis=0)
+    click.echo("\nThe channels that matter most")
+    best = np.argsort(-channels, kind="stable")[:N_IMPORTANT_COLUMNS]
+    echo_table([f"  {model.channel_names[c]}", f"{channels[c]:.1%}"] for c in best)
+    click.echo("\nThe time scales that matter, in the samples that a filter spans")
+    echo_table([f"  {name_scale(k)}", f"{share:.1%}"] for k, share in enumerate(scales))
 
 
 def _report(model: Model) -> Record:
@@ -127,6 +157,8 @@ def _describe_block(block: Block, inputs: str) -> str:
         if isinstance(stage, Convolution):
             n_filters, size = stage.filters.shape[:2]
             inputs = f"the responses of {n_filters} filters of {size} x {size} pixels"
+        elif isinstance(stage, SignalFilters):
+            inputs = "the counts and sizes of filters' responses"
     activation = block.nodes.activation
     words = NODE_WORDS.get(block.nodes.TYPE, f"{block.nodes.TYPE} nodes on {{inputs}}")
     if block.nodes.TYPE == "columns" and activation != "identity":
@@ -146,6 +178,9 @@ def _describe_input(model: Model) -> Iterator[Field]:
         return
     is_redrawn = bool(model.pictures and model.pictures.digit)
     yield "Input", described + ", redrawn from scans of digits" * is_redrawn
+    if (signals := model.signals) and signals.step:
+        yield "  channels", listing(signals.channel_names, 12)
+        yield "  step", f"{signals.step:,} samples"
     if model.feature_names and kind.has_columns:
         yield "  columns", listing(model.feature_names, 8)
 

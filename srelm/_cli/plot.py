@@ -55,6 +55,9 @@ def plot(model_path: Path, data: str | None, out: Path, suffix: str, options: Op
         "sensitivities": plots.SensitivityDisplay,
         "weights": plots.WeightsDisplay,
     }
+    if estimator._model.signal_shape:
+        del kinds["weights"]
+        kinds["time-scales"] = plots.TimeScaleDisplay
     if estimator._model.head.link():
         kinds["acceptance"] = plots.AcceptanceDisplay
     displays = {}

@@ -39,7 +39,7 @@ MAX_OUTLIER_NOTES = 4  # A stream may have one for each batch.
 @click.command()
 @click.argument("data")
 @click.option("-o", "--output", type=FILE, required=True, help="The model file to write.")
-@reading_options("regression", "text", "image_shape")
+@reading_options("regression", "text", "image_shape", "signal_shape", "window")
 @click.option("--hidden", type=click.Choice(families.NAMES), help="How nodes are drawn.")
 @click.option("--activation", type=click.Choice(NONLINEARITIES))
 @click.option("--pool", "n_hidden", type=click.IntRange(1), metavar="N", help="Draw N nodes.")
@@ -65,6 +65,13 @@ MAX_OUTLIER_NOTES = 4  # A stream may have one for each batch.
 @click.option(
     "--augment", type=click.Choice(list(DISTORTIONS)), help="Also learn distorted copies of images."
 )
+@click.option(
+    "--max-flash",
+    type=click.IntRange(1),
+    metavar="BYTES",
+    help="For the exported C, on a Cortex-M4.",
+)
+@click.option("--max-ram", type=click.IntRange(1), metavar="BYTES", help="Its workspace and stack.")
 @click.option("--balanced", is_flag=True, help="Give every class the same total weight.")
 @click.option("--group", metavar="COLUMN", help="Hold out together the rows that agree in this.")
 @click.option("--stream", is_flag=True, help="Train in batches, even if the table fits in memory.")
@@ -103,16 +110,18 @@ def train(
 
     source = open_for_training(data, replace(options, ids=(group,)) if group else options)
     if stream and not isinstance(source, TrainingTable):
-        raise click.UsageError("--stream applies only to tables.")
+        raise click.UsageError("--stream applies only to tables, and not to signals.")
     stream = isinstance(source, TrainingTable) and (stream or not _fits_in_memory(source))
     if stream and group:
         raise click.UsageError("--group needs a table that fits in memory, and no --stream.")
     estimator = _make_estimator(options.regression, settings).set_params(
         image_shape=source.image_shape,
+        signal_shape=source.signal_shape if isinstance(source, Dataset) else None,
         random_state=seed,
         n_jobs=threads,
         verbose=int(sys.stderr.isatty()),
     )
+    estimator._intake_to_save = source.intake
     start = time.perf_counter()
     with naming(data), _locating_outliers(data, source, stream):
         if isinstance(source, TrainingTable) and stream:
@@ -120,8 +129,10 @@ def train(
         else:
             whole = source if isinstance(source, Dataset) else join(source.batches())
             assert whole.y is not None
-            # The estimator gets features, and cannot tell which of them were dates.
-            groups = _read_groups(whole) if group else time_blocks(whole.X, whole.y, source.intake)
+            groups = _read_groups(whole) if group else None
+            if not (group or whole.signal_shape):
+                # The estimator gets features, and cannot tell which of them were dates.
+                groups = time_blocks(whole.X, whole.y, source.intake)
             estimator.fit(whole.X, whole.y, groups=groups)
     seconds = time.perf_counter() - start
     estimator.save(output, intake=source.intake)
@@ -139,7 +150,7 @@ def _make_estimator(is_regression: bool, settings: dict[str, Any]) -> Any:
 
 
 def _read_groups(data: Dataset) -> Array:
-    ((name, cells),) = data.ids.items()
+    name, cells = next(iter(data.ids.items()))
     groups = label_array([label_text(cell) for cell in cells.tolist()])
     if n_empty := np.count_nonzero(groups == ""):
         raise ValueError(f"--group {name!r} is empty in {n_empty:,} rows. Give each row a group.")

@@ -15,5 +15,5 @@ def add_seams(
     limit: int,
 ) -> NDArray[Any]: ...
 def draw_pieces(
-    ink: NDArray[Any], seams: NDArray[Any], ends: NDArray[Any]
+    ink: NDArray[Any], seams: NDArray[Any], ends: NDArray[Any], upright: bool
 ) -> tuple[NDArray[Any], NDArray[Any]]: ...

@@ -3,7 +3,7 @@
 A seam has a column for each row, and passes to the left of that pixel.
 """
 
-from libc.math cimport ceil, fabs, floor
+from libc.math cimport ceil, fabs, floor, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport llabs
 from libc.string cimport memset
@@ -18,6 +18,7 @@ cdef enum:
 
 cdef float BLUR = 1.15  # A pixel of ink spreads at least this far in the drawing.
 cdef float BOLDNESS = 0.9  # the mean of a drawing's ink, weighted by itself, before it saturates
+cdef double DEVIATION = 5.6  # pixels, of an upright drawing's ink along its longer side
 
 
 def sweep(const uint8_t[:, ::1] ink not None, int leftward, int rightward):
@@ -122,15 +123,24 @@ cdef struct Shape:
     double mass, y, x, yy, xy, xx  # the centre, and the second moments about it
 
 
+cdef struct Placement:
+    # A pixel goes to the row down + y_scale y, and the column across + x_scale x + shear y.
+    float down, across, y_scale, x_scale, shear
+
+
 def draw_pieces(
     const uint8_t[:, ::1] ink not None,
     const int32_t[:, ::1] seams not None,
     const int64_t[:, ::1] ends not None,
+    bint upright,
 ):
     """For each pair of seams in `ends`: the ink between them in 28 x 28 bytes, and its shape.
 
-    As in MNIST, the longer side has 20 pixels and the centre of mass is in the middle. A shape is
-    top, bottom, left, right, peak, mass, y, x, yy, xy, xx. A piece with no ink has only zeros.
+    The centre of mass is in the middle. As in MNIST, the longer side has 20 pixels, unless the
+    drawings are `upright`. Then the ink's moments give the size, the slant is sheared away, and the
+    ratio of width to height becomes its square root. Hands differ less in that form.
+
+    A shape is top, bottom, left, right, peak, mass, y, x, yy, xy, xx, or zeros if there is no ink.
     """
     cdef Py_ssize_t n = ends.shape[0], i
     if seams.shape[1] != ink.shape[0] or ends.shape[1] != 2 or not ink.size:
@@ -148,7 +158,7 @@ def draw_pieces(
             starts, stops = &seams[ends[i, 0], 0], &seams[ends[i, 1], 0]
             s = _measure(ink, starts, stops)
             if s.peak:
-                _draw(ink, starts, stops, s, &pictures[i, 0])
+                _draw(ink, starts, stops, s, _upright(s) if upright else _boxed(s), &pictures[i, 0])
                 out[i, 0], out[i, 1], out[i, 2], out[i, 3] = s.top, s.bottom, s.left, s.right
                 out[i, 4], out[i, 5], out[i, 6], out[i, 7] = s.peak, s.mass, s.y, s.x
                 out[i, 8], out[i, 9], out[i, 10] = s.yy, s.xy, s.xx
@@ -201,14 +211,32 @@ cdef inline float _offset(double centre, int start, int stop, float scale) noexc
     return min(offset, SIDE - 1.5 - scale * (stop - 1))
 
 
+cdef Placement _boxed(Shape s) noexcept nogil:
+    cdef float scale = <float>BOX / max(s.bottom - s.top, s.right - s.left)
+    cdef float down = _offset(s.y, s.top, s.bottom, scale)
+    return Placement(down, _offset(s.x, s.left, s.right, scale), scale, scale, 0)
+
+
+cdef Placement _upright(Shape s) noexcept nogil:
+    cdef double slant = max(-1., min(1., s.xy / (s.yy + 0.25)))
+    cdef double high = sqrt(s.yy + 0.25)
+    cdef double wide = sqrt(s.xx - 2 * slant * s.xy + slant * slant * s.yy + 0.25)
+    cdef double size = DEVIATION / sqrt(max(high, wide))
+    cdef double y_scale = size / sqrt(high), x_scale = size / sqrt(wide), middle = (SIDE - 1) / 2.
+    cdef double across = middle - x_scale * (s.x - slant * s.y)
+    return Placement(middle - y_scale * s.y, across, y_scale, x_scale, -x_scale * slant)
+
+
 cdef void _draw(
-    const uint8_t[:, ::1] ink, const int32_t *starts, const int32_t *stops, Shape s, uint8_t *out
+    const uint8_t[:, ::1] ink,
+    const int32_t *starts,
+    const int32_t *stops,
+    Shape s,
+    Placement p,
+    uint8_t *out,
 ) noexcept nogil:
     """Spread each pixel under a triangle, along its row and then down the drawing."""
-    cdef float scale = <float>BOX / max(s.bottom - s.top, s.right - s.left)
-    cdef float reach = max(BLUR, scale), at, weight, gain
-    cdef float down = _offset(s.y, s.top, s.bottom, scale)
-    cdef float across = _offset(s.x, s.left, s.right, scale)
+    cdef float reach = max(BLUR, p.x_scale), y_reach = max(BLUR, p.y_scale), at, weight, gain
     cdef float[SIDE * SIDE] drawing
     cdef float[SIDE] line, totals, squares
     cdef double total = 0, square = 0
@@ -218,12 +246,12 @@ cdef void _draw(
         memset(line, 0, sizeof(line))
         for x in range(max(s.left, starts[y]), min(s.right, stops[y])):
             if ink[y, x]:
-                at = across + scale * x
+                at = p.across + p.shear * y + p.x_scale * x
                 for j in range(max(0, <int>(at - reach + 1)), min(SIDE, <int>(at + reach + 1))):
                     line[j] += ink[y, x] * (reach - <float>fabs(j - at))
-        at = down + scale * y
-        for k in range(max(0, <int>ceil(at - reach)), min(SIDE, <int>floor(at + reach) + 1)):
-            weight = reach - <float>fabs(k - at)
+        at = p.down + p.y_scale * y
+        for k in range(max(0, <int>ceil(at - y_reach)), min(SIDE, <int>floor(at + y_reach) + 1)):
+            weight = y_reach - <float>fabs(k - at)
             for j in range(SIDE):
                 drawing[k * SIDE + j] += weight * line[j]
     memset(totals, 0, sizeof(totals))
@@ -234,6 +262,6 @@ cdef void _draw(
             squares[j] += drawing[k * SIDE + j] * drawing[k * SIDE + j]
     for j in range(SIDE):
         total, square = total + totals[j], square + squares[j]
-    gain = 255 * BOLDNESS * total / square
+    gain = 255 * BOLDNESS * total / square if square else 0
     for k in range(SIDE * SIDE):
         out[k] = <uint8_t>min(255, <int>(gain * drawing[k] + <float>0.5))

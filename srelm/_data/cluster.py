@@ -10,11 +10,12 @@ import numpy as np
 from srelm._compute.blas_threads import serial_blas
 from srelm._compute.runtime import Runtime
 from srelm._data.duplicates import Duplicates
-from srelm._data.order import time_blocks
+from srelm._data.order import in_blocks
 from srelm._data.rows import MIN_HELD_OUT_GROUPS, SAMPLE_SIZE, Rows
 from srelm._data.sources import Source, Summary
 from srelm._data.task import Task
 from srelm._extras import require
+from srelm._model.inputs import InputKind
 
 FAN_IN = 4
 MIN_SCORED_GROUPS = 40  # of which five are held out
@@ -34,7 +35,7 @@ class OnCluster(Source):
     def can_score(self) -> bool:  # type: ignore[override]
         return not self.is_ordered and (self.n_groups or np.inf) >= MIN_SCORED_GROUPS
 
-    def with_duplicates_grouped(self) -> Self:
+    def with_duplicates_grouped(self, kind: InputKind) -> Self:
         delayed = require("dask", "dask").delayed
         starts = np.cumsum([0, *self.lengths[:-1]])
         pairs = zip(self.parts, starts, strict=True)
@@ -42,7 +43,7 @@ class OnCluster(Source):
         rows, parts = _tree(Rows.join, first), self.parts
         if duplicates := Duplicates.judge(rows):
             parts = list(map(delayed(duplicates.group), parts))
-        return replace(self, parts=parts, is_ordered=time_blocks(rows.X, rows.y) is not None)
+        return replace(self, parts=parts, is_ordered=in_blocks(rows, kind).groups is not None)
 
     def gather(self) -> Rows:
         return _tree(Rows.join, self.parts)

@@ -5,11 +5,22 @@ model scores well by memory alone, and then fails on the days that follow. Indep
 were merely sorted also resemble their neighbours, but no more than rows a few places away.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from srelm._data.rows import MAX_ROWS_FOR_FOLDS, SAMPLE_SIZE, Matrix, dense, groups_by_holdout
+from srelm._data.overlaps import with_overlaps_grouped
+from srelm._data.rows import (
+    MAX_ROWS_FOR_FOLDS,
+    SAMPLE_SIZE,
+    Matrix,
+    Rows,
+    dense,
+    groups_by_holdout,
+)
 from srelm._data.splits import N_FOLDS
 from srelm._encoding.intake import Intake, TableIntake
+from srelm._model.inputs import InputKind, Signals
 from srelm._typing import Array
 
 MIN_ROWS, MAX_COLUMNS = 40, 200
@@ -17,6 +28,12 @@ NEAR_LAG = 8  # rows
 MAX_STEP_RATIO = 0.6  # of a series' squared change over one row, to that over NEAR_LAG
 MIN_SERIES_SHARE = 1 / 3  # of the columns that could be series
 SMOOTH = 0.98  # the correlation between successive steps, beyond which a column is a formula
+
+
+def in_blocks(rows: Rows, kind: InputKind, intake: Intake | None = None) -> Rows:
+    """The rows, with groups if they overlap or are in order of time, and otherwise with none."""
+    overlapping = with_overlaps_grouped(rows, kind) if isinstance(kind, Signals) else None
+    return overlapping or replace(rows, groups=time_blocks(rows.X, rows.y, intake))
 
 
 def time_blocks(X: Matrix, y: Array, intake: Intake | None = None) -> Array | None:

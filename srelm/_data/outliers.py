@@ -22,7 +22,7 @@ from srelm._data.rows import Matrix, Rows, dense, ends_of, kind_of
 from srelm._data.scaling import column_blocks
 from srelm._data.sources import Source
 from srelm._data.task import Task
-from srelm._model.inputs import InputKind
+from srelm._model.inputs import InputKind, Signals
 from srelm._model.ranges import Ranges
 from srelm._network import Scaling, Stage
 from srelm._notices import notify
@@ -90,7 +90,7 @@ class _Extremes:
         return cls(-_open(n_columns), np.zeros((2, n_columns), bool), 0, None)
 
     def __or__(self, other: Self) -> Self:
-        ends = np.minimum(self.ends[0], other.ends[0]), np.maximum(self.ends[1], other.ends[1])
+        ends = np.fmin(self.ends[0], other.ends[0]), np.fmax(self.ends[1], other.ends[1])
         first = min(filter(None, (self.first, other.first)), default=None)
         has_outliers, n_outliers = (
             self.has_outliers | other.has_outliers,
@@ -101,6 +101,11 @@ class _Extremes:
     def pooled(self) -> Self:
         ends = np.array([[self.ends[0].min()], [self.ends[1].max()]])
         return replace(self, ends=ends, has_outliers=np.c_[self.has_outliers.any(axis=1)])
+
+    def by_channel(self, kind: Signals) -> Self:
+        low, high = self.ends.reshape(2, *kind.shape)
+        ends = np.array([low.min(axis=1), high.max(axis=1)])
+        return replace(self, ends=ends.repeat(kind.length, axis=1))
 
     def warn(self, is_target: bool, outcome: str) -> None:
         if self.first:
@@ -129,7 +134,9 @@ class RangeScan:
         check_range(sample, None)
         X, y = sample.X, sample.y.reshape(len(sample), -1)
         is_shared = kind_of(X, kind).shares_range or _share_units(X)
-        if is_shared:
+        if isinstance(kind, Signals):  # Their filters saturate.
+            fences, is_shared = _open(X.shape[1]), True
+        elif is_shared:
             fences = _fences(ends_of(X, axis=1).reshape(-1, 1), INPUT_GAP).repeat(X.shape[1], 1)
         else:
             fences = np.hstack([_fences(block, INPUT_GAP) for block in column_blocks(X)])
@@ -138,6 +145,7 @@ class RangeScan:
         if _open_telling_fences(fences, target_fences, scan.odd_rows, sample, task, is_shared):
             scan = source.summarise(partial(_read, fences, target_fences), cls.__or__, runtime)
         inputs = scan.inputs.pooled() if is_shared else scan.inputs
+        inputs = scan.inputs.by_channel(kind) if isinstance(kind, Signals) else inputs
         return replace(scan, inputs=inputs, is_whole=is_whole)  # type: ignore[return-value]
 
     def __or__(self, other: "RangeScan") -> "RangeScan":

@@ -3,7 +3,7 @@
 import numpy as np
 
 from srelm._data.rows import Rows, ends_of
-from srelm._network import Layer, Scaling
+from srelm._network import Layer, Scaling, SignalFilters
 from srelm._typing import Array
 
 MAX_VALUE = 1e100  # A weight times two such values still fits float64.
@@ -19,11 +19,13 @@ def check_range(rows: Rows, layer: Layer | None) -> None:
     """Refuse, on arrival, rows that would overflow the statistics when their turn came."""
     if not len(rows):
         return
-    ends = ends_of(rows.X)
+    ends = np.nan_to_num(ends_of(rows.X))
     if max(np.abs(ends).max(), np.abs(rows.y).max(), rows.weights.max()) > MAX_VALUE:
         raise ValueError(_TOO_LARGE)
     for first, *_ in (block.parts for block in layer.blocks) if layer else ():
         inputs = ends
+        if isinstance(first, SignalFilters):  # They saturate.
+            continue
         if isinstance(first, Scaling):
             inputs = ends[:, first.columns]
             inputs = inputs if first.bounds is None else inputs.clip(*first.bounds)

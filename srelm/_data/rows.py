@@ -121,7 +121,9 @@ class TableFeatures(sparse.csr_array):
 
 
 def ends_of(X: Matrix, axis: int = 0) -> Array:
-    """The least value of each column, or row, and the greatest: (2, n) float64."""
+    """The least value of each column, or row, and the greatest: (2, n) float64. NaN is skipped."""
+    if isinstance(X, np.ndarray) and X.dtype.kind == "f":
+        return np.array([np.fmin.reduce(X, axis), np.fmax.reduce(X, axis)], float)
     return np.array([dense(X.min(axis=axis)).ravel(), dense(X.max(axis=axis)).ravel()])
 
 

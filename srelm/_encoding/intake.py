@@ -1,4 +1,4 @@
-"""How the rows of a table, or pictures, become a network's input.
+"""How the rows of a table, pictures or a recording become a network's input.
 
 An intake is saved with its model. The command line, `Predictor` and loaded estimators all
 encode through it, so a row means the same wherever it comes from.
@@ -242,7 +242,51 @@ class PictureIntake:
         return {"pictures": _as_json(self)}
 
 
-Intake = TableIntake | PictureIntake
+@dataclass(frozen=True)
+class SignalIntake:
+    """How the rows of a table become signals.
+
+    With a `step`, the table is a recording: a row for each sample, and a column for each channel.
+    Without, each row is a whole signal, and may end in gaps.
+    """
+
+    table: TableIntake  # Its last column is the clock, if there is one.
+    signal_shape: tuple[int, int]
+    step: int | None = None  # samples from each window to the next
+    breaks: tuple[str, ...] = ()  # columns at whose changes the recording breaks
+    # The clock's usual step from one sample to the next, and the least step that is a break.
+    clock: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        counts = *self.signal_shape, self.step or 1
+        require(
+            len(counts) == 3 and all(type(n) is int and 0 < n < 2**31 for n in counts),
+            "A signal's channels, length and step must be positive integers.",
+        )
+        require(are_words(self.breaks), "The columns that break a recording must be named.")
+        require(
+            self.clock is None or (len(self.clock) == 2 and all(map(is_finite, self.clock))),
+            "A clock needs two steps.",
+        )
+        width = self.signal_shape[0] + bool(self.clock) if self.step else self.n_features
+        require(len(self.table.value_columns) == width, "The columns do not match the signals.")
+
+    @property
+    def n_features(self) -> int:
+        return math.prod(self.signal_shape)
+
+    @property
+    def channel_names(self) -> list[str]:
+        return self.table.names[: self.signal_shape[0]] if self.step else []
+
+    def withholding(self, is_read: Array) -> Self:
+        return self  # Channels have no categories.
+
+    def to_record(self) -> dict[str, Any]:
+        return {"signals": _as_json(self)}
+
+
+Intake = TableIntake | PictureIntake | SignalIntake
 
 
 def intake_from_record(record: Any) -> Intake:
@@ -252,6 +296,10 @@ def intake_from_record(record: Any) -> Intake:
         given = _with_tuples(given)
         if kind == "pictures":
             return PictureIntake(**given)
+        if kind == "signals":
+            table = intake_from_record({"table": given.pop("table")})
+            assert isinstance(table, TableIntake)
+            return SignalIntake(table, **given)
         require(kind == "table", f"There is no intake of the kind {kind!r}.")
         given["columns"] = tuple(Column(**_with_tuples(column)) for column in given["columns"])
         given["notation"] = Notation(**_with_tuples(given["notation"]))

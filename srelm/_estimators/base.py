@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from srelm._data.order import time_blocks
+from srelm._data.order import in_blocks
 from srelm._data.sources import InMemory
 from srelm._data.task import Task
 from srelm._encoding.frames import is_frame, is_records
@@ -29,6 +29,7 @@ from srelm._estimators.parameters import (
     read_runtime,
     read_settings,
     transaction,
+    with_inputs,
 )
 from srelm._estimators.state import State
 from srelm._estimators.targets import (
@@ -40,6 +41,8 @@ from srelm._estimators.targets import (
 )
 from srelm._estimators.transformer import HiddenLayer
 from srelm._estimators.updating import settled, with_batch, without_batch
+from srelm._export.c import export_c
+from srelm._export.onnx import export_onnx
 from srelm._fit.pipeline import fit_source
 from srelm._fit.readout import linear_map
 from srelm._fit.report import Fit
@@ -68,9 +71,12 @@ class BaseELM(BaseEstimator):
     alpha: float | Iterable[float] | str = "auto"
     scoring: str = "auto"
     image_shape: tuple[int, ...] | None = None
+    signal_shape: tuple[int, int] | None = None
     scale: bool = True
     fit_intercept: bool = True
     precision: str = "auto"
+    max_flash: int | None = None
+    max_ram: int | None = None
     keep_statistics: bool | str = "auto"
     n_jobs: int | None = None
     random_state: Any = None
@@ -106,7 +112,8 @@ class BaseELM(BaseEstimator):
         layer = HiddenLayer._holding(
             network.layer, self._model.feature_names, self._state.frame_intake
         )
-        return layer.set_params(image_shape=self.image_shape, n_jobs=self.n_jobs)
+        shapes = {"image_shape": self.image_shape, "signal_shape": self.signal_shape}
+        return layer.set_params(**shapes, n_jobs=self.n_jobs)
 
     @_Solved
     def _model(self) -> Model:
@@ -127,7 +134,8 @@ class BaseELM(BaseEstimator):
         ----------
         X : array, sparse matrix, data frame or Dask collection of shape (n_samples, n_features)
             A pandas, polars, Arrow or Dask frame may hold text, categories, Booleans, dates,
-            durations and gaps. A memory-mapped array is read in chunks.
+            durations and gaps. A memory-mapped array is read in chunks. Signals may also come as
+            (n_samples, channels, length), or as a list of rows of unequal length.
         y : array of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array of shape (n_samples,), optional
         X_val, y_val : optional
@@ -135,8 +143,8 @@ class BaseELM(BaseEstimator):
             Without them, training rows are held out for that and go back in at the end.
         groups : array of shape (n_samples,), optional
             A label for each row, such as its patient or writer. Rows with the same one are held
-            out together. Without it, exact duplicates are, and so are blocks of rows that are in
-            order of time.
+            out together. Without it, exact duplicates are, and so are windows that overlap,
+            and blocks of rows that are in order of time.
         """
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
@@ -149,12 +157,10 @@ class BaseELM(BaseEstimator):
                 X = check_features(self, X, intake, reset=True)
                 task, y = read_targets(y, is_regressor(self))
                 rows = make_rows(task, X, y, sample_weight)
-                numbers = (
-                    time_blocks(X, rows.y, intake)
-                    if groups is None
-                    else read_groups(groups, rows, task)
-                )
-                source = InMemory(replace(rows, groups=numbers))
+                if groups is None:
+                    source = InMemory(in_blocks(rows, settings.kind, intake))
+                else:
+                    source = InMemory(replace(rows, groups=read_groups(groups, rows, task)))
             _require_classes(task)
             check_settings(self, settings, task, intake)
             weighted = with_class_weights(self, task, is_complete=True)
@@ -162,10 +168,11 @@ class BaseELM(BaseEstimator):
             validation = None
             if X_val is not None:
                 validation = known_rows(task, "y_val", check_features(self, X_val, intake), y_val)
+            names = own_feature_names(self, intake)
+            settings = with_inputs(self, settings, names, intake)
             with naming_features(self, intake):
                 fit, learner = fit_source(settings, weighted, source, validation, keep, runtime)
             learner = learner or Retaining.after(settings, weighted, source, keep)
-            names = own_feature_names(self, intake)
             self._state = State(task, names, settings.image_shape, learner, fit, intake)
         return self
 
@@ -183,7 +190,7 @@ class BaseELM(BaseEstimator):
             with read_runtime(self).progress("Reading", "rows") as bar:
                 for batch in _checked(batches):
                     state = with_batch(self, state, *batch)
-                    bar.update(np.shape(batch[0])[0])
+                    bar.update(_count_rows(batch[0]))
             state = state and replace(settled(self, state), first_rows=None)
             if state is None or state.learner is None:
                 raise ValueError("The batches hold no rows.")
@@ -234,6 +241,14 @@ class BaseELM(BaseEstimator):
         state = self._solved_state()
         learner = state.updatable if statistics else None
         write_model(persistence.model_to_save(self, state, learner, intake), path)
+
+    def export_c(self, path: str | PathLike[str], real: str | None = None) -> None:
+        """Write the model as C99 source and a header, as `Predictor.export_c` does."""
+        export_c(self._model.without_unread_names(), path, real)
+
+    def export_onnx(self, path: str | PathLike[str]) -> None:
+        """Write the model as an ONNX file. This needs the `onnx` extra."""
+        export_onnx(self._model.without_unread_names(), path)
 
     def _scorable(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array, Any]:
         """y, the predictions and the weights, all in memory."""
@@ -330,6 +345,7 @@ class BaseELM(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.three_d_array = self.signal_shape is not None
         return tags
 
 
@@ -349,8 +365,13 @@ def _checked(batches: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
     for batch in batches:
         if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
             raise ValueError("Each batch must be (X, y) or (X, y, sample_weight).")
-        if np.shape(batch[0])[:1] != (0,):
+        if _count_rows(batch[0]):
             yield batch
+
+
+def _count_rows(X: Any) -> int:
+    """A list of signals may have no shape. What has no rows at all is left for later checks."""
+    return len(X) if isinstance(X, list) else (*np.shape(X), 1)[0]
 
 
 def _require_classes(task: Task) -> None:

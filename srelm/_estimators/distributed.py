@@ -10,13 +10,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 
 from srelm._data.cluster import OnCluster
+from srelm._data.order import in_blocks
 from srelm._data.rows import SAMPLE_SIZE, Matrix, Rows
 from srelm._data.sources import InMemory, Source
 from srelm._data.task import Task, merge_tasks
 from srelm._encoding.frames import is_frame
 from srelm._encoding.intake import Intake, TableIntake, match_columns
 from srelm._encoding.learning import sample_size
-from srelm._estimators.features import check_features, check_names, is_table, learn_intake
+from srelm._estimators.features import (
+    check_features,
+    check_names,
+    is_table,
+    kind_of_rows,
+    learn_intake,
+)
 from srelm._estimators.targets import make_rows, number_groups, read_targets
 from srelm._extras import require
 from srelm._serving.predictor import Predictor
@@ -59,9 +66,11 @@ def read(
     to_rows = dask.delayed(partial(_to_rows, checker, task, labels))
     parts = list(map(to_rows, X_parts, y_parts, weight_parts, group_parts, starts))
     blocks = OnCluster(parts, lengths, None if labels is None else len(labels))
+    kind = kind_of_rows(estimator)
     if starts[-1] <= SAMPLE_SIZE:
-        return intake, task, InMemory(blocks.gather())
-    return intake, task, blocks.with_duplicates_grouped() if labels is None else blocks
+        rows = blocks.gather()
+        return intake, task, InMemory(in_blocks(rows, kind, intake) if labels is None else rows)
+    return intake, task, blocks.with_duplicates_grouped(kind) if labels is None else blocks
 
 
 def serve(estimator: BaseEstimator, method: Callable[[Predictor, Any], Array], X: Any) -> Any:
@@ -148,7 +157,7 @@ def _blank_row(X: Any, intake: Intake | None) -> Any:
 
 def _checker(estimator: BaseEstimator, intake: Intake | None) -> Checker:
     """`check_features`, by an estimator that knows only the columns, and so is light to send."""
-    light = type(estimator)(image_shape=estimator.image_shape)
+    light = type(estimator)(image_shape=estimator.image_shape, signal_shape=estimator.signal_shape)
     for name in {"n_features_in_", "feature_names_in_"} & vars(estimator).keys():
         setattr(light, name, getattr(estimator, name))
     return partial(check_features, light, intake=intake)

@@ -1,5 +1,6 @@
 """Check the X that a user hands over, and turn it into a matrix of features."""
 
+import math
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
@@ -9,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_consistent_length, validate_data
 
+from srelm._compute.threads import spans
 from srelm._data.expansion import features_of
 from srelm._data.outliers import OutlierWarning
 from srelm._data.rows import Matrix, TableFeatures, dense
@@ -18,17 +20,24 @@ from srelm._encoding.intake import Intake, TableIntake, match_columns
 from srelm._encoding.learning import learn_frame
 from srelm._encoding.relevance import Target
 from srelm._estimators.targets import read_targets
-from srelm._model.inputs import input_kind
+from srelm._fit.settings import read_shapes
+from srelm._model.inputs import InputKind, Signals, input_kind
+from srelm._network.signal_filters import padding_fault
 from srelm._notices import listening, notify
 
+CHUNK_VALUES = 2**20
 _MASKED = "X has masked values. Fill them first."
 _RAW_COLUMNS = "An array must hold finite numbers. Pass text, dates and gaps in a data frame."
 
 
+def kind_of_rows(estimator: BaseEstimator) -> InputKind:
+    return input_kind(**read_shapes(estimator.image_shape, estimator.signal_shape))
+
+
 def is_table(estimator: BaseEstimator, X: Any) -> bool:
-    """Whether X is a frame whose encoding is to be learnt. Pixels and sparse frames have none."""
+    """Whether X is a frame whose encoding is to be learnt. Pixels and samples have none."""
     is_sparse = hasattr(type(X), "sparse") and hasattr(X, "sparse")
-    is_own = isinstance(estimator.hidden, str) and estimator.image_shape is None
+    is_own = isinstance(estimator.hidden, str) and not kind_of_rows(estimator).shape
     return is_own and is_frame(X) and not is_sparse
 
 
@@ -102,7 +111,7 @@ def naming_features(
 def check_features(
     estimator: BaseEstimator, X: Any, intake: Intake | None, reset: bool = False
 ) -> Matrix:
-    """X as a matrix, in its own dtype and uncopied if it can be. Images are flattened."""
+    """X as a matrix, in its own dtype and uncopied if it can be. Rows are flattened."""
     if isinstance(intake, TableIntake):
         if is_frame(X):
             if not reset:
@@ -115,20 +124,22 @@ def check_features(
                 name_columns(estimator, intake)
             return X if is_encoded and X.shape[0] else _check_encoded(X, intake)
     elif intake and is_frame(X):
-        X = np.asarray(X)  # Its rows are flattened pictures.
-    if (kind := input_kind(estimator.image_shape)).shape:
+        X = np.asarray(X)  # Its rows are flattened pictures or signals.
+    if (kind := kind_of_rows(estimator)).shape:
+        X = kind.arranged(X)
         X = np.asarray(X) if isinstance(X, list) else X
         if getattr(X, "ndim", 2) > 2:
             kind.check_shape(X.shape[1:])
-            X = X.reshape(len(X), -1)
+            X = X.reshape(len(X), math.prod(X.shape[1:]))
     if np.ma.is_masked(X):
         raise ValueError(_MASKED)
     try:
-        X = validate_data(estimator, X, reset=reset, accept_sparse="csr")
+        finite = "allow-nan" if isinstance(kind, Signals) else True
+        X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=finite)
     except (TypeError, ValueError) as error:
         if getattr(X, "ndim", 2) > 2:
-            error.add_note("If the rows are images, give image_shape.")
-        elif reset and not is_frame(X):
+            error.add_note("If the rows are images, give image_shape; if signals, signal_shape.")
+        elif reset and not is_frame(X) and not kind.shape:
             error.add_note(_RAW_COLUMNS)
         raise
     given = getattr(estimator.hidden, "feature_names_in_", None) if reset else None
@@ -137,7 +148,18 @@ def check_features(
         raise ValueError("X's columns must be those of the layer given as hidden, in its order.")
     if X.dtype.kind not in "biuf":  # a list of objects, which scikit-learn lets through
         X = check_array(X, dtype=np.float64, input_name="X")
+    if isinstance(kind, Signals):
+        _check_padding(X, kind)
     return _canonical(X) if sparse.issparse(X) else X
+
+
+def _check_padding(X: Matrix, kind: Signals) -> None:
+    kind.check_width(X.shape[1])
+    for rows in spans(X.shape[0] * (X.dtype.kind == "f"), max(1, CHUNK_VALUES // X.shape[1])):
+        are_gaps = np.isnan(X[rows].toarray() if sparse.issparse(X) else X[rows])
+        for row in np.flatnonzero(are_gaps.any(axis=1)):
+            if fault := padding_fault(are_gaps[row].reshape(kind.shape)):
+                raise ValueError(f"Row {rows.start + row} of X {fault}.")
 
 
 def _check_encoded(X: Any, intake: TableIntake) -> Matrix:

@@ -44,6 +44,17 @@ def read_settings(estimator: BaseEstimator, seed: int | None = None) -> Settings
     return replace(Settings.parse(params, seed), layer_knows_rows=knows_rows)
 
 
+def with_inputs(
+    estimator: BaseEstimator,
+    settings: Settings,
+    names: tuple[str, ...] | None,
+    intake: Intake | None,
+) -> Settings:
+    """An export also encodes a table, so a budget must know how. `srelm train` sets the intake."""
+    intake = intake or getattr(estimator, "_intake_to_save", None)
+    return replace(settings, feature_names=names, intake=intake) if settings.budget else settings
+
+
 def check_settings(
     estimator: BaseEstimator, settings: Settings, task: Task, intake: Intake | None
 ) -> None:
@@ -54,7 +65,8 @@ def check_settings(
 def check_unchanged(estimator: BaseEstimator, learner: Learner, task: Task) -> None:
     """Refuse an update under parameters other than those that its statistics were made with."""
     now, then = vars(read_settings(estimator, learner.settings.seed)), vars(learner.settings)
-    changed = any(now[name] != then[name] for name in now if not name.startswith("layer"))
+    of_data = "layer", "layer_knows_rows", "feature_names", "intake"
+    changed = any(now[name] != then[name] for name in now if name not in of_data)
     if not learner.settings.balanced:
         weights = with_class_weights(estimator, task, is_complete=False).class_weights
         changed |= not np.array_equal(np.asarray(weights), np.asarray(learner.task.class_weights))

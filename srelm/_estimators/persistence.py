@@ -12,7 +12,7 @@ from srelm._data.task import TASKS
 from srelm._encoding.intake import Intake, intake_from_record
 from srelm._encoding.kept_frame import Cells
 from srelm._estimators.features import name_columns
-from srelm._estimators.schema import CALIBRATION, LAYER, LEARNER, RANGES, REPORT, TUPLE
+from srelm._estimators.schema import BUDGET, CALIBRATION, LAYER, LEARNER, RANGES, REPORT, TUPLE
 from srelm._estimators.state import FirstRows, State
 from srelm._estimators.transformer import HiddenLayer
 from srelm._fit.report import Fit
@@ -51,7 +51,9 @@ def restore(cls: type[BaseEstimator], model: Model) -> BaseEstimator:
         estimator.feature_names_in_ = np.array(model.feature_names, dtype=object)
     name_columns(estimator, model.intake)
     estimator._state = _read_state(
-        vars(model) | model.head.to_record() | {"ranges": RANGES.write(model.ranges)},
+        vars(model)
+        | model.head.to_record()
+        | {"ranges": RANGES.write(model.ranges), "budget": BUDGET.write(model.budget)},
         model.network,
         model.intake,
     )
@@ -78,6 +80,7 @@ def to_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
             "training": training,
             "image_shape": TUPLE.write(state.image_shape),
             "ranges": None,
+            "budget": None,
         }
     saved = {"version": VERSION, "model": record}
     if rows := state.first_rows:
@@ -100,10 +103,8 @@ def from_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
 
 def _to_share(model: Model, training: Record, learner: Learner | None) -> Model:
     """The model without the categories that no node reads, unless updates may choose others."""
-    intake = model.intake
-    if intake and (learner is None or isinstance(learner, ReadoutOnly)):
-        intake = intake.withholding(model.network.layer.reads)
-    return replace(model, intake=intake, training=training)
+    is_final = learner is None or isinstance(learner, ReadoutOnly)
+    return replace(model.without_unread_names() if is_final else model, training=training)
 
 
 def _write_training(fit: Fit | None, learner: Learner | None) -> Record:
@@ -124,11 +125,17 @@ def _read_state(model: Record, network: Network | None, intake: Intake | None) -
             CALIBRATION.read(calibration),
             REPORT.read(report),
             RANGES.read(model["ranges"]),
+            BUDGET.read(model["budget"]),
         )
     kind, n_columns = TASKS[model["task"]], network.n_outputs if network else learner.task.n_columns
     classes = np.unique(model["classes"]) if kind.has_classes else np.arange(n_columns)
     task = kind(len(classes), classes if kind.has_signs else None, model["flat"])
     names, shape = TUPLE.read(model["feature_names"]), TUPLE.read(model["image_shape"])
+    if learner and learner.settings.budget:  # Its later fits will measure these again.
+        settings = replace(learner.settings, feature_names=names, intake=intake)
+        learner = replace(
+            learner, settings=settings, task=replace(learner.task, classes=task.classes)
+        )
     return State(task, names, shape, learner, fit, intake)
 
 

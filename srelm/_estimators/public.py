@@ -12,11 +12,13 @@ n_hidden : int or "auto", default="auto"
     The number of nodes that are drawn.
 hidden : str or HiddenLayer, default="auto"
     How nodes are drawn: "uniform" (the paper), "gaussian", "pairs", "local", "conv", "boxes" or
-    "mixed"; or "identity", which takes the columns of X as the nodes. A fitted `HiddenLayer` is
-    used as it is.
+    "mixed"; "filters", for signals; or "identity", which takes the columns of X as the nodes. A
+    fitted `HiddenLayer` is used as it is.
 activation : {"auto", "relu", "sigmoid", "tanh", "cosine", "rbf"}, default="auto"
 image_shape : (height, width) or (height, width, channels), optional
     Says that each row is an image. "local" and "conv" need it.
+signal_shape : (channels, length), optional
+    Says that each row is a signal, of this length at most. Each channel may have its own units.
 scale : bool, default=True
     Whether columns may be rescaled, each on its own.
 n_jobs : int, optional
@@ -30,6 +32,9 @@ scoring : {"auto", "squared_error", "accuracy"}, default="auto"
 fit_intercept : bool, default=True
 precision : {"auto", "float64", "float32", "uint8"}, default="auto"
     The type in which hidden outputs are multiplied in training. Sums are always float64.
+max_flash, max_ram : int, optional
+    The bytes that the model may take on a Cortex-M4, as `export_c` writes it. Flash includes code
+    and library routines. RAM is the workspace and the stack, without the caller's input.
 keep_statistics : bool or "auto", default="auto"
     Whether `fit` keeps what `partial_fit` and `forget` need; "auto" does up to 2,048 nodes.
 verbose : int, default=0

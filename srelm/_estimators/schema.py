@@ -22,6 +22,7 @@ from srelm._fit.updates.learner import Learner
 from srelm._fit.updates.margin import MarginReadout
 from srelm._fit.updates.readout_only import ReadoutOnly
 from srelm._model.acceptance import Acceptance
+from srelm._model.budget import Budget
 from srelm._model.ranges import Ranges
 from srelm._network import Layer
 from srelm._network.parts import read_fields
@@ -94,6 +95,7 @@ def _task(NAME: str, **fields: Any) -> Task:
 TUPLE = _tuple_of(AS_IT_IS)
 LAYER = _optional(Codec(Layer.to_record, Layer.from_record))
 RANGES = _optional(Codec(Ranges.to_record, Ranges.from_record))
+BUDGET = _optional(Codec(Budget.to_record, Budget.from_record))
 ACCEPTANCE = _optional(Codec(Acceptance.to_record, Acceptance.from_record))
 CALIBRATION = _object(Calibration, "sharpness offsets", acceptance=("acceptance", ACCEPTANCE))
 AUGMENTATION = _object(
@@ -108,7 +110,8 @@ TASK = _object(
 PLAN = _object(
     Plan,
     "hidden activation n_hidden scaling width precision fit_intercept noise_ratio ranking n_keep "
-    "scoring tol relative_tol loss rounds early_exit n_copies can_score",
+    "scoring tol relative_tol accuracy_tol max_keep loss rounds early_exit n_copies can_score "
+    "rounds_readout",
     alphas=("alphas", TUPLE),
 )
 REPORT = _object(
@@ -127,6 +130,8 @@ SETTINGS = _object(
     "loss early_exit augment balanced supervised layer_knows_rows",
     layer=("layer", LAYER),
     image_shape=("image_shape", TUPLE),
+    signal_shape=("signal_shape", TUPLE),
+    budget=("budget", BUDGET),
     alphas=("alphas", TUPLE),
 )
 ROWS = _object(Rows, "y weights positions", X=("X", Codec(_write_matrix, _read_matrix)))

@@ -71,8 +71,10 @@ class State:
     @cached_property
     def model(self) -> Model:
         """What serving needs, without the record of training."""
-        inputs = self.feature_names, self.intake
-        return Model(self.fit.network, self.head, *inputs, {}, self.image_shape, self.fit.ranges)
+        fit, inputs = self.fit, (self.feature_names, self.intake)
+        return Model(
+            fit.network, self.head, *inputs, {}, self.image_shape, fit.ranges, budget=fit.budget
+        )
 
     @cached_property
     def frame_intake(self) -> TableIntake | None:

@@ -44,6 +44,7 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     hidden: str = "auto"
     activation: str = "auto"
     image_shape: tuple[int, ...] | None = None
+    signal_shape: tuple[int, int] | None = None
     scale: bool = True
     n_jobs: int | None = None
     random_state: Any = None

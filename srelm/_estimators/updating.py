@@ -32,6 +32,7 @@ from srelm._estimators.parameters import (
     check_unchanged,
     read_runtime,
     read_settings,
+    with_inputs,
 )
 from srelm._estimators.state import FirstRows, State
 from srelm._estimators.targets import known_rows, make_rows, read_targets, with_class_weights
@@ -124,10 +125,10 @@ def _empty(
     estimator: BaseEstimator, settings: Settings, task: Task, intake: Intake | None
 ) -> State:
     check_settings(estimator, settings, task, intake)
+    names = own_feature_names(estimator, intake)
+    settings = with_inputs(estimator, settings, names, intake)
     learner = Buffering(settings, with_class_weights(estimator, task, is_complete=False))
-    return State(
-        task, own_feature_names(estimator, intake), settings.image_shape, learner, None, intake
-    )
+    return State(task, names, settings.image_shape, learner, None, intake)
 
 
 def _added(

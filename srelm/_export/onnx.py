@@ -11,7 +11,7 @@ import numpy as np
 from srelm._format.outputs import Kind, PathLike, open_output
 from srelm._model.labels import portable_labels
 from srelm._model.model import Model
-from srelm._network import Network, Scaling
+from srelm._network import Network
 from srelm._network.codegen.c_source import LARGEST_INPUT
 from srelm._network.codegen.graph import Graph
 from srelm._network.exits import magnitudes_of
@@ -43,11 +43,12 @@ def to_onnx(model: Model) -> "ModelProto":
     network = model.network
     graph = Graph(network.precision if network.layer.fits_float32 else "float64")
     sum_type = "float64" if model.head.needs_float64 else graph.precision
-    # Scaling must remove a large offset before anything is rounded, so its input is float64.
-    is_scaled = any(isinstance(stage, Scaling) for stage in network.layer.stages)
-    input_type = "float64" if is_scaled else network.precision
+    takes_doubles = any(stage.takes_doubles for stage in network.layer.stages)
+    input_type = "float64" if takes_doubles else network.precision
     y = _add_network(graph, network, "X", sum_type)
-    is_bad = graph.op("Or", _is_not_finite(graph, "X"), _is_not_finite(graph, y))
+    is_bad = _is_not_finite(graph, y)
+    if not network.layer.takes_padding:
+        is_bad = graph.op("Or", is_bad, _is_not_finite(graph, "X"))
     y = _refuse(graph, y, sum_type, is_bad, "X_must_not_hold_NaN_or_infinity")
     model.head.to_onnx(graph, y, network.n_outputs)
 
@@ -91,7 +92,7 @@ def _add_network(graph: Graph, network: Network, x: str, sum_type: str) -> str:
 
 def _add_stages(graph: Graph, stages: tuple[Stage, ...], x: str) -> str:
     """What a block's nodes read. As in C, a scaled row whose sums could overflow is refused."""
-    for stage in takewhile(lambda stage: isinstance(stage, Scaling), stages):
+    for stage in takewhile(lambda stage: stage.takes_doubles, stages):
         x, stages = stage.to_onnx(graph, x), stages[1:]
     x = graph.cast(x, graph.precision)
     largest = graph.op("ReduceMax", graph.op("Abs", x), axes=[1])
@@ -144,6 +145,7 @@ def _metadata(model: Model) -> dict[str, str]:
         "classes": None if classes is None else portable_labels(classes).tolist(),
         "feature_names": model.input_names,
         "image_shape": model.image_shape,
+        "signal_shape": model.signal_shape,
         "intake": intake and intake.to_record(),
     }
     return {f"srelm.{key}": json.dumps(fact) for key, fact in facts.items() if fact is not None}

@@ -73,11 +73,14 @@ def fit_pool(
         scores, score = _scores_of(model, ridge, calibration, validation)
         solution, served = model.solve([model.size]), calibration
         layer, (readout,), magnitudes, *_ = solution
-        network = make_network(layer, readout, magnitudes, pool.task, calibration)
+        rounds = pool.plan.rounds_readout
+        network = make_network(layer, readout, magnitudes, pool.task, calibration, rounds)
 
     if not (pool.plan.can_score or validation):
         served, calibration = (c and replace(c, acceptance=None) for c in (served, calibration))
         score = OnDemand.known(None)
+    if pool.purse:
+        served, calibration = map(pool.purse.thinned, (served, calibration))
     importances: OnDemand[Array | None] = OnDemand.known(None)
     if (X := _rows_to_examine(source, validation, pool)) is not None:
         network = verified(network, X, pool.task, pool.plan.precision)
@@ -94,7 +97,9 @@ def fit_pool(
         importances,
         shares,
     )
-    fit = Fit(network, served, report, pool.ranges)
+    fit = Fit(network, served, report, pool.ranges, settings.budget)
+    if pool.purse:
+        pool.purse.check(network)
 
     layer = solution.layer.pruned()
     if keep_statistics is None:

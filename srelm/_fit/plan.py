@@ -47,11 +47,14 @@ class Plan:
     scoring: str
     tol: float
     relative_tol: float  # a share of the best model's error
+    accuracy_tol: float  # the accuracy or R^2 that a smaller model may be expected to lose besides
+    max_keep: int | None
     loss: str
     rounds: int  # of fresh candidates
     early_exit: bool  # whether exits are tried. The fit may yet find that none pays.
     n_copies: int  # distorted ones, of each row
     can_score: bool  # False if held-out rows would flatter the model, which then states no score
+    rounds_readout: bool  # to bytes, which saves flash
 
     @property
     def may_shift(self) -> bool:
@@ -66,7 +69,7 @@ class Plan:
     @property
     def depth(self) -> int:
         """The most nodes that the model can end with."""
-        return self.n_keep or self.n_hidden
+        return self.n_keep or min(self.n_hidden, self.max_keep or self.n_hidden)
 
 
 def make_plan(
@@ -79,10 +82,15 @@ def make_plan(
     if recipe.family.is_sparse:  # Descent has no Gram matrix, from which to score every size.
         ranking, tol, relative_tol = ranking and "sensitivity", 0.0, 0.0
     else:
+        ranking = ranking if recipe.traits.can_select else ranking and "sensitivity"
         # A handful of rare rows cannot choose a size, so all nodes stay.
         may_keep_all = ranking and settings.tol is None
-        if may_keep_all and are_rare_rows_few(draw.sample, task, context.n_rows):
-            n_keep = n_keep or layer.n_nodes
+        if (
+            may_keep_all
+            and not settings.budget
+            and are_rare_rows_few(draw.sample, task, context.n_rows)
+        ):
+            n_keep = n_keep or min(layer.n_nodes, recipe.traits.max_keep or layer.n_nodes)
         if source.can_reread and _is_loss_open(settings) and _do_classes_overlap(draw, loss):
             loss = "log_loss"
     return Plan(
@@ -100,11 +108,14 @@ def make_plan(
         scoring=settings.scoring or loss,
         tol=tol,
         relative_tol=relative_tol,
+        accuracy_tol=recipe.traits.accuracy_tol * (settings.tol is None and not settings.budget),
+        max_keep=recipe.traits.max_keep if ranking else None,
         loss=loss,
         rounds=min(rounds, max(MIN_ROUNDS, MAX_NODES_IN_ROUNDS // layer.n_nodes)),
         early_exit=_tries_exits(settings, draw, layer, source),
         n_copies=task.examples_per_row - 1,
         can_score=source.can_score and not settings.layer_knows_rows,
+        rounds_readout=bool(settings.budget) and task.has_signs and task.n_outputs > 1,
     )
 
 
@@ -135,7 +146,7 @@ def choose_family(
 def stays_sparse(settings: Settings, source: Source) -> bool:
     """Whether the rows are wide and sparse, and no setting asks for more than a linear model."""
     asks_for_nodes = settings.layer or settings.activation or settings.n_hidden
-    asks_for_more = settings.early_exit or settings.precision
+    asks_for_more = settings.early_exit or settings.precision or settings.budget
     asks_for_ridge = settings.alphas and settings.loss != "squared_hinge"
     is_open = settings.hidden in (None, "identity") and settings.loss != "log_loss"
     kind = source.rows and kind_of(source.rows.X, settings.kind)
@@ -148,13 +159,13 @@ def linear_rivals(settings: Settings, n_rows: int, n_features: int) -> list[Sett
 
     With many rows and few columns, the default pool's own linear terms do as well.
     """
-    asked = settings.hidden, settings.layer, settings.activation, settings.n_hidden, settings.n_keep
-    if any(asked) or settings.alphas or not (settings.has_readout and settings.kind.has_columns):
+    is_open = not (settings.asks_for_nodes or settings.alphas)
+    if not (is_open and settings.has_readout and settings.kind.has_columns):
         return []
     if n_rows > MAX_ROWS_FOR_FOLDS and n_features <= MAX_LINEAR:
         return []
     selecting = replace(settings, hidden="identity")
-    if settings.ranking and n_rows < MIN_ROWS_PER_COLUMN * n_features:
+    if settings.ranking and not settings.budget and n_rows < MIN_ROWS_PER_COLUMN * n_features:
         return [replace(selecting, ranking="sensitivity", n_keep=n_features), selecting]
     return [selecting]
 
@@ -193,7 +204,7 @@ def _tries_exits(settings: Settings, draw: Draw, layer: Layer, source: Source) -
         return settings.early_exit
     task = draw.context.task
     is_open = settings.ranking == "forward" and not (settings.alphas or settings.n_keep)
-    is_open = is_open and not settings.augment
+    is_open = is_open and not (settings.augment or settings.budget)
     has_holdout = source.can_reread and source.can_score and not are_folded(source.rows, task)
     is_plain = layer.is_linear or any(isinstance(part, BoxNodes) for part in layer.parts)
     return task.has_classes and is_open and has_holdout and not (is_plain or settings.layer)
@@ -223,6 +234,8 @@ def _describe_scaling(layer: Layer) -> str:
 def _precision(layer: Layer, task: Task, sample: Rows, n_rows: int) -> str:
     """Use float32 or uint8 for large classifications, whose noise far exceeds the rounding."""
     is_big = n_rows > SAMPLE_SIZE and layer.n_nodes >= MIN_COARSE_NODES
+    if layer.signal_shape:  # Its nodes are standardised counts, which rounding does not harm.
+        return "float32" if task.has_signs and n_rows >= layer.n_nodes else "float64"
     if not is_big or not task.has_signs or layer.is_linear:
         return "float64"
     # Bytes need outputs in a known range, as images or a saturating activation give. They also need

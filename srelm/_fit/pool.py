@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from srelm._data.scaling import Columns
 from srelm._data.sources import Source
 from srelm._data.splits import are_folded
 from srelm._data.task import Augmentation, Task
+from srelm._fit.budget import OverBudget, Purse
 from srelm._fit.memory import bytes_needed, check_memory
 from srelm._fit.plan import (
     Plan,
@@ -29,6 +31,7 @@ from srelm._model.ranges import Ranges
 from srelm._network import Layer
 from srelm._nodes.context import Context
 from srelm._nodes.family import Draw, Family, Recipe
+from srelm._typing import Array
 
 MAX_SPREAD_RATIO = 4  # between a regression's outputs, beyond which each gets units of its own
 # With early exits, a model of this many cheap nodes may go before a convolution. It is sure of four
@@ -50,6 +53,19 @@ class Pool:
     front: "Pool | None" = None  # cheaper nodes for the first early exits
     rivals: tuple["Pool", ...] = ()  # simpler models, which the nodes must beat
 
+    @cached_property
+    def purse(self) -> Purse | None:
+        return Purse(self.settings, self.task, self.ranges) if self.settings.budget else None
+
+    def flash_costs(self, layer: Layer) -> Array | None:
+        """Of each node, if there is a budget."""
+        return self.purse.costs(layer) if self.purse else None
+
+    def affordable(self, layer: Layer, nodes: Array) -> int:
+        """How many of these nodes, from the first, fit any budget. A given `n_keep` stands."""
+        is_open = self.purse and not self.plan.n_keep
+        return self.purse.most(layer, nodes) if self.purse and is_open else len(nodes)
+
     @property
     def may_keep_ridge(self) -> bool:
         """Whether the ridge solution is kept if it scores better than that of the plan's loss."""
@@ -67,12 +83,18 @@ def draw_pool(
     scan = RangeScan.of(
         source, replace(task, units=None, bounds=None), settings.kind, runtime, is_whole
     )
-    pool = _draw(settings, task, source, scan, runtime)
+    try:
+        pool = _draw(settings, task, source, scan, runtime)
+    except OverBudget:
+        if settings.asks_for_nodes or settings.signal_shape:
+            raise
+        pool = _draw(replace(settings, hidden="identity"), task, source, scan, runtime)
+        pool = replace(pool, settings=settings)
     scan.warn(pool.layer.is_bounded)
     assert pool.draw
     context, family = pool.draw.context, pool.draw.recipe.family
     if is_whole and not family.is_linear:
-        with suppress(MemoryError):
+        with suppress(MemoryError, OverBudget):
             for linear in linear_rivals(settings, context.n_rows, context.n_features):
                 rival = _draw(linear, task, source, scan, runtime)
                 pool = replace(pool, rivals=(*pool.rivals, rival))
@@ -125,7 +147,26 @@ def _draw(
         draw = replace(draw, recipe=replace(recipe, stages=stages), sample=sample)
         layer = draw.layer()
     plan = make_plan(settings, draw, layer, loss, rounds, source)
-    return Pool(settings, plan, task, layer, scan.ranges.with_sample(sample.X, settings.kind), draw)
+    pool = Pool(settings, plan, task, layer, scan.ranges.with_sample(sample.X, settings.kind), draw)
+    return _within_budget(pool, pool.purse) if pool.purse else pool
+
+
+def _within_budget(pool: Pool, purse: Purse) -> Pool:
+    """Refuse a pool that is too costly, and spare the search the sizes that cannot fit."""
+    layer, plan = pool.layer, pool.plan
+    purse.check_least(layer)
+    if plan.ranking:
+        return replace(pool, plan=replace(plan, max_keep=min(plan.depth, purse.ceiling(layer))))
+    if pool.settings.n_hidden or pool.settings.layer:
+        return pool
+    assert pool.draw
+    n_nodes = purse.most(layer, np.arange(layer.n_nodes))
+    while True:  # A smaller draw has its share of each type of node.
+        draw = replace(pool.draw, n_nodes=n_nodes)
+        layer = draw.layer().pruned()
+        if (n_fitting := purse.most(layer, np.arange(n_nodes))) == n_nodes:
+            return replace(pool, layer=layer, draw=draw, plan=replace(plan, n_hidden=n_nodes))
+        n_nodes = n_fitting
 
 
 def _settle_task(settings: Settings, task: Task, sample: Rows, n_rows: int | None) -> Task:

@@ -13,6 +13,7 @@ from srelm._fit.calibration import Calibration
 from srelm._fit.early_exit import Stop
 from srelm._fit.tuning.tuned import Solution
 from srelm._network import ColumnNodes, Exit, Layer, Network, Scaling
+from srelm._network.exits import in_byte_steps
 from srelm._serving.engine import Engine
 from srelm._solvers.ridge import Readout
 from srelm._statistics.hidden import hidden_outputs
@@ -31,9 +32,11 @@ def make_network(
     mean_magnitudes: Array,
     task: Task,
     calibration: Calibration | None,
+    rounds_readout: bool = False,
 ) -> Network:
     """The network of one exit, in the targets' own units and in the precision that it needs."""
     coef, intercept, _ = readout
+    coef = in_byte_steps(coef) if rounds_readout else coef
     # Nodes are rounded independently, so the outputs' error is the 2-norm of eq. 13's terms.
     rounding = NODE_ROUNDING * np.hypot.reduce(sensitivities(mean_magnitudes, coef))
     # For a linear model, float64 costs no more.
@@ -73,7 +76,7 @@ def solve_stops(stops: Sequence[Stop]) -> tuple[Network, Solution]:
         own = list(group)
         sizes, first_node = [stop.size for stop in own], sum(layer.n_nodes for layer in layers)
         solution = model.solve(sizes)
-        layers.append(solution.layer.split([np.arange(*ends) for ends in pairwise([0, *sizes])]))
+        layers.append(solution.layer.in_turn([np.arange(*ends) for ends in pairwise([0, *sizes])]))
         for stop, readout in zip(own, solution.readouts, strict=True):
             nodes = np.arange(stop.size)
             magnitudes = solution.mean_magnitudes[nodes]

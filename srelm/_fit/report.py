@@ -6,6 +6,7 @@ from srelm._compute.on_demand import OnDemand
 from srelm._fit.calibration import Calibration
 from srelm._fit.plan import Plan
 from srelm._fit.tuning.search import Scores
+from srelm._model.budget import Budget
 from srelm._model.ranges import Ranges
 from srelm._network import Network
 from srelm._typing import Array
@@ -32,3 +33,4 @@ class Fit:
     calibration: Calibration | None  # The network's intercept includes its offsets.
     report: Report
     ranges: Ranges | None  # None for a model of format 1
+    budget: Budget | None

@@ -8,7 +8,10 @@ import numpy as np
 
 from srelm._data.distortions import DISTORTIONS
 from srelm._data.task import Task
+from srelm._encoding.intake import Intake
+from srelm._model.budget import Budget
 from srelm._network import ACTIVATIONS, Layer, RadialNodes
+from srelm._network.signal_filters import MAX_VALUES
 from srelm._nodes import families
 from srelm._nodes.context import NodeSettings
 
@@ -32,7 +35,18 @@ class Settings(NodeSettings):
     early_exit: bool | None = False
     augment: str | None = None
     balanced: bool = False
+    # With a budget: what the export will say of the inputs. A model saves them as its own.
+    feature_names: tuple[str, ...] | None = None
+    intake: Intake | None = None
     has_readout: bool = True  # False for a `HiddenLayer`, which is never saved with its settings
+
+    @property
+    def is_pruned(self) -> bool:
+        return self.ranking is not None
+
+    @property
+    def asks_for_nodes(self) -> bool:
+        return any((self.hidden, self.layer, self.activation, self.n_hidden, self.n_keep))
 
     @classmethod
     def parse(cls, params: dict[str, Any], seed: int) -> Self:
@@ -46,7 +60,8 @@ class Settings(NodeSettings):
             hidden=None if drawn else _choice(params, "hidden", ("auto", *families.NAMES)),
             layer=hidden if drawn else None,
             activation=_choice(params, "activation", ("auto", *NONLINEARITIES)),
-            image_shape=_image_shape(params["image_shape"]),
+            **read_shapes(params["image_shape"], params["signal_shape"]),
+            budget=_budget(params),
             scale=_flag(params, "scale"),
             fit_intercept=_flag(params, "fit_intercept"),
             alphas=_alphas(params.get("alpha", "auto")),
@@ -65,6 +80,14 @@ class Settings(NodeSettings):
     def check_against(self, n_features: int, task: Task) -> None:
         """Refuse settings that contradict each other or the data."""
         self.kind.check_width(n_features)
+        if self.signal_shape and self.hidden not in (None, "filters"):
+            raise ValueError(
+                "Signals take hidden='filters'. For other nodes, give no signal_shape."
+            )
+        if self.layer and self.signal_shape != self.layer.signal_shape:
+            raise ValueError(
+                f"The layer given as hidden needs signal_shape={self.layer.signal_shape}."
+            )
         if self.scoring == "accuracy" and not task.has_signs:
             raise ValueError("scoring='accuracy' is for classifiers. Use 'squared_error'.")
         if self.scoring == "squared_error" and self.loss not in (None, "squared_error"):
@@ -74,8 +97,14 @@ class Settings(NodeSettings):
             )
         if self.augment and self.augment not in self.kind.distortions:
             raise ValueError(f"augment={self.augment!r} distorts images: give image_shape.")
+        if self.early_exit and self.budget:
+            raise ValueError("Early exits take flash from the nodes, so a budget allows none.")
         if self.early_exit and not task.has_classes:
             raise ValueError("early_exit needs one class for each row, but y has several labels.")
+
+
+def read_shapes(image_shape: Any, signal_shape: Any) -> dict[str, Any]:
+    return {"image_shape": _image_shape(image_shape), "signal_shape": _signal_shape(signal_shape)}
 
 
 def _is(value: object, word: str) -> bool:
@@ -100,6 +129,18 @@ def _count(params: dict[str, Any], name: str) -> int | None:
     if not _is_count(value):
         raise ValueError(f"{name} must be 'auto' or a positive integer, not {value!r}.")
     return int(value)
+
+
+def _budget(params: dict[str, Any]) -> Budget | None:
+    limits = {name: params.get(name) for name in ("max_flash", "max_ram")}
+    for name, value in limits.items():
+        if value is not None and not _is_count(value):
+            raise ValueError(f"{name} must be None or a positive number of bytes, not {value!r}.")
+    return (
+        Budget(*(value and int(value) for value in limits.values()))
+        if any(limits.values())
+        else None
+    )
 
 
 def _flag(params: dict[str, Any], name: str) -> bool:
@@ -132,6 +173,16 @@ def _image_shape(value: Any) -> tuple[int, int, int] | None:
             f"image_shape must be (height, width) or (height, width, channels), not {value!r}."
         )
     return int(value[0]), int(value[1]), int(value[2]) if len(value) == 3 else 1
+
+
+def _signal_shape(value: Any) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    if np.ndim(value) != 1 or len(value) != 2 or not all(map(_is_count, value)):
+        raise ValueError(f"signal_shape must be (channels, length), not {value!r}.")
+    if int(value[0]) * int(value[1]) > MAX_VALUES:
+        raise ValueError(f"A signal may have {MAX_VALUES:,} values. Cut it with srelm.io.windows.")
+    return int(value[0]), int(value[1])
 
 
 def _alphas(value: Any) -> tuple[float, ...] | None:

@@ -9,7 +9,7 @@ from srelm._compute.blas_threads import serial_blas
 from srelm._compute.on_demand import MAX_KEPT_BYTES
 from srelm._compute.runtime import Runtime
 from srelm._data.duplicates import Duplicates, without
-from srelm._data.order import time_blocks
+from srelm._data.order import in_blocks
 from srelm._data.overflow import check_range
 from srelm._data.rows import SAMPLE_SIZE, Rows, n_bytes_of
 from srelm._data.sources import InMemory, Source
@@ -50,8 +50,7 @@ class Buffering(Learner):
         return replace(self, pending=(left,))
 
     def solve(self, keep_statistics: bool | None, runtime: Runtime) -> tuple[Fit, Learner | None]:
-        rows = Rows.join(self.pending)
-        source = InMemory(replace(rows, groups=time_blocks(rows.X, rows.y)), self.CAN_REREAD)
+        source = InMemory(in_blocks(Rows.join(self.pending), self.settings.kind), self.CAN_REREAD)
         return fit_source(self.settings, self.task, source, None, keep_statistics, runtime)
 
     def _check(self, rows: Rows) -> None:
@@ -61,7 +60,7 @@ class Buffering(Learner):
         lots = self._lots()
         first = Rows.join([rows[:SAMPLE_SIZE] for rows in lots])[:SAMPLE_SIZE]
         source, duplicates = InMemory(first, can_reread=False), Duplicates.judge(first)
-        source.can_score = time_blocks(first.X, first.y) is None
+        source.can_score = in_blocks(first, self.settings.kind).groups is None
         pool = draw_pool(self.settings, self.task, source, runtime, is_whole=False)
         sample = source.sample()
         units = choose_units(pool.layer, pool.task, sample, pool.plan.precision, runtime.n_threads)

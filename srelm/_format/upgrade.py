@@ -45,7 +45,7 @@ def _require_known(version: int) -> None:
 
 
 def _model_2_to_3(model: Record) -> Record:
-    model = model | {"field_judge": None}
+    model = model | {"field_judge": None, "budget": None}
     with suppress(LookupError):  # A damaged record is refused as it is read.
         model["intake"] = _intake_2_to_3(model.pop("encoder"))
     with suppress(LookupError, TypeError):  # Only a layer that was given as `hidden` has one.
@@ -58,12 +58,17 @@ def _model_2_to_3(model: Record) -> Record:
     return model
 
 
+_PLAN_IN_3 = {"can_score": True, "accuracy_tol": 0.0, "max_keep": None, "rounds_readout": False}
+_SETTINGS_IN_3 = {"signal_shape": None, "budget": None}
+
+
 def _training_2_to_3(training: Record) -> Record:
     def with_plan(holder: Any) -> Any:
-        return holder and holder | {"plan": holder["plan"] | {"can_score": True}}
+        return holder and holder | {"plan": holder["plan"] | _PLAN_IN_3}
 
     if updates := training["updates"]:
-        settings = updates["settings"] | {"layer_knows_rows": bool(updates["settings"]["layer"])}
+        settings = updates["settings"] | _SETTINGS_IN_3
+        settings["layer_knows_rows"] = bool(settings["layer"])
         updates = updates | {"settings": settings, "task": updates["task"] | {"bounds": None}}
         if updates["phase"] == "streaming":
             updates = with_plan(updates)

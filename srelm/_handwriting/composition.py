@@ -9,7 +9,7 @@ from srelm._core.warp import warp
 from srelm._forms.ink import pen_width
 from srelm._forms.morphology import dilate
 from srelm._handwriting.sheets import HEIGHT, Sheet
-from srelm._handwriting.strokes import Glyph, draw_mark, draw_strokes
+from srelm._handwriting.strokes import Glyph, draw_in_some_style, draw_mark, draw_strokes
 from srelm._typing import Array
 
 FIELD_HEIGHT = 100
@@ -17,6 +17,7 @@ MARGIN = 24  # pixels before the first character and after the last
 APART, CROWDED = (3, 13), (-7, 1)  # the pixels from one character's ink to the next one's
 SPACE = 42, 70
 RESTYLED = {1: 0.8, 7: 0.25}  # shares of MNIST's digits, which get the strokes of other countries
+DRAWN_SHARE = 0.12  # of the digits in varied fields, for the styles that no writer at hand has
 N_KNOTS = 4
 # Each is the end of a uniform range, for fields that are varied.
 SLANT, TURN, LOG_SIZE, WARP = 0.25, 0.14, 0.13, 0.05
@@ -53,6 +54,12 @@ def compose(
     some = next(iter(digits.values()), None) or draw_digit(sheet.digits[0])
     darkness = float(np.quantile(some.ink[some.ink > 0.25], 0.7))
     pen = max(1.2, pen_width(np.minimum(some.ink / darkness, 1)))
+    for place in digits:
+        if is_varied and rng.random() < DRAWN_SHARE:
+            size = HEIGHT * rng.uniform(0.85, 1.1)
+            ink = draw_in_some_style(int(text[place]), size, pen, rng).ink * darkness
+            ink = _cropped(_varied(ink, slant, rng))
+            digits[place] = Glyph(ink, (HEIGHT - len(ink)) / 2)
     placed, end = [], float(MARGIN)
     jitter, slope = rng.uniform(0.5, 3), rng.uniform(-0.04, 0.04) * min(1, 6 / max(1, len(text)))
     for place, character in enumerate(text):

@@ -47,8 +47,9 @@ class Kind(NamedTuple):
     has_cells: bool = False
 
 
+ONE_DIGIT = "One digit"
 KINDS = {
-    "One digit": Kind(lambda sheet, rng: _digits(sheet, rng, 1), pattern=1),
+    ONE_DIGIT: Kind(lambda sheet, rng: _digits(sheet, rng, 1), pattern=1),
     "Five digits, apart": Kind(_digits),
     "Five digits, crowded": Kind(_digits, CROWDED),
     "Five digits in cells": Kind(_digits, rulings=("comb", "grid", "boxes"), has_cells=True),

@@ -7,7 +7,7 @@ for fields of five digits.
 import numpy as np
 
 from srelm._estimators.classifiers import RELMClassifier
-from srelm._forms.digit import draw
+from srelm._forms.fields.pieces import draw_upright
 from srelm._handwriting.sheets import Sheet
 
 N_FOLDS = 4
@@ -24,7 +24,7 @@ def without_wrong_labels(sheets: list[Sheet], seed: int, n_threads: int) -> list
     y = np.concatenate([sheet.digits for sheet in sheets])
     if len(y) < MIN_CELLS:
         return sheets
-    X = np.array([draw(ink / np.float32(255)).ravel() for sheet in sheets for ink in sheet.inks])
+    X = np.array([draw_upright(ink) for sheet in sheets for ink in sheet.inks])
     folds, is_kept = (
         np.random.default_rng(seed).integers(N_FOLDS, size=len(y)),
         np.ones(len(y), bool),

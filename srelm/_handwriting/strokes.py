@@ -1,4 +1,4 @@
-"""Marks, letters and scribbles, drawn by a program: no real ones come with the digits.
+"""Marks, letters, scribbles and styles of digit that the real digits lack, drawn by a program.
 
 Lengths are in heights of a digit. y runs down from a digit's top, so its foot is at 1.
 """
@@ -21,6 +21,35 @@ LETTERS = (
     *("642406295864 6479", "0757643406296859", "21283959 0454", "0409 052454", "04082958 5469"),
     *("0585 4149", "0474 0676", "2029 5059 0373 0676", "8009 0111120201 7787887877", "0539a0"),
     *("815012164989 0363 0555", "0559 5509 00a9", "710103757709 404a", "70410317 0555 170979"),
+)
+# The ways in which each digit is commonly written. A point that comes twice is a sharp corner.
+DIGIT_STYLES = (
+    ("501105184988958140", "602105185988947031", "501105184988947143"),
+    ("4049", "13505059", "07606069", "12404049 0989", "05505049 1989", "09505099"),
+    (
+        "12307083090999",
+        "12307083480907376998",
+        "008080090999",
+        "3312307083090999",
+        "11506309097898",
+    ),
+    ("1150823434866908", "0080803434866908", "1070723434888809", "0160803535976909"),
+    (
+        "20050595 6269",
+        "60060696 6069",
+        "10032575 8079",
+        "400505848469",
+        "696060060696",
+        "000585 7079",
+    ),
+    ("20141453866908 2090", "802020141453866908", "20141463774908 31a0", "20131364888809 2090"),
+    ("7022062979865416", "60061969764507", "4004084988854538", "8031051959755528"),
+    ("00909039", "00909039 2585", "030000808069", "012041808049 2585", "020000909049 3686"),
+    ("7140112376784918267381", "201245775919174490", "4011134473714050 4416184978764435"),
+    (
+        *("8140022464818179", "81400224648181875908", "61300223536161888809"),
+        *("8140022464818129", "50110335738080784918", "2473713001133472867929"),
+    ),
 )
 
 
@@ -53,6 +82,12 @@ def draw_mark(mark: str, height: float, pen: float, rng: np.random.Generator) ->
     else:
         strokes = sketched(str(rng.choice(LETTERS)), rng)
     return draw_strokes([height * rounded(each, u(0.05, 0.25)) for each in strokes], pen)
+
+
+def draw_in_some_style(digit: int, height: float, pen: float, rng: np.random.Generator) -> Glyph:
+    strokes = sketched(str(rng.choice(DIGIT_STYLES[digit])), rng)
+    size = height * np.array([rng.uniform(0.5, 0.8), 1])
+    return draw_strokes([size * rounded(each, rng.uniform(0.18, 0.27)) for each in strokes], pen)
 
 
 def sketched(figure: str, rng: np.random.Generator) -> list[Array]:

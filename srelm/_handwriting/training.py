@@ -18,10 +18,11 @@ from srelm._estimators.persistence import model_to_save
 from srelm._estimators.transformer import HiddenLayer
 from srelm._fit.acceptance import bound_errors
 from srelm._forms.fields.networks import picture_outputs
+from srelm._forms.fields.pieces import draw_upright
 from srelm._forms.fields.reader import read_digits
 from srelm._forms.fields.scores import DIGIT, DUST, UNKNOWN, UNKNOWN_KIND, judge_inputs
 from srelm._handwriting.examples import RIGHT, WRONG, Example, examples
-from srelm._handwriting.fields import KINDS, scanned_field
+from srelm._handwriting.fields import KINDS, ONE_DIGIT, scanned_field
 from srelm._handwriting.labels import without_wrong_labels
 from srelm._handwriting.lattice import Lattice, Lattices, fit_readout
 from srelm._handwriting.sheets import Sheet, mnist_sheets
@@ -51,7 +52,7 @@ class Effort(NamedTuple):
     n_trials: int  # fields of each kind for the thresholds, in each fold
 
 
-EFFORT = Effort(n_fields=15_000, n_hidden=5_200, n_judged=1_500, n_trials=400)
+EFFORT = Effort(n_fields=15_000, n_hidden=5_200, n_judged=1_500, n_trials=800)
 
 
 class Trials(NamedTuple):
@@ -158,8 +159,11 @@ class Training:
         rng, rows = self._rng(1), []
         for index, sheet in enumerate(self._sheets):
             if sheet.writer is None:
-                rows += [(a.ravel(), str(b), index) for a, b in zip(*sheet[1:3], strict=True)]
-        for each in self._examples(self.effort.n_fields, self._folds >= 0, rng, 0.9):
+                pairs = zip(sheet.inks, sheet.digits, strict=True)
+                rows += [(draw_upright(ink), str(digit), index) for ink, digit in pairs]
+        for each in self._examples(
+            self.effort.n_fields, np.ones(len(self._sheets), bool), rng, 0.9
+        ):
             rows += [(each.pieces.pictures[i].copy(), c, each.sheet) for i, c in _choose(each, rng)]
         X, y, sheets = (np.array(column) for column in zip(*rows, strict=True))
         order = rng.permutation(len(y))
@@ -213,7 +217,9 @@ class Training:
 
 
 def fit_thresholds(trials: list[Trials]) -> Acceptance:
-    _, _, confidence, is_right = map(np.concatenate, zip(*trials, strict=True))
+    """Single digits are left out. They are seldom wrong, and would hide longer fields' mistakes."""
+    kinds, _, confidence, is_right = map(np.concatenate, zip(*trials, strict=True))
+    confidence, is_right = confidence[kinds != ONE_DIGIT], is_right[kinds != ONE_DIGIT]
     return bound_errors(confidence, ~is_right, np.ones(len(confidence)), 0.5)
 
 

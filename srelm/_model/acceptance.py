@@ -1,6 +1,6 @@
 """How sure a classifier must be of a row, for its accepted rows to keep under a rate of errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Self
 
@@ -11,6 +11,7 @@ from srelm._notices import notify
 from srelm._typing import Array, Record
 
 DEFAULT_MAX_ERROR = 0.01
+USUAL = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)  # rates that users ask for
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,13 @@ class Acceptance:
         """
         allowed = self.thresholds[self.error_rates <= max_error]
         return max(0.0, float(allowed.min())) if len(allowed) else None
+
+    def thinned(self, count: int) -> Self:
+        """With at most this many thresholds: the lowest for each of some evenly spread rates."""
+        rates = np.geomspace(self.error_rates[0], self.error_rates[-1], max(2, count - len(USUAL)))
+        places = self.error_rates.searchsorted(np.r_[rates, USUAL], side="right") - 1
+        kept, names = np.unique(places.clip(0)), ("thresholds", "error_rates", "shares")
+        return replace(self, **{name: getattr(self, name)[kept] for name in names})
 
     @property
     def least_error(self) -> float:

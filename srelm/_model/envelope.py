@@ -12,7 +12,7 @@ import numpy as np
 
 from srelm._compute.threads import spans
 from srelm._core.envelope import STATISTICS, Gate, measure
-from srelm._network.codegen.c_source import CSource
+from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.parts import check_array, check_counts, read_fields
 from srelm._typing import Array, Record
 
@@ -86,22 +86,21 @@ class Envelope:
         shape, *arrays = read_fields(record, "envelope", *cls.__dataclass_fields__)
         return cls(tuple(shape), *arrays)
 
-    def to_c(self, source: CSource, takes_bytes: bool) -> None:
+    def to_c(self, source: CSource, row: Vector) -> str:
+        """Define the function that says whether a row lies inside."""
         height, width, channels = self.image_shape
-        darkest, lightest = (1.0, 0.0) if self.blanks is None else self.blanks
-        for suffix, pixel in [("", "double"), ("_bytes", "uint8_t")][: 1 + takes_bytes]:
-            source.define(
-                "envelope",
-                suffix=suffix,
-                pixel=pixel,
-                height=height,
-                width=width,
-                channels=channels,
-                low=self.ends[0],
-                high=self.ends[1],
-                darkest=darkest,
-                lightest=lightest,
-            )
+        darkest, lightest = source.wide([1.0, 0.0] if self.blanks is None else self.blanks)
+        return source.define(
+            "envelope",
+            **source.reading(row),
+            height=height,
+            width=width,
+            channels=channels,
+            low=source.wide(self.ends[0]),
+            high=source.wide(self.ends[1]),
+            darkest=darkest,
+            lightest=lightest,
+        )
 
 
 def guess_image_shape(X: Array, width: float) -> tuple[int, ...] | None:

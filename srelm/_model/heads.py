@@ -17,7 +17,7 @@ from srelm._model.envelope import Envelope
 from srelm._model.labels import compact_labels, portable_labels
 from srelm._network.codegen.c_source import CSource
 from srelm._network.codegen.graph import Graph
-from srelm._network.codegen.literals import c_type, initialiser
+from srelm._network.codegen.literals import c_type
 from srelm._network.parts import check_array
 from srelm._typing import Array, Record
 
@@ -163,8 +163,8 @@ class CalibratedHead(Head):
             source.define(
                 "acceptance",
                 n=len(acceptance.thresholds),
-                thresholds=acceptance.thresholds,
-                error_rates=acceptance.error_rates,
+                thresholds=source.wide(acceptance.thresholds),
+                error_rates=source.wide(acceptance.error_rates),
                 least=f"{acceptance.least_error:g}",
             )
         else:
@@ -187,7 +187,7 @@ class LabelHead(CalibratedHead):
         return Link(self.sharpness.copy()).sigmoid
 
     def to_c(self, source: CSource) -> None:
-        source.define("multilabel", sharpness=self.sharpness)
+        source.define("multilabel", sharpness=source.wide(self.sharpness))
         super().to_c(source)
 
     def to_onnx(self, graph: Graph, y: str, n_outputs: int) -> None:
@@ -244,15 +244,17 @@ class ClassHead(CalibratedHead):
 
     def to_c(self, source: CSource) -> None:
         labels = portable_labels(self.classes)
-        labels = labels.astype(float) if labels.dtype.kind == "f" else labels
+        if labels.dtype.kind == "f":  # They are whole numbers, which a float may be too short for.
+            is_exact = (source.wide(labels) == labels).all()
+            labels = source.wide(labels) if is_exact else labels.astype(np.int64)
         cutoffs = self.acceptance.cutoffs if self.acceptance and self.outputs_compete else None
-        low, high = (-np.inf, np.inf) if cutoffs is None else cutoffs
+        low, high = source.wide([-np.inf, np.inf] if cutoffs is None else cutoffs)
         source.define(
             "classification",
             n_classes=len(labels),
             label=c_type(labels.dtype),
-            labels=initialiser(labels),
-            sharpness=self.sharpness[0],
+            labels=source.public(labels),
+            sharpness=source.wide(self.sharpness)[0],
             low=low,
             high=high,
         )

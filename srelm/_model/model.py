@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from srelm._encoding.intake import Intake, PictureIntake, TableIntake, intake_from_record
+from srelm._encoding.intake import (
+    Intake,
+    PictureIntake,
+    SignalIntake,
+    TableIntake,
+    intake_from_record,
+)
+from srelm._model.budget import Budget
 from srelm._model.envelope import Envelope
 from srelm._model.field_judge import FieldJudge
 from srelm._model.heads import RECORD_KEYS, Head, head_from_record
@@ -15,7 +22,16 @@ from srelm._network import Convolution, Network
 from srelm._network.parts import read_fields
 from srelm._typing import Record
 
-_KEYS = "network", "feature_names", "intake", "training", "image_shape", "ranges", "field_judge"
+_KEYS = [
+    "network",
+    "feature_names",
+    "intake",
+    "training",
+    "image_shape",
+    "ranges",
+    "field_judge",
+    "budget",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +44,8 @@ class Model:
         What the outputs mean.
     feature_names : tuple of str or None
         The columns of the data frame that was fitted.
-    intake : TableIntake, PictureIntake or None
-        How the rows of a table or pictures become the network's input.
+    intake : TableIntake, PictureIntake, SignalIntake or None
+        How the rows of a table, pictures or a recording become the network's input.
     training : dict
         The estimator's own record, which serving never reads: JSON values and numeric arrays,
         in lists and dicts to any depth.
@@ -39,6 +55,8 @@ class Model:
         The values that the inputs had in training.
     field_judge : FieldJudge or None
         With this, a model of characters reads whole fields of handwriting.
+    budget : Budget or None
+        What its export to C was fitted to stay within.
     """
 
     network: Network
@@ -49,6 +67,7 @@ class Model:
     image_shape: tuple[int, ...] | None = None
     ranges: Ranges | None = None
     field_judge: FieldJudge | None = None
+    budget: Budget | None = None
 
     def __post_init__(self) -> None:
         self.head.check(self.network.n_outputs, len(self.network.exits))
@@ -59,6 +78,9 @@ class Model:
         if self.ranges:
             self.ranges.check_width(self.network.n_features)
         object.__setattr__(self, "image_shape", self._agreed_image_shape())
+        self.kind.check_width(self.network.n_features)
+        if self.signals and self.signals.signal_shape != self.signal_shape:
+            raise ValueError("The model and its intake disagree on the signal shape.")
 
     def to_record(self) -> Record:
         """What a file or a pickle holds. docs/model-format.md is the specification."""
@@ -71,12 +93,13 @@ class Model:
             "image_shape": self.image_shape and list(self.image_shape),
             "ranges": self.ranges and self.ranges.to_record(),
             "field_judge": self.field_judge and self.field_judge.to_record(),
+            "budget": self.budget and self.budget.to_record(),
         }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         fields = read_fields(record, "model", *_KEYS, *RECORD_KEYS)
-        network, names, intake, training, shape, ranges, judge, *_ = fields
+        network, names, intake, training, shape, ranges, judge, budget, *_ = fields
         if type(training) is not dict:
             raise ValueError("training must be an object")
         return cls(
@@ -88,11 +111,17 @@ class Model:
             None if shape is None else tuple(shape),
             None if ranges is None else Ranges.from_record(ranges),
             None if judge is None else FieldJudge.from_record(judge),
+            None if budget is None else Budget.from_record(budget),
         )
 
     @property
     def kind(self) -> InputKind:
-        return input_kind(self.image_shape)
+        return input_kind(self.image_shape, self.signal_shape)
+
+    @property
+    def signal_shape(self) -> tuple[int, int] | None:
+        """(channels, length), if the rows are signals. Its filters say so."""
+        return self.network.layer.signal_shape
 
     @property
     def envelope(self) -> Envelope | None:
@@ -109,9 +138,28 @@ class Model:
         return self.intake if isinstance(self.intake, PictureIntake) else None
 
     @property
+    def signals(self) -> SignalIntake | None:
+        """The intake, if it is that of signals."""
+        return self.intake if isinstance(self.intake, SignalIntake) else None
+
+    @property
+    def channel_names(self) -> list[str]:
+        """Of a model of signals."""
+        names = self.signals and self.signals.channel_names
+        return names or [
+            f"channel {n}" for n in range(self.signal_shape[0] if self.signal_shape else 0)
+        ]
+
+    @property
     def input_names(self) -> Sequence[str] | None:
         """The name of each of the network's inputs, such as "age" or "town=Oslo"."""
         return self.table.feature_names if self.table else self.feature_names
+
+    def without_unread_names(self) -> Self:
+        """Without the names of the categories that no node reads."""
+        return replace(
+            self, intake=self.intake and self.intake.withholding(self.network.layer.reads)
+        )
 
     def compacted(self) -> Self:
         return replace(self, head=self.head.compacted())

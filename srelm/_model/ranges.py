@@ -42,6 +42,8 @@ class Ranges:
 
     def with_sample(self, X: Any, kind: InputKind) -> Self:
         """These ranges, and what a sample of training's rows shows of whole rows."""
+        if not kind.may_be_pixels:
+            return self
         shape, width = kind.shape, float(np.ptp(self.ends))
         if not shape and isinstance(X, np.ndarray):
             shape = guess_image_shape(X, width)
@@ -56,7 +58,7 @@ class Ranges:
     def are_pixels(self, kind: InputKind, may_be_counts: bool) -> bool:
         """Whether the rows are images, by their kind, their looks, or one range of all bytes."""
         are_bytes = self.ends.tolist() == [[0], [255]] and not may_be_counts
-        return bool(kind.shape or self.envelope) or are_bytes
+        return kind.may_be_pixels and (bool(kind.shape or self.envelope) or are_bytes)
 
     def check_width(self, n_features: int) -> None:
         n_pixels = math.prod(self.envelope.image_shape) if self.envelope else n_features

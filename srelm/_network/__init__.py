@@ -19,6 +19,7 @@ from srelm._network.layer import Block, Layer
 from srelm._network.parts import MAX_INTEGER_WEIGHT, Nodes, Stage
 from srelm._network.radial import RadialNodes
 from srelm._network.scaling import Scaling
+from srelm._network.signal_filters import SignalFilters
 
 __all__ = [
     "ACTIVATIONS",
@@ -35,5 +36,6 @@ __all__ = [
     "Nodes",
     "RadialNodes",
     "Scaling",
+    "SignalFilters",
     "Stage",
 ]

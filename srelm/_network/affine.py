@@ -12,12 +12,11 @@ from srelm._network.activations import ACTIVATIONS, check_activation
 from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.graph import Graph
 from srelm._network.codegen.literals import as_indices, c_type, index_size
-from srelm._network.codegen.runs import group_by_runs
+from srelm._network.codegen.runs import group_by_runs, own_runs
 from srelm._network.packing.layout import Layout
 from srelm._network.packing.sparsity import group_by_support, pack_sparsely
 from srelm._network.parts import (
     MAX_BYTE_INPUTS,
-    Memory,
     Nodes,
     check_array,
     check_counts,
@@ -59,15 +58,11 @@ class AffineNodes(Nodes):
     def operations(self) -> Array:
         return 1 + np.count_nonzero(self.weights, axis=1)
 
-    def memory(self, real: int) -> Memory:
-        groups, flash = group_by_runs(self.weights), np.full(len(self), 2.0 * real)
-        start, end = index_size(self.n_inputs - 1), index_size(len(self))
-        for group in groups:  # Its nodes share one list of runs.
-            indices = (start * len(group.starts) + end) / len(group.nodes)
-            flash[group.nodes] += group.weights[0].nbytes + indices
-        # A group's inputs are gathered as reals and, where they are bytes, as int16.
-        gathered = max(group.weights.shape[1] for group in groups) * (real + 2 * self.takes_bytes)
-        return Memory(np.ceil(flash).astype(int), real, shared_ram=gathered)
+    @property
+    def flash(self) -> Array:
+        nodes, _, lengths = own_runs(self.weights)
+        sizes = lengths * self.weights.itemsize + index_size(self.n_inputs) + 1
+        return np.bincount(nodes, sizes, len(self)) + 2 + 4 + 4
 
     @property
     def reads(self) -> Array:
@@ -146,6 +141,9 @@ class AffineNodes(Nodes):
         return ACTIVATIONS[self.activation].to_onnx(graph, a)
 
     def to_c(self, source: CSource, inputs: Vector, h: Vector) -> Array:
+        activation = source.expand(ACTIVATIONS[self.activation].in_c)
+        if source.is_small:
+            return self.to_small_c(source, inputs, h, activation)
         on_bytes = inputs.dtype == "uint8" and self.takes_bytes
         inputs = inputs if on_bytes else source.as_reals(inputs)
         groups, weight, n_done = group_by_runs(self.weights), c_type(self.weights.dtype), 0
@@ -159,7 +157,7 @@ class AffineNodes(Nodes):
                 inputs,
                 source.buffer("gathered", factor, n_runs * run),
                 h,
-                input=c_type(inputs.dtype),
+                **source.reading(inputs),
                 factor=c_type(factor),
                 weight=weight,
                 dots=source.define(dots, weight=weight, n=n_runs * run),
@@ -179,6 +177,31 @@ class AffineNodes(Nodes):
             n_nodes=len(self),
             gain=source.real(self.gain[order]),
             bias=source.real(self.bias[order]),
-            activation=source.expand(ACTIVATIONS[self.activation].in_c),
+            activation=activation,
         )
         return order
+
+    def to_small_c(
+        self, source: CSource, inputs: Vector, h: Vector, activation: str, shift: str = "0"
+    ) -> Array:
+        nodes, starts, lengths = own_runs(self.weights)
+        within = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+        source.call(
+            "small/affine",
+            inputs,
+            h,
+            **source.reading(inputs),
+            put=source.put,
+            sum="int32_t" if inputs.dtype == "uint8" and self.takes_bytes else "real",
+            weight=c_type(self.weights.dtype),
+            weights=self.weights[nodes.repeat(lengths), starts.repeat(lengths) + within],
+            n_nodes=len(self),
+            ends=as_indices(np.bincount(nodes).cumsum()),
+            starts=as_indices(starts),
+            lengths=as_indices(lengths),
+            gain=source.real(self.gain),
+            bias=source.real(self.bias),
+            shift=shift,
+            activation=activation,
+        )
+        return np.arange(len(self))

@@ -8,9 +8,9 @@ from srelm._compute.threads import spans
 from srelm._core.structs import Struct
 from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.graph import Graph
-from srelm._network.codegen.literals import as_indices, c_type, index_size
+from srelm._network.codegen.literals import as_indices, index_size
 from srelm._network.packing.layout import Layout, pad
-from srelm._network.parts import ColumnReaders, Memory, check_array, check_counts, check_indices
+from srelm._network.parts import ColumnReaders, check_array, check_counts, check_indices
 from srelm._typing import Array
 
 PAGE_BOXES = 512  # SRELM_PAGE_BOXES in kernels.h
@@ -51,10 +51,10 @@ class BoxNodes(ColumnReaders):
     def operations(self) -> Array:
         return np.full(len(self), BOX_COST)
 
-    def memory(self, real: int) -> Memory:
-        counts = self._distinct().sum(axis=1)
+    @property
+    def flash(self) -> Array:
         condition = index_size(self.width - 1) + 4 + 1  # a column, a cut and a side
-        return Memory(counts * condition + index_size(counts.sum()) + real, real)
+        return self._distinct().sum(axis=1) * condition + 2 + 4
 
     def backward(self, inputs: Array, upstream: Array) -> Array:
         """A step has no slope, so use the change as each input takes a neighbouring row's value.
@@ -121,7 +121,8 @@ class BoxNodes(ColumnReaders):
             "boxes",
             inputs,
             h,
-            input=c_type(inputs.dtype),
+            **source.reading(inputs),
+            put=source.put,
             n_nodes=len(self),
             ends=as_indices(is_new.sum(axis=1).cumsum()),
             columns=as_indices(self.columns[is_new]),

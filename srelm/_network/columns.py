@@ -9,9 +9,9 @@ from srelm._core.structs import Struct, enum_value
 from srelm._network.activations import ACTIVATIONS, check_activation
 from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.graph import Graph
-from srelm._network.codegen.literals import as_indices, c_type, index_size
+from srelm._network.codegen.literals import as_indices, index_size
 from srelm._network.packing.layout import Layout
-from srelm._network.parts import ColumnReaders, Memory, check_array, check_counts, check_indices
+from srelm._network.parts import ColumnReaders, check_array, check_counts, check_indices
 from srelm._typing import Array
 
 
@@ -47,8 +47,9 @@ class ColumnNodes(ColumnReaders):
     def operations(self) -> Array:
         return np.ones(len(self), int)
 
-    def memory(self, real: int) -> Memory:
-        return Memory(index_size(self.width - 1) + 2 * real, real)
+    @property
+    def flash(self) -> Array:
+        return np.full(len(self), index_size(self.width - 1) + 4 + 4)
 
     def backward(self, inputs: Array, upstream: Array) -> Array:
         slopes = ACTIVATIONS[self.activation].slope(self.gain * inputs[:, self.columns] + self.bias)
@@ -75,7 +76,8 @@ class ColumnNodes(ColumnReaders):
             "columns",
             inputs,
             h,
-            input=c_type(inputs.dtype),
+            **source.reading(inputs),
+            put=source.put,
             n_nodes=len(self),
             columns=as_indices(self.columns),
             gain=source.real(self.gain),

@@ -11,7 +11,7 @@ from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.graph import Graph
 from srelm._network.codegen.literals import c_type
 from srelm._network.packing.layout import SHORT_STEPS, Layout, pad
-from srelm._network.parts import MAX_BYTE_INPUTS, Memory, Stage, check_array, check_counts
+from srelm._network.parts import MAX_BYTE_INPUTS, Stage, check_array, check_counts
 from srelm._typing import Array, Record
 
 
@@ -91,15 +91,6 @@ class Convolution(Stage):
     @property
     def operations(self) -> Array:
         return np.full(len(self.filters), math.prod(self._pooled_positions) * self.filters[0].size)
-
-    def memory(self, real: int) -> Memory:
-        cell, down, across = self._cells
-        flash = (self.filters[0].size + 1) * real + (4 if self.gives_bytes else real)
-        features = math.prod(self.output_shape[:2]) * (1 if self.gives_bytes else real)
-        # The export's function for rows of bytes has a buffer of features to itself.
-        ram = (cell + down * across) * real + features * (1 + self.takes_bytes)
-        image = math.prod(self._padded_shape) * real + self._padded_shape[0] * across
-        return Memory(flash, ram, shared_ram=image)
 
     @property
     def _pooled_positions(self) -> list[int]:
@@ -255,15 +246,26 @@ class Convolution(Stage):
             feature, scale = "byte_feature", self.byte_scale
         pixels = source.as_bytes_or_reals(inputs)
         features = source.result(pixels, "uint8" if self.gives_bytes else real, self.n_outputs)
+        if source.is_small:
+            template, weights = "small/convolution", self.filters
+            scratch = [
+                source.buffer("patch", real, self.filters[0].size),
+                source.buffer("cells", real, self.window // cell * cells_across * n_filters),
+            ]
+        else:
+            template, weights = "convolution", source.real(self.filters.transpose(1, 2, 3, 0))
+            scratch = [
+                source.buffer("padded", real, math.prod(self._padded_shape)),
+                source.buffer("is_live", "uint8", self._padded_shape[0] * cells_across),
+                source.buffer("responses", real, cell * n_filters),
+                source.buffer("cells", real, cells_down * cells_across * n_filters),
+            ]
         source.call(
-            "convolution",
+            template,
             pixels,
-            source.buffer("padded", real, math.prod(self._padded_shape)),
-            source.buffer("is_live", "uint8", self._padded_shape[0] * cells_across),
-            source.buffer("responses", real, cell * n_filters),
-            source.buffer("cells", real, cells_down * cells_across * n_filters),
+            *scratch,
             features,
-            input=c_type(pixels.dtype),
+            **source.reading(pixels),
             output=c_type(features.dtype),
             height=height,
             width=width,
@@ -271,7 +273,8 @@ class Convolution(Stage):
             padding=self.padding,
             n_filters=n_filters,
             size=self.size,
-            weights=source.real(self.filters.transpose(1, 2, 3, 0)),
+            weight=c_type(weights.dtype),
+            weights=weights,
             bias=source.real(self.bias),
             cell=cell,
             cells_down=cells_down,

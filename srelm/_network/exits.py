@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from srelm._network.layer import Layer
-from srelm._network.parts import Cost, check_array, read_fields
+from srelm._network.parts import check_array, read_fields
 from srelm._typing import Array, Record
 
 PRECISIONS = ("float32", "float64")
@@ -107,15 +107,6 @@ class Network:
         n_read = sum(max(0, min(stop, each.nodes.stop) - each.first_node) for each in self.exits)
         return Layer(self.layer.blocks[:n_blocks]).multiply_adds + n_read * self.n_outputs
 
-    def cost(self) -> Cost:
-        """Of a row that reaches the last exit, and of the layer and readouts in exported C."""
-        precision, n_exits = self.safe_precision, len(self.exits)
-        coef = [each for i in range(len(self.layer.blocks)) for each in self.readouts(i).values()]
-        doubles = 8 * self.n_outputs  # An exit's intercept, its sums, or a block's magnitudes.
-        n_weights = sum(each.size for each in coef)
-        flash = n_weights * np.dtype(precision).itemsize + (len(coef) + n_exits) * doubles
-        return Cost.total(self.layer.cost(precision), Cost(n_weights, flash, n_exits * doubles))
-
     def readouts(self, block: int) -> dict[int, Array]:
         """By the index of each exit that reads this block, its coef for the block's nodes."""
         start, stop = self.layer.starts[block : block + 2]
@@ -146,3 +137,14 @@ class Network:
 def magnitudes_of(coef: Array) -> Array:
     """A power of two for each output. Dividing by it is exact, and brings coef within float32."""
     return np.ldexp(0.5, np.frexp(np.abs(coef).max(axis=1))[1])
+
+
+def byte_steps(coef: Array) -> Array:
+    """For each node, the step in which a signed byte holds its weights."""
+    largest = np.abs(coef).max(axis=0)
+    return np.where(largest > 0, largest / 127, 1)
+
+
+def in_byte_steps(coef: Array) -> Array:
+    """The nearest readout that C with floats alone stores in bytes."""
+    return np.rint(coef / byte_steps(coef)) * byte_steps(coef)

@@ -12,13 +12,14 @@ from srelm._network.affine import AffineNodes
 from srelm._network.boxes import BoxNodes
 from srelm._network.columns import ColumnNodes
 from srelm._network.convolution import Convolution
-from srelm._network.parts import ColumnReaders, Cost, Nodes, Part, Stage, check_indices, read_fields
+from srelm._network.parts import Nodes, Part, Stage, check_indices, read_fields
 from srelm._network.radial import RadialNodes
 from srelm._network.scaling import Scaling
+from srelm._network.signal_filters import SignalFilters
 from srelm._typing import Array, Record
 
 # The types that a model file may name.
-STAGE_TYPES: tuple[type[Stage], ...] = (Scaling, Convolution)
+STAGE_TYPES: tuple[type[Stage], ...] = (Scaling, Convolution, SignalFilters)
 NODE_TYPES: tuple[type[Nodes], ...] = (AffineNodes, RadialNodes, ColumnNodes, BoxNodes)
 
 # With this many columns, their Gram matrix costs as much as that of a whole pool of nodes.
@@ -48,12 +49,6 @@ class Block:
     @property
     def parts(self) -> tuple[Part, ...]:
         return *self.stages, self.nodes
-
-    @property
-    def widens_bytes(self) -> bool:
-        """Whether its stages give bytes to nodes whose weights need reals."""
-        needs_reals = not (self.nodes.takes_bytes or isinstance(self.nodes, ColumnReaders))
-        return bool(self.stages) and self.stages[-1].gives_bytes and needs_reals
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +147,18 @@ class Layer:
     @property
     def is_bounded(self) -> bool:
         """Whether some input is clipped."""
-        return any(isinstance(each, Scaling) and each.bounds is not None for each in self.stages)
+        return any(stage.is_bounded for stage in self.stages)
+
+    @property
+    def signal_shape(self) -> tuple[int, int] | None:
+        """(channels, length), if its rows are signals."""
+        shapes = (stage.signal_shape for stage in self.stages if isinstance(stage, SignalFilters))
+        return next(shapes, None)
+
+    @property
+    def takes_padding(self) -> bool:
+        """Whether a row may end early, in NaN."""
+        return all(block.stages and block.stages[0].takes_padding for block in self.blocks)
 
     @property
     def reads(self) -> Array:
@@ -168,6 +174,11 @@ class Layer:
         return np.concatenate([block.nodes.operations for block in self.blocks])[self.places]
 
     @property
+    def node_flash(self) -> Array:
+        """The same in bytes of exported C."""
+        return np.concatenate([block.nodes.flash for block in self.blocks])[self.places]
+
+    @property
     def shared_units(self) -> Array | None:
         """The filter behind each hidden output, if the nodes just pass pooled features on."""
         (first, *others), nodes = self.blocks, self.blocks[0].nodes
@@ -181,18 +192,6 @@ class Layer:
     def multiply_adds(self) -> int:
         """For one row."""
         return sum(int(part.operations.sum()) for part in self.parts)
-
-    def cost(self, precision: str) -> Cost:
-        """An upper bound: the sum of its parts' costs, with the blocks' outputs in one buffer."""
-        real = np.dtype(precision).itemsize
-        total = Cost.total(*(cost for part in self.parts for cost in part.costs(precision)))
-        saved = self.n_nodes - int(np.diff(self.starts).max())
-        # A row that is not scaled is copied to reals. So are bytes that meet real weights, once in
-        # each of the export's two functions.
-        is_copied = any(not b.stages or b.stages[0].origins is None for b in self.blocks)
-        widened = (block.nodes.n_inputs for block in self.blocks if block.widens_bytes)
-        copies = is_copied * self.n_features + 2 * max(widened, default=0)
-        return Cost.total(total, Cost(ram=real * (copies - saved)))
 
     def groups(self) -> list[tuple[tuple[Stage, ...], list[Nodes]]]:
         """For each run of blocks that share their stages: the stages, and each block's nodes."""
@@ -219,6 +218,12 @@ class Layer:
                 block, own = self.blocks[index], places[owners == index] - self.starts[index]
                 blocks.append(Block(block.stages, block.nodes.take(own)))
         return type(self)(tuple(blocks), _unless_sorted(order))
+
+    def in_turn(self, parts: Sequence[Array]) -> Self:
+        """`split`, but a part does not wait for the filters of later ones, if it need not."""
+        if self.shared_units is not None and self.stages[-1].is_divisible:
+            return self.join([self.take(nodes) for nodes in parts])
+        return self.split(parts)
 
     def pruned(self) -> Self:
         """Without the units of each block's last stage that no node reads."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,27 +15,6 @@ from srelm._typing import Array, Record
 # AVX2 adds two products of a byte and a weight in a saturating int16: 2 * 255 * 63 just fits.
 MAX_INTEGER_WEIGHT = 63
 MAX_BYTE_INPUTS = 2**31 // (255 * MAX_INTEGER_WEIGHT)  # Their sum fits an int32.
-
-
-class Cost(NamedTuple):
-    """Totals, or arrays with an entry for each unit of a part. Memory is that of exported C."""
-
-    operations: Any = 0  # multiply-adds for one row
-    flash: Any = 0  # bytes of constants, without the code
-    ram: Any = 0  # bytes of workspace, without the stack
-
-    @classmethod
-    def total(cls, *costs: "Cost") -> Self:
-        return cls(*(sum(int(np.sum(x)) for x in column) for column in zip(*costs, strict=True)))
-
-
-class Memory(NamedTuple):
-    """The bytes that a part takes in exported C: for each unit, and for all of them together."""
-
-    flash: Array | int
-    ram: int
-    shared_flash: int = 0
-    shared_ram: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +53,6 @@ class Part(ABC):
     def operations(self) -> Array:
         """The multiply-adds of each unit, for one row."""
 
-    @abstractmethod
-    def memory(self, real: int) -> Memory:
-        """Of the constants and buffers that `to_c` adds, if a real takes this many bytes."""
-
-    def costs(self, precision: str) -> tuple[Cost, Cost]:
-        """What each unit costs, and what the part costs however few units it keeps."""
-        flash, ram, *shared = self.memory(np.dtype(precision).itemsize)
-        return Cost(*np.broadcast_arrays(self.operations, flash, ram)), Cost(0, *shared)
-
     def take(self, units: Array) -> Self:
         """Just these units, in this order."""
         arrays = {name: getattr(self, name) for name in self.BY_UNIT}
@@ -112,6 +82,10 @@ class Part(ABC):
 class Stage(Part):
     """A step on the way from a row to the input of some nodes."""
 
+    takes_doubles: ClassVar[bool] = False  # whether it removes an offset before anything is rounded
+    takes_padding: ClassVar[bool] = False  # whether a row may end early, in NaN
+    is_divisible: ClassVar[bool] = False  # whether its units cost no more apart than together
+
     @property
     @abstractmethod
     def n_outputs(self) -> int: ...
@@ -120,6 +94,15 @@ class Stage(Part):
     def gives_bytes(self) -> bool:
         """Whether its outputs are always whole numbers from 0 to 255."""
         return False
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it clips some input."""
+        return False
+
+    def objection(self, row: Array) -> str | None:
+        """If it takes padding: why it refuses a row, as the rest of a sentence about that."""
+        return None
 
     @property
     def origins(self) -> Array | None:
@@ -151,6 +134,11 @@ class Nodes(Part):
     @abstractmethod
     def __len__(self) -> int: ...
 
+    @property
+    @abstractmethod
+    def flash(self) -> Array:
+        """About the bytes of each node in C with floats alone, without its readout."""
+
     def followed_by(self, others: "Nodes") -> Self | None:
         """These and the others, on the same input, if one block can hold them."""
         return None
@@ -165,7 +153,7 @@ class Nodes(Part):
 
     @abstractmethod
     def to_c(self, source: CSource, inputs: Vector, h: Vector) -> Array:
-        """Add code that fills `h` from bytes or reals, and return the order of the nodes there."""
+        """Add code that puts each node's output in `h`, and return the order of the nodes there."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,8 @@ from srelm._core.structs import Struct
 from srelm._network.affine import AffineNodes
 from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.graph import Graph
-from srelm._network.codegen.literals import c_type
 from srelm._network.packing.layout import Layout
-from srelm._network.parts import Memory, Nodes, check_array, read_fields
+from srelm._network.parts import Nodes, check_array, read_fields
 from srelm._typing import Array, Record
 
 
@@ -49,8 +48,9 @@ class RadialNodes(Nodes):
     def operations(self) -> Array:
         return self.affine.operations
 
-    def memory(self, real: int) -> Memory:
-        return self.affine.memory(real)._replace(shared_flash=self.metric.nbytes)
+    @property
+    def flash(self) -> Array:
+        return self.affine.flash
 
     @property
     def reads(self) -> Array:
@@ -87,7 +87,13 @@ class RadialNodes(Nodes):
         return graph.op("Exp", graph.op("Min", a, graph.real(0)))
 
     def to_c(self, source: CSource, inputs: Vector, h: Vector) -> Array:
+        reading, activation = source.reading(inputs), source.expand("a > 0 ? 1 : exp$f(a)")
+        metric = source.wide(self.metric)
+        norm = source.define("norm", **reading, metric=metric, n_inputs=self.n_inputs)
+        if source.is_small:
+            return self.affine.to_small_c(source, inputs, h, activation, f"{norm}(u)")
         order = self.affine.to_c(source, inputs, h)
-        sizes = {"n_inputs": self.n_inputs, "n_nodes": len(self)}
-        source.call("radial", inputs, h, input=c_type(inputs.dtype), metric=self.metric, **sizes)
+        source.call(
+            "radial", inputs, h, **reading, norm=norm, activation=activation, n_nodes=len(self)
+        )
         return order

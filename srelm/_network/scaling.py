@@ -8,9 +8,9 @@ import numpy as np
 from srelm._core.structs import Struct
 from srelm._network.codegen.c_source import CSource, Vector
 from srelm._network.codegen.graph import Graph
-from srelm._network.codegen.literals import as_indices, c_type, index_size
+from srelm._network.codegen.literals import as_indices
 from srelm._network.packing.layout import Layout
-from srelm._network.parts import Memory, Stage, check_array, check_counts, check_indices
+from srelm._network.parts import Stage, check_array, check_counts, check_indices
 from srelm._typing import Array
 
 
@@ -19,6 +19,7 @@ class Scaling(Stage):
     """z = (clip(x[columns]) - offset) * scale, then asinh of the squashed ones; all in float64."""
 
     TYPE = "scaling"
+    takes_doubles = True
 
     n_features: int
     columns: Array  # (n_outputs,) int64, ascending: all features, until pruning drops some
@@ -59,17 +60,16 @@ class Scaling(Stage):
         return self.columns
 
     @property
+    def is_bounded(self) -> bool:
+        return self.bounds is not None
+
+    @property
     def reads(self) -> Array:
         return np.bincount(self.columns, minlength=self.n_features) > 0
 
     @property
     def operations(self) -> Array:
         return np.ones(self.n_outputs, int)
-
-    def memory(self, real: int) -> Memory:
-        # A column has an index, two bounds, an offset, a scale and a flag. Its result is a double,
-        # which is then copied to a real.
-        return Memory(index_size(self.n_features - 1) + 4 * 8 + 1, 8 + real)
 
     def take(self, units: Array) -> Self:
         arrays = (array[units] for array in (self.columns, self.offset, self.scale, self.squashed))
@@ -123,21 +123,25 @@ class Scaling(Stage):
         return z
 
     def to_c(self, source: CSource, inputs: Vector) -> Vector:
-        z = source.result(inputs, "float64", self.n_outputs)
+        z = source.result(inputs, source.number, self.n_outputs)
         widest = np.tile([[-1], [1]], z.size) * np.finfo(float).max
         lower, upper = widest if self.bounds is None else self.bounds
+        result = "value"
+        if self.squashed.any():
+            squashed = source.constant("squashed", self.squashed)
+            result = source.expand(f"{squashed}[i] ? asinh$F(value) : value")
         source.call(
             "scaling",
             inputs,
             z,
-            input=c_type(inputs.dtype),
+            **source.reading(inputs),
             n=z.size,
             columns=as_indices(self.columns),
-            lower=lower,
-            upper=upper,
-            offset=self.offset,
-            scale=self.scale,
-            squashed=self.squashed,
+            lower=source.wide(lower),
+            upper=source.wide(upper),
+            offset=source.wide(self.offset),
+            scale=source.wide(self.scale),
+            result=result,
         )
         return z
 

@@ -7,6 +7,7 @@ from srelm._data.rarity import case_control
 from srelm._data.rows import MAX_ROWS_FOR_FOLDS, Rows
 from srelm._data.scaling import Columns
 from srelm._data.task import Task
+from srelm._model.budget import Budget
 from srelm._model.inputs import Images, InputKind, input_kind
 
 
@@ -20,13 +21,20 @@ class NodeSettings:
     tol: float | None = None
     activation: str | None = None
     image_shape: tuple[int, int, int] | None = None
+    signal_shape: tuple[int, int] | None = None
+    budget: Budget | None = None
     scale: bool = True
     fit_intercept: bool = True
     supervised: bool = True  # whether there are targets for trials to go by
 
     @property
     def kind(self) -> InputKind:
-        return input_kind(self.image_shape)
+        return input_kind(self.image_shape, self.signal_shape)
+
+    @property
+    def is_pruned(self) -> bool:
+        """Whether the fit will choose among the nodes."""
+        return False
 
 
 @dataclass(frozen=True, eq=False)

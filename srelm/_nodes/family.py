@@ -37,6 +37,9 @@ class Traits(NamedTuple):
     # The share of the best model's error that a smaller one may add. The default is well within
     # the standard error.
     relative_tol: float = 0.005
+    accuracy_tol: float = 0.0  # the accuracy or R^2 that it may be expected to lose besides
+    max_keep: int | None = None  # nodes, unless more are asked for
+    can_select: bool = True  # False if forward selection would choose nodes that are merely lucky
     reach: float | None = None  # how far past its range a regression follows an input, in widths
     is_noisy: bool = False  # whether the data that such nodes suit have classes that overlap
     count_rows: Callable[[int], int] | None = None  # from the features, if the sample is too few

@@ -49,9 +49,14 @@ class Geometry:
 
     @property
     def n_windows(self) -> int:
-        reach = self.size + self.window - 1 - 2 * self.padding
-        rows, columns = ((side - reach) // self.stride + 1 for side in self.image_shape[:2])
-        return rows * columns
+        return self._windows_along(self.image_shape[0]) * self.n_across
+
+    @property
+    def n_across(self) -> int:
+        return self._windows_along(self.image_shape[1])
+
+    def _windows_along(self, side: int) -> int:
+        return (side + 2 * self.padding - self.size - self.window + 1) // self.stride + 1
 
     def patches(self, pixels: Array, rng: np.random.Generator) -> Array:
         """Some from anywhere in an array of flattened images."""

@@ -12,6 +12,7 @@ from srelm._compute.threads import spans
 from srelm._data.rows import Matrix, dense, n_bytes_of
 from srelm._data.task import Task
 from srelm._network import ColumnNodes, Layer, Network, Stage
+from srelm._network.time_scales import filter_importances
 from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array
 
@@ -24,6 +25,9 @@ def importances_of(network: Network, task: Task, X: Matrix) -> OnDemand[Array | 
     """The last exit's importances, from the first rows of X. They sum to 1, unless all are 0."""
     if network.layer.is_wide_and_plain:
         return OnDemand.known(_of_plain_columns(network, task, sparse.csr_array(X, dtype=float)))
+    if shape := network.layer.signal_shape:
+        by_channel = filter_importances(network, _relative_coef(network, task)).sum(axis=1)
+        return OnDemand.known(by_channel.repeat(shape[1]) / shape[1])
     X = X[: int(np.clip(MAX_PRODUCTS / network.layer.multiply_adds, MIN_ROWS, MAX_ROWS))].copy()
     return OnDemand(lambda: _importances(network.without_early_exits(), task, X), n_bytes_of(X))
 

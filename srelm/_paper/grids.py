@@ -99,7 +99,7 @@ def _search(sample: Sample, protocol: Protocol, runtime: Runtime) -> Search:
     with serial_blas():
         ridge = RowRidge(*prepare(sample.X, sample.y), pool.plan.fit_intercept, n_threads=1)
         fold = Fold(ridge, *prepare(sample.X_val, sample.y_val))
-    return Search([fold], pool.plan, pool.task, Runtime())
+    return Search([fold], pool.plan, pool, Runtime())
 
 
 def _stack(score: Callable[[int], object], values: range, runtime: Runtime, method: str) -> Array:

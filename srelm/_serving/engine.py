@@ -37,7 +37,7 @@ class _Programs:
         self, source: Layer | Network, precisions: tuple[str, ...], pixels: PixelUnits | None = None
     ) -> None:
         layer = source.layer if isinstance(source, Network) else source
-        self._source, self._kernel = source, current_kernel()
+        self._source, self._layer, self._kernel = source, layer, current_kernel()
         self._kinds = [(precision, False) for precision in precisions]
         if precisions[0] == "float32" and layer.takes_bytes:
             self._kinds.insert(0, ("float32", True))
@@ -79,7 +79,7 @@ class _Programs:
             if not n_refused:
                 return
             rows = rows[np.isnan(results[:, 0])]
-        _refuse(X[rows[0]], first_row + rows[0], self._kinds[-1][0])
+        _refuse(X[rows[0]], first_row + rows[0], self._kinds[-1][0], self._layer)
 
     def _pack(self, level: int) -> core.Program:
         precision, on_bytes = self._kinds[level]
@@ -130,7 +130,11 @@ def _count_products(source: Layer | Network, on_bytes: bool) -> int:
     return source.n_features + work // (4 if on_bytes else 1)
 
 
-def _refuse(values: Array, row: int, precision: str) -> NoReturn:
+def _refuse(values: Array, row: int, precision: str, layer: Layer | None = None) -> NoReturn:
+    if layer and layer.takes_padding:
+        if objection := layer.stages[0].objection(values):
+            raise ValueError(f"Row {row} of X {objection}.")
+        values = np.nan_to_num(values, posinf=np.inf, neginf=-np.inf)
     if not np.isfinite(values).all():
         column = np.argmin(np.isfinite(values))
         raise ValueError(
@@ -186,7 +190,7 @@ class Engine:
         if ranges and ranges.are_pixels(self._kind, network.layer.is_wide_and_plain):
             pixels = PixelUnits(ranges, network.n_features)
         elif ranges:
-            self._columns = ColumnUnits(ranges, network.n_features)
+            self._columns = ColumnUnits(ranges, network.n_features, self._kind)
         if network.layer.is_wide_and_plain:
             programs: _Programs = _SparsePrograms(network, pixels)
         else:
@@ -201,10 +205,13 @@ class Engine:
 
     def map(self, finish: Callable[..., Array], X: Any, with_rows: bool = False) -> Array:
         """`finish(outputs)` or `finish(outputs, rows)` by pieces, so that few are ever stored."""
-        if type(X) is np.ndarray and X.dtype in KERNEL_DTYPES:
+        if type(X) is np.ndarray and (
+            (is_ready := X.dtype in KERNEL_DTYPES) or X.dtype.kind == "i"
+        ):
             shape = X.shape
             if shape[1:] in self._row_shapes and shape[0] <= self._direct_rows:
                 rows = X if len(shape) == 2 else X.reshape(-1, self._n_features)
+                rows = rows if is_ready else rows.astype(float)
                 if shape[0] >= MIN_CHECKED_ROWS and self._columns:
                     self._columns.check(rows)
                 outputs = self._programs.fill(rows, np.empty((shape[0], self._n_outputs)), 0)

@@ -34,7 +34,8 @@ class Predictor:
     Every method takes `X` of shape (n_samples, n_features): an array, a SciPy sparse matrix or a
     data frame, whose columns are matched by name. Images may also come as
     (n_samples, height, width[, channels]). NaN and infinity raise ValueError, as do images in
-    other units than training's.
+    other units than training's. Signals may come as (n_samples, channels, length) or as a list, and
+    short ones may end in NaN.
 
     A model that knows its columns' names also takes a record, which is a dict from names to cells,
     or a list of records. One that was fitted on a raw table encodes text, dates and gaps in those,
@@ -140,18 +141,21 @@ class Predictor:
 
         export_onnx(self._model, path)
 
-    def export_c(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as C99 source that needs only libm.
+    def export_c(self, path: str | os.PathLike[str], real: str | None = None) -> None:
+        """Write the model as C99 source.
 
         Parameters
         ----------
         path : path-like
             A name such as "model.c". The header "model.h" is written beside it, and declares
             `model_run` and the other functions.
+        real : {"double", "float"}, optional
+            The type of rows and outputs. "float" gives small code with no double and no libm, for a
+            microcontroller. It is the default for a model that was fitted to a budget.
         """
         from srelm._export.c import export_c
 
-        export_c(self._model, path)
+        export_c(self._model, path, real)
 
     def __getstate__(self) -> Record:
         # Weights are packed again on arrival, for whichever CPU is there.
@@ -180,6 +184,8 @@ class Predictor:
             if (own := self._table.as_features(X)) is not None:
                 return own
             values = self._table.read(X)
+        elif (signals := self._model.signals) and not signals.step:
+            return _select(X, tuple(signals.table.names))
         else:
             return X if self._model.intake else _select(X, self._model.feature_names)
         if len(values) * self.n_features_in_ <= MAX_WHOLE_FEATURES:

@@ -35,6 +35,7 @@ def check_rows(X: Any, n_features: int, kind: InputKind | None = None) -> Any:
     """X as an array or CSR matrix of rows. Its values are not read yet."""
     if isinstance(X, TableRows):
         return X
+    X = kind.arranged(X) if kind else X
     if hasattr(X, "tocsr"):
         X = X.tocsr() if X.ndim == 2 else X
     elif isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from srelm._core.envelope import Sieve, count_outside
+from srelm._model.inputs import InputKind
 from srelm._model.ranges import Ranges
 from srelm._notices import notify
 from srelm._serving.rows import to_matrix
@@ -82,8 +83,9 @@ class ColumnUnits:
     meant to follow. Such a batch is therefore answered.
     """
 
-    def __init__(self, ranges: Ranges, n_features: int) -> None:
-        self._ranges, self._is_shared = ranges, ranges.ends.shape[1] < n_features
+    def __init__(self, ranges: Ranges, n_features: int, kind: InputKind) -> None:
+        self._ranges, self._kind = ranges, kind
+        self._is_shared = ranges.ends.shape[1] < n_features
         ends = ranges.widened(1) if self._is_shared else ranges.ends
         self._ends = np.broadcast_to(ends, (2, n_features)).copy()
 
@@ -101,6 +103,6 @@ class ColumnUnits:
         if is_odd.any():
             column = int(is_odd.argmax())
             notify(
-                f"Most of X lies outside the values that the model learnt in column {column}, "
-                f"{ranges.describe(column)}. Check its units."
+                "Most of X lies outside the values that the model learnt in "
+                f"{self._kind.name_value(column)}, {ranges.describe(column)}. Check its units."
             )

@@ -8,10 +8,12 @@ import numpy as np
 from srelm._compute.linalg import add_gram, divide, factorise, mirror
 from srelm._compute.threads import spans
 from srelm._core.forward import select_panel
+from srelm._core.sensitivity import sensitivities
 from srelm._solvers.ridge import Ridge
 from srelm._typing import Array
 
 NODES_IN_A_BLOCK = 128  # nodes chosen between two updates of the whole matrix
+N_HALVINGS = 4
 
 
 class Ranking(NamedTuple):
@@ -26,24 +28,41 @@ def rank(
     depth: int,
     units: Array | None = None,
     with_sensitivities: bool = False,
+    costs: Array | None = None,
 ) -> Ranking:
     """Order the pool. Only the first `depth` places need care.
 
-    If nodes share costly `units`, such as filters, forward selection takes those whole.
+    If nodes share costly `units`, such as filters, those are taken whole.
     `with_sensitivities` says that the ridge will be asked for those, which the ranking's own
     factorisation can then supply.
     """
     if method is None:
         return Ranking(np.arange(ridge.n_nodes))
     if method == "sensitivity":
-        return Ranking(by_sensitivity(ridge, alpha))
+        return Ranking(
+            by_sensitivity(ridge, alpha) if units is None else by_halving(ridge, alpha, units)
+        )
     if units is not None:
         return forward_by_units(ridge, alpha, depth, units)
-    return forward(ridge, alpha, depth, with_sensitivities)
+    return forward(ridge, alpha, depth, with_sensitivities, costs)
 
 
 def by_sensitivity(ridge: Ridge, alpha: float) -> Array:
     return np.argsort(-ridge.sensitivities(alpha), kind="stable")
+
+
+def by_halving(ridge: Ridge, alpha: float, units: Array) -> Array:
+    """Keep the half of the units with the most of eq. 13, solve again, and so on."""
+    dropped: list[Array] = []
+    nodes, values = np.arange(ridge.n_nodes), ridge.sensitivities(alpha)
+    for _ in range(N_HALVINGS):
+        totals = np.bincount(units[nodes], values)[units[nodes]]
+        ranked = nodes[np.lexsort((units[nodes], -totals))]
+        n_kept = np.flatnonzero(units[ranked] == units[ranked[(len(ranked) - 1) // 2]])[-1] + 1
+        nodes, dropped = np.sort(ranked[:n_kept]), [ranked[n_kept:], *dropped]
+        coef = ridge.solver(nodes)(alpha * len(nodes) / ridge.n_nodes).coef
+        values = sensitivities(ridge.mean_magnitudes[nodes], coef)
+    return np.concatenate([ranked[:n_kept], *dropped])
 
 
 def forward(
@@ -102,23 +121,19 @@ def forward_by_units(ridge: Ridge, alpha: float, depth: int, units: Array) -> Ra
     blocks = A[places[:, :, None], places[:, None, :]] + alpha * np.eye(size)
     counts = np.cumsum(np.sort(is_real.sum(axis=1)))
     n_steps = min(n_units, int(np.searchsorted(counts, depth)) + 1)
-    C = np.zeros((n_units, size, n_steps * size), A.dtype)
+    C = np.zeros((n_steps * size, n_units, size), A.dtype)  # transposed, so that it grows by rows
 
     n_done = 0
     with suppress(np.linalg.LinAlgError):  # Rounding has swamped what the other units would add.
         for j in range(n_steps):
             gains = np.einsum("uik,uik->u", cross[j:], np.linalg.solve(blocks[j:], cross[j:]))
-            for each in (places, cross, blocks, C):
+            for each in (places, cross, blocks, C[: j * size].swapaxes(0, 1)):
                 each[[j, j + gains.argmax()]] = each[[j + gains.argmax(), j]]
-            pivot, done, own = (
-                np.linalg.cholesky(blocks[j]),
-                j * size,
-                slice(j * size, (j + 1) * size),
-            )
-            inverse, rest = np.linalg.inv(pivot), C[j + 1 :].reshape(-1, C.shape[2])
-            column = A[places[j]][:, places[j + 1 :].ravel()].T - rest[:, :done] @ C[j, :, :done].T
-            column = (column @ inverse.T).reshape(-1, size, size)
-            C[j, :, own], C[j + 1 :, :, own] = pivot, column
+            pivot, done, own = np.linalg.cholesky(blocks[j]), C[: j * size], C[j * size :][:size]
+            inverse, rest = np.linalg.inv(pivot), done.reshape(-1, places.size)[:, (j + 1) * size :]
+            rows = inverse @ (A[places[j]][:, places[j + 1 :].ravel()] - done[:, j].T @ rest)
+            own[:, j], own[:, j + 1 :] = pivot.T, rows.reshape(size, -1, size)
+            column = np.ascontiguousarray(rows.T).reshape(-1, size, size)
             blocks[j + 1 :] -= column @ column.swapaxes(1, 2)
             cross[j + 1 :] -= column @ (inverse @ cross[j])
             n_done = j + 1
@@ -126,7 +141,7 @@ def forward_by_units(ridge: Ridge, alpha: float, depth: int, units: Array) -> Ra
     order = np.r_[nodes[places.ravel()[real]], pool[len(nodes) :]]
     if n_done < n_steps or depth > len(nodes):
         return Ranking(order)
-    return Ranking(order, C.reshape(-1, C.shape[2])[np.ix_(real[:depth], real[:depth])])
+    return Ranking(order, C.reshape(len(C), -1).T[np.ix_(real[:depth], real[:depth])])
 
 
 def _complete(A: Array, cross: Array, diagonal: Array, depth: int, ridge: Ridge) -> Array | None:

@@ -190,8 +190,8 @@ class GramRidge(Ridge):
         return self._sums.symmetric_gram(self.n_threads)
 
     def search_dtype(self, alpha: float) -> type:
-        # Bytes have rounded H far more than float32 rounds H'H, and it halves the time and memory.
-        is_coarse = self._sums.units.precision == "uint8" and alpha >= self._coarse_alpha
+        # The sums are no finer than float32 already, and it halves the time and memory.
+        is_coarse = self._sums.units.precision != "float64" and alpha >= self._coarse_alpha
         return np.float32 if is_coarse else np.float64
 
     def gram(self, nodes: Array, dtype: type = np.float64) -> Array:

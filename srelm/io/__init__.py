@@ -1,4 +1,4 @@
-"""Readers for tables, pictures, IDX files and named data sets, as the command line uses them.
+"""The commands' readers: of tables, pictures, IDX files, recordings and named data sets.
 
 A reader gives a UserWarning when it leaves out a column or some rows of data.
 """
@@ -10,6 +10,7 @@ from srelm.io._form import read_form
 from srelm.io._idx import read_idx
 from srelm.io._named import load_dataset
 from srelm.io._readers import read_pictures, read_table
+from srelm.io._windows import windows
 
 __all__ = [
     "Dataset",
@@ -20,4 +21,5 @@ __all__ = [
     "read_pictures",
     "read_table",
     "redraw_digit",
+    "windows",
 ]

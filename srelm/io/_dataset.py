@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from srelm._encoding.intake import Intake, PictureIntake
+from srelm._model.inputs import Signals
 from srelm._typing import Array
 
 
@@ -28,6 +29,8 @@ class Dataset:
     ids : dict of str to ndarray of shape (n_samples,)
         What identifies each row: the columns that were asked for, or a picture's "file",
         which ends in #1, #2 and so on if it has several pages.
+    signal_shape : (channels, length) or None
+        The shape of one signal, for the estimators' parameter of that name.
     """
 
     X: Array
@@ -35,6 +38,7 @@ class Dataset:
     image_shape: tuple[int, ...] | None = None
     intake: Intake | None = None
     ids: dict[str, Array] = field(default_factory=dict)
+    signal_shape: tuple[int, int] | None = None
 
 
 def join(batches: Iterable[Dataset]) -> Dataset:
@@ -71,8 +75,10 @@ def usual_white(brightest: float) -> float:
     return float(next((top for top in (1, 16, 255, 65_535) if brightest <= top), brightest))
 
 
-def from_arrays(X: Array, y: Array | None, source: object) -> Dataset:
-    """Pair rows, or a stack of images, with their labels."""
+def from_arrays(
+    X: Array, y: Array | None, source: object, signal_shape: tuple[int, int] | None = None
+) -> Dataset:
+    """Pair rows, or a stack of images or of signals, with their labels."""
     if X.dtype.kind not in "biuf" or not 2 <= X.ndim <= 4 or X.size == 0:
         raise ValueError(
             f"{source} holds {X.dtype} of shape {X.shape}, but must hold numbers of shape "
@@ -80,11 +86,14 @@ def from_arrays(X: Array, y: Array | None, source: object) -> Dataset:
         )
     if y is not None and y.shape not in ((len(X),), (len(X), 1)):
         raise ValueError(f"{source} has {len(X):,} rows, but labels of shape {y.shape}.")
+    X = Signals(*signal_shape).arranged(X) if signal_shape else X
     rows, y = X.reshape(len(X), -1), None if y is None else y.ravel()
-    if X.ndim == 2:
-        return Dataset(rows, y)
+    if X.ndim == 2 or signal_shape:
+        return Dataset(rows, y, signal_shape=signal_shape)
     if not np.isfinite(brightest := float(X.max())) or not np.isfinite(X.min()):
-        raise ValueError(f"{source} holds NaN or infinity among its pixels.")
+        raise ValueError(
+            f"{source} holds NaN or infinity among its pixels. For signals, give --signal-shape."
+        )
     white = usual_white(brightest)
     intake = PictureIntake(X.shape[1:], white=white, on_black=is_on_black(X, white))
     return Dataset(rows, y, intake.image_shape, intake)

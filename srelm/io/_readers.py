@@ -28,6 +28,8 @@ def read_table(
     sheet: str | None = None,
     header: int | None = None,
     skip_rows: Sequence[int] = (),
+    window: int | None = None,
+    step: int | None = None,
 ) -> Dataset:
     """Read a CSV or TSV file (gzipped or not), a workbook, or a Parquet, .npy or .npz file.
 
@@ -63,6 +65,9 @@ def read_table(
         The row that names the columns, counting from 1, or 0 for none. By default it is detected.
     skip_rows : sequence of int
         Rows to leave out, counting from 1.
+    window, step : int, optional
+        Read the table as a recording, with a row for each sample, and cut it into windows of this
+        length, this far apart: by default half a window. No window spans a change in `ids`.
 
     Returns
     -------
@@ -82,6 +87,8 @@ def read_table(
         sheet=sheet,
         header=header,
         skip_rows=tuple(skip_rows),
+        window=window,
+        step=step,
     )
     return _read(path, options, like)
 
@@ -119,8 +126,10 @@ def _read(path: Source, options: Options, like: Any) -> Dataset:
     if like is None:
         opened = open_for_training(path, options)
         return opened if isinstance(opened, Dataset) else join(opened.batches())
-    if options.text or options.image_shape:
-        raise ValueError("text and image_shape cannot come with like, which has settled them.")
+    if options.text or options.image_shape or options.window:
+        raise ValueError(
+            "text, image_shape and window cannot come with like, which has settled them."
+        )
     return join(read_for_model(path, _expectation(like), options, needs_labels=None))
 
 

@@ -33,6 +33,9 @@ class Options:
     skip_rows: tuple[int, ...] = ()
     image_shape: tuple[int, ...] | None = None
     digit: bool = False
+    signal_shape: tuple[int, int] | None = None
+    window: int | None = None  # the length to cut a recording to
+    step: int | None = None
 
     def allow_only(self, *names: str, kind: str) -> None:
         """Refuse an option that would have no effect, since its user expects one."""
@@ -50,6 +53,7 @@ class Expectation:
     intake: Intake | None
     classes: Array | None  # None for a regression
     image_shape: tuple[int, ...] | None
+    signal_shape: tuple[int, int] | None = None
     feature_names: tuple[str, ...] | None = None
     takes_blanks: bool = False  # whether a scan with no digit is a row of zeros, or else an error
     extremes: tuple[float, float] = (0, 255)  # of training's values, where there is no intake
@@ -57,7 +61,8 @@ class Expectation:
     @classmethod
     def of_model(cls, model: Model) -> Self:
         n_features, classes = model.network.n_features, model.head.classes
-        expected = cls(n_features, model.intake, classes, model.image_shape, model.feature_names)
+        shapes = model.image_shape, model.signal_shape
+        expected = cls(n_features, model.intake, classes, *shapes, model.feature_names)
         if model.ranges is None:  # The oldest files record none, and have always been given bytes.
             return expected
         return replace(expected, extremes=(model.ranges.ends.min(), model.ranges.ends.max()))
@@ -65,7 +70,7 @@ class Expectation:
     @classmethod
     def of_dataset(cls, data: Dataset) -> Self:
         classes = None if data.y is None or data.y.dtype.kind == "f" else np.unique(data.y)
-        return cls(data.X.shape[1], data.intake, classes, data.image_shape)
+        return cls(data.X.shape[1], data.intake, classes, data.image_shape, data.signal_shape)
 
 
 def progress(source: object, unit: str, total: int | None = None) -> Any:

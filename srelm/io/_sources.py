@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from srelm._encoding.intake import PictureIntake, TableIntake
+from srelm._encoding.intake import PictureIntake, SignalIntake, TableIntake
 from srelm._notices import naming
 from srelm._typing import Array
 from srelm.io import _pictures
@@ -20,6 +20,7 @@ from srelm.io._named import NAMES, load_dataset
 from srelm.io._reading import Expectation, Options
 from srelm.io._tables.grid import Arrays
 from srelm.io._tables.parquet import Parquet, find_parquet_parts
+from srelm.io._tables.recording import read_signals, read_signals_for_training
 from srelm.io._tables.sheets import DelimitedText
 from srelm.io._tables.table import Table, encode_for_model
 from srelm.io._tables.training import TrainingTable
@@ -28,7 +29,8 @@ from srelm.io._tables.workbooks import Workbook
 Source = str | os.PathLike[str]
 
 CELL_OPTIONS = ("text", "missing", "decimal", "date_format")
-COLUMN_OPTIONS = (*CELL_OPTIONS, "target", "regression", "drop", "ids", "image_shape")
+SHAPE_OPTIONS = ("image_shape", "signal_shape", "window", "step")
+COLUMN_OPTIONS = (*CELL_OPTIONS, *SHAPE_OPTIONS, "target", "regression", "drop", "ids")
 SHEET_OPTIONS = (*COLUMN_OPTIONS, "header", "skip_rows")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 NO_LABELS = "It has no labels. Give an IDX folder, or an .npz file with X and y."
@@ -43,10 +45,19 @@ FOREIGN = {
 
 def open_for_training(source: Source, options: Options) -> Dataset | TrainingTable:
     """The training part of a source. A table has been sampled, but is not yet loaded."""
+    if sum(map(bool, (options.image_shape, options.signal_shape, options.window))) > 1:
+        raise ValueError("Give only one of --image-shape, --signal-shape and --window.")
+    if options.step and not options.window:
+        raise ValueError("--step goes with --window.")
     with naming(source):
         opened = _open(source, "train", options, None)
         if isinstance(opened, Table):
-            return TrainingTable(opened)
+            table = TrainingTable(opened)
+            return (
+                read_signals_for_training(table)
+                if options.signal_shape or options.window
+                else table
+            )
         if isinstance(opened, Path):
             return _pictures.read_for_training(opened, options)
         if opened.y is None:
@@ -62,7 +73,15 @@ def read_for_model(
     """The test part of a source in batches. If `needs_labels` is None, labels are optional."""
     with naming(source):
         opened = _open(source, "test", options, expected)
-        if isinstance(opened, Table):
+        signals = expected.intake if isinstance(expected.intake, SignalIntake) else None
+        if options.step and not (signals and signals.step and isinstance(opened, Table)):
+            raise ValueError(
+                "--step needs a recording, and a model that was trained with --window."
+            )
+        if isinstance(opened, Table) and signals:
+            signals = replace(signals, step=options.step or signals.step)
+            yield from read_signals(opened, signals, expected, needs_labels)
+        elif isinstance(opened, Table):
             yield from encode_for_model(opened, expected, needs_labels)
         elif isinstance(opened, Path):
             yield from _pictures.read_for_model(opened, expected, options, needs_labels)
@@ -84,7 +103,9 @@ def _open(
     if not path.exists():
         cause = f"No such file or folder, and not one of {', '.join(NAMES)}"
         raise FileNotFoundError(errno.ENOENT, cause, str(source))
-    known = expected.intake if expected and isinstance(expected.intake, TableIntake) else None
+    intake = expected and expected.intake
+    intake = intake.table if isinstance(intake, SignalIntake) else intake
+    known = intake if isinstance(intake, TableIntake) else None
     if parts := find_parquet_parts(path):
         options.allow_only(*COLUMN_OPTIONS, kind="Parquet files")
         return Table(path, Parquet(path, parts), options, known)
@@ -99,8 +120,8 @@ def _open(
     if suffix in (".npy", ".npz") or is_idx_name(path):
         X, y = (read_idx(path), None) if is_idx_name(path) else read_arrays(path, part)
         if X.ndim > 2:
-            options.allow_only("regression", kind="an array of images")
-            return from_arrays(X, y, source)
+            options.allow_only("regression", "signal_shape", kind="an array of images or signals")
+            return from_arrays(X, y, source, (expected or options).signal_shape)
         options.allow_only(*COLUMN_OPTIONS, kind=f"{suffix} files")
         return Table(path, Arrays(X, y), options, known)
     if is_workbook := suffix in WORKBOOK_SUFFIXES:

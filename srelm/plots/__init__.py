@@ -7,6 +7,7 @@ from srelm.plots._acceptance import AcceptanceDisplay
 from srelm.plots._mistakes import MistakesDisplay
 from srelm.plots._nodes import SensitivityDisplay, WeightsDisplay
 from srelm.plots._scores import ScoreCurveDisplay, ScoreSurfaceDisplay
+from srelm.plots._signals import TimeScaleDisplay
 
 __all__ = [
     "AcceptanceDisplay",
@@ -14,5 +15,6 @@ __all__ = [
     "ScoreCurveDisplay",
     "ScoreSurfaceDisplay",
     "SensitivityDisplay",
+    "TimeScaleDisplay",
     "WeightsDisplay",
 ]

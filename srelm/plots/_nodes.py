@@ -120,6 +120,8 @@ class WeightsDisplay(Display):
         check_count("n_nodes", n_nodes)
         model, shape = model_of(estimator), image_shape_of(estimator, image_shape)
         layer = model.network.without_early_exits().layer
+        if layer.signal_shape:
+            raise ValueError("The filters of a signal all have like weights. See TimeScaleDisplay.")
         for stage in layer.stages:
             if isinstance(stage, Convolution):
                 filters = stage.filters[_filter_order(layer, len(stage.filters))[:n_nodes]]

@@ -48,7 +48,7 @@ def test_only_seams_that_differ_are_added(shape, tolerance, limit):
     assert_array_equal(found, expected[:limit])
 
 
-def drawn(piece):
+def drawn(piece, upright):
     if not piece.any():
         return np.zeros(784), np.zeros(11)
     y, x = (each.ravel() for each in np.indices(piece.shape))
@@ -61,19 +61,36 @@ def drawn(piece):
         distances = abs(np.arange(28)[:, None] - offset - scale * np.arange(start, stop))
         weights.append((max(1.15, scale) - distances).clip(0))
     picture = weights[0] @ piece[slice(*spans[0]), slice(*spans[1])] @ weights[1].T
+    if upright:
+        picture = drawn_upright(piece, spans, centre, *moments)
     picture *= 255 * 0.9 * picture.sum() / np.square(picture).sum()
     shape = *spans[0], *spans[1], piece.max(), piece.sum(), *centre, *moments
     return picture.clip(0, 255).ravel(), shape
 
 
-def test_pieces_are_measured_and_drawn_as_by_numpy(shape):
+def drawn_upright(piece, spans, centre, yy, xy, xx):
+    slant = np.clip(xy / (yy + 0.25), -1, 1)
+    deviations = np.sqrt(np.array([yy, xx - 2 * slant * xy + slant**2 * yy]) + 0.25)
+    scales = 5.6 / np.sqrt(deviations * deviations.max())
+    y, x = np.mgrid[slice(*spans[0]), slice(*spans[1])].reshape(2, -1)
+    places = y - centre[0], x - centre[1] - slant * (y - centre[0])
+    down, across = (
+        (max(1.15, scale) - abs(np.arange(28)[:, None] - 13.5 - scale * at)).clip(0)
+        for scale, at in zip(scales, places, strict=True)
+    )
+    return (down * piece[y, x]) @ across.T
+
+
+@pytest.mark.parametrize("upright", [False, True])
+def test_pieces_are_measured_and_drawn_as_by_numpy(shape, upright):
     ink, rng = some_ink(shape)
     seams = rng.integers(shape[1] + 1, size=(6, shape[0]), dtype=np.int32)
     seams[0], seams[1], columns = 0, shape[1], np.arange(shape[1])
     ends = np.ascontiguousarray(np.argwhere(np.ones((6, 6))), np.int64)
-    for (start, stop), picture, found in zip(ends, *draw_pieces(ink, seams, ends), strict=True):
+    results = draw_pieces(ink, seams, ends, upright)
+    for (start, stop), picture, found in zip(ends, *results, strict=True):
         is_between = (seams[start, :, None] <= columns) & (columns < seams[stop, :, None])
-        expected_picture, expected_shape = drawn(ink.astype(float) * is_between)
+        expected_picture, expected_shape = drawn(ink.astype(float) * is_between, upright)
         assert_allclose(found, expected_shape, atol=1e-8)
         assert_allclose(picture, expected_picture, atol=0.55)
 
@@ -82,8 +99,8 @@ def test_indices_out_of_range_are_refused(shape):
     (ink, _), (height, width) = some_ink(shape), shape
     seams, places = np.zeros((1, height), np.int32), np.zeros((height, width + 1), np.int32)
     for work in (
-        lambda: draw_pieces(ink, seams + width + 1, np.zeros((1, 2), np.int64)),
-        lambda: draw_pieces(ink, seams, np.ones((1, 2), np.int64)),
+        lambda: draw_pieces(ink, seams + width + 1, np.zeros((1, 2), np.int64), True),
+        lambda: draw_pieces(ink, seams, np.ones((1, 2), np.int64), True),
         lambda: add_seams(seams, np.array([places.size]), places, places, places, 0, 9),
         lambda: add_seams(seams, np.array([0]), places - 1, places, places, 0, 9),
         lambda: sweep(ink, -1, 0),

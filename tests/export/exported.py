@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from srelm import Predictor
+from srelm._export.c import to_c
 
 COMPILER = shlex.split(os.environ.get("SRELM_CC", "cc"))
 EMULATOR = shlex.split(os.environ.get("SRELM_EMULATOR", ""))
@@ -24,7 +25,10 @@ STRICT = shlex.split(
 # What a header may declare, and the macro that tells the driver so.
 OPTIONAL = {
     f"model_{name}(": f"-DHAS_{name.upper()}"
-    for name in ("run_bytes", "probabilities", "winner", "threshold", "encode", "is_familiar")
+    for name in (
+        *("run_bytes", "run_int16", "probabilities", "winner", "threshold", "encode", "moment"),
+        *("is_familiar", "push"),
+    )
 } | {"const char * const model_labels": "-DHAS_TEXT_LABELS"}
 
 
@@ -43,15 +47,19 @@ def build(*arguments, folder):
 
 
 class Exported:
-    def __init__(self, model, folder):
+    def __init__(self, model, folder, real="double"):
         self.predictor = Predictor(model)
-        self.predictor.export_c(folder / "model.c")
+        if real == "double":
+            self.predictor.export_c(folder / "model.c", real)
+        else:  # Random networks have no units, so the check of those is left out.
+            for suffix, text in zip("ch", to_c(model, "model", real), strict=True):
+                (folder / f"model.{suffix}").write_text(text, "ascii")
         self.n_features, self.n_outputs = model.network.n_features, model.network.n_outputs
         self.header = (folder / "model.h").read_text("ascii")
         macros = [macro for text, macro in OPTIONAL.items() if text in self.header]
         self.takes_bytes = "-DHAS_RUN_BYTES" in macros
         driver = Path(__file__).with_name("driver.c")
-        self.command = build(*macros, "model.c", driver, folder=folder)
+        self.command = build(*macros, f"-Dnumber_t={real}", "model.c", driver, folder=folder)
 
     def call(self, job, data=b""):
         result = subprocess.run([*self.command, job], input=data, capture_output=True)
@@ -82,7 +90,9 @@ class Exported:
         """What it returns for each list of cells, and the rows."""
         data = b""
         for cell in (cell for record in records for cell in record):
-            if isinstance(cell, str | bytes):
+            if isinstance(cell, tuple):  # a day and a second
+                data += np.array([cell[0], -3 - cell[1]], float).tobytes()
+            elif isinstance(cell, str | bytes):
                 text = cell if isinstance(cell, bytes) else cell.encode(errors="surrogatepass")
                 text = text.replace(b"\0", b"\xc0\x80")
                 data += np.array([0.0, len(text)]).tobytes() + text

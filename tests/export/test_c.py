@@ -22,6 +22,7 @@ from srelm._model.heads import QuantityHead
 from srelm._model.model import Model
 from srelm._network import PRECISIONS, AffineNodes, ColumnNodes, Layer, Network
 from srelm._network.codegen.runs import group_by_runs
+from srelm._network.exits import in_byte_steps
 from tests.export.exported import EMULATOR, Exported, build, compile_c
 from tests.format.examples import make_model
 from tests.format.test_saved_models import FILES, assert_close, each, expectations
@@ -45,7 +46,7 @@ AWKWARD_TEXTS = (
 
 @pytest.fixture
 def export(tmp_path):
-    return lambda model: Exported(model, tmp_path)
+    return lambda model, real="double": Exported(model, tmp_path, real)
 
 
 def passing_on(n_features, n_outputs=1):
@@ -80,11 +81,20 @@ def test_agrees_with_the_twin(kind, turn, export):
         assert_matches_twin(exported, network, X - 0.25)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_blocks_and_exits(seed, export):
+@pytest.mark.parametrize("turn", range(N_TURNS // 2))
+@pytest.mark.parametrize("kind", KINDS)
+def test_floats_alone_agree_with_the_twin(kind, turn, export, tmp_path):
+    network, X = draw_case(kind, ACTIVATIONS[(KINDS.index(kind) + turn) % len(ACTIVATIONS)], turn)
+    network = with_readout(network, in_byte_steps(network.exits[0].coef)) if turn else network
+    assert_matches_twin(export(classifier(network), "float"), network, X)
+    assert not re.search("double|DBL", "".join(p.read_text() for p in tmp_path.glob("model.?")))
+
+
+@pytest.mark.parametrize(("seed", "real"), [(0, "double"), (1, "double"), (2, "float")])
+def test_blocks_and_exits(seed, real, export):
     network, X = draw_cascade(seed)
     network = replace(network, precision=PRECISIONS[seed % 2])
-    assert_matches_twin(export(classifier(network)), network, X)
+    assert_matches_twin(export(classifier(network), real), network, X)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -21,6 +21,7 @@ from srelm._network import (
     Scaling,
 )
 from srelm._network.convolution import in_quads
+from srelm._nodes.families.filters import draw_filters
 from srelm._nodes.family import round_weights
 
 ACTIVATIONS = (*parts.ACTIVATIONS, "rbf")
@@ -28,6 +29,7 @@ KINDS = (
     *("float", "scaled", "bytes", "local", "columns"),
     *("conv", "conv_float", "conv_columns", "conv_bytes"),
     *("boxes", "scaled_boxes"),
+    "signal_columns",
 )
 
 
@@ -56,6 +58,13 @@ def draw_convolution(rng, kind):
         )
     image_shape = (height, width, channels)
     return Convolution(image_shape, filters, bias, window, stride, padding, byte_scale)
+
+
+def draw_signal_filters(rng):
+    """Some rows are shorter than the taps, and some samples saturate."""
+    channels, length = int(rng.choice([1, 2, 5])), int(rng.choice([1, 2, 7, 9, 32, 33, 100, 131]))
+    X = rng.normal(60, 30, (4, channels, length))
+    return draw_filters(X, int(rng.choice([1, 6, 40])), rng)
 
 
 def draw_scaling(rng, n_features):
@@ -112,6 +121,9 @@ def draw_case(kind, activation, seed):
     if kind.startswith("conv"):
         stages = [draw_convolution(rng, kind)]
         n_features, n_inputs, n_nodes = stages[0].n_inputs, stages[0].n_outputs, min(n_nodes, 161)
+    if kind.startswith("signal"):
+        stages = [draw_signal_filters(rng)]
+        n_features, n_inputs = stages[0].n_inputs, stages[0].n_outputs
     if kind in ("scaled", "conv_float", "scaled_boxes"):
         stages.insert(0, draw_scaling(rng, n_features))
     layer = Layer.of(draw_nodes(rng, kind, activation, n_nodes, n_inputs), stages)

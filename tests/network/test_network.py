@@ -1,6 +1,5 @@
 """Pruning, joining, costs and checks of layers and networks."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from benchmarks import twin
-from srelm._export.c import to_c
 from srelm._network import (
-    PRECISIONS,
     AffineNodes,
     ColumnNodes,
     Convolution,
@@ -18,12 +15,10 @@ from srelm._network import (
     Network,
     Scaling,
 )
-from srelm._network.parts import Cost
 from srelm._nodes.gradients import gradients
 from tests.format.examples import assert_same
 from tests.network.networks import (
     KINDS,
-    classifier,
     draw_cascade,
     draw_case,
     draw_convolution,
@@ -68,45 +63,8 @@ def test_nodes_that_read_one_filter_share_its_cost():
     convolution = Convolution((4, 4, 1), np.ones((5, 2, 2, 1), np.int8), np.arange(5.0), 2, 1)
     layer = Layer.of(ColumnNodes.identity(20), [convolution])
     assert np.array_equal(layer.shared_units, np.tile(np.arange(5), 4))
-    a_filter = np.array(convolution.costs("float32")[0])[:, 0]
-    a_node = np.array(layer.blocks[0].nodes.costs("float32")[0])[:, 0]
-    one, same, other = (layer.take(np.array(n)).cost("float32") for n in ([1], [1, 6], [1, 7]))
-    assert np.array_equal(np.subtract(same, one), a_node)
-    assert np.array_equal(np.subtract(other, one), a_node + a_filter)
-
-
-def exported_cost(network):
-    """The bytes of the arrays in the exported source, and of those in its workspace."""
-    sizes = {"bool": 1, "float": 4, "double": 8}
-
-    def count(pattern, text):
-        arrays = re.findall(pattern + r" \w+\[(\d+)\]", text, re.MULTILINE)
-        return sum((sizes.get(kind) or np.dtype(kind[:-2]).itemsize) * int(n) for kind, n in arrays)
-
-    code, header = to_c(classifier(network), "model")
-    constants = code.partition("---- Its code")[0]
-    return Cost(flash=count(r"^static (\w+) const", constants), ram=count(r"^    (\w+)", header))
-
-
-@pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("kind", KINDS)
-def test_stated_memory_is_that_of_exported_c(kind, precision):
-    for seed, activation in enumerate(["relu", "rbf"]):
-        whole, _ = draw_case(kind, activation, seed)
-        layer, (last,) = whole.layer.select(np.arange(whole.layer.n_nodes)[:40]), whole.exits
-        network = Network.of(layer, last.coef[:, :40], last.intercept, precision)
-        stated, found = network.cost(), exported_cost(network)
-        assert stated.operations == network.multiply_adds(-1)
-        assert found.flash <= stated.flash <= 1.1 * found.flash + 32
-        assert found.ram <= stated.ram <= 1.1 * found.ram + 32
-
-
-def test_stated_memory_covers_many_blocks_and_exits():
-    network, _ = draw_cascade(3)
-    stated, found = network.cost(), exported_cost(network)
-    assert stated.operations == network.multiply_adds(-1)
-    assert found.flash <= stated.flash <= 1.1 * found.flash
-    assert found.ram <= stated.ram <= 1.5 * found.ram
+    one, same, other = (layer.take(np.array(n)).multiply_adds for n in ([1], [1, 6], [1, 7]))
+    assert (same - one, other - one) == (1, 1 + convolution.operations[0])
 
 
 def test_pruning_drops_the_inputs_that_nothing_reads():

@@ -197,6 +197,8 @@ def test_nan_and_infinity_are_refused(kind, value):
     X = np.resize(X, (30, X.shape[1])).astype(np.float32)
     X[17, -1] = value
     message = f"NaN or infinity: {value} in row 17, column {X.shape[1] - 1}"
+    if network.layer.takes_padding and np.isnan(value):
+        X[17, 0], message = value, "Row 17 of X has (NaN at sample 0 of channel 0|no samples)"
     with pytest.raises(ValueError, match=message):
         outputs(network, X)
     with pytest.raises(ValueError, match=message):

@@ -14,7 +14,19 @@ enum { CACHE_BYTES = 512 << 10 };
 
 typedef BY_PRECISION(__m256, __m256d) vec;
 #define OP(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
+typedef __m256i svec, wvec;
+#define INTEGERS(name) _mm256_##name
+#define BITS(name) _mm256_##name##_si256
 #include "x86.h"
+
+INLINE svec svec_count_above(svec counts, svec a, svec b) {
+    return svec_sub(counts, _mm256_cmpgt_epi16(a, b));
+}
+INLINE int32_t wvec_sum(wvec a) {
+    const __m128i four = _mm_add_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));
+    const __m128i two = _mm_add_epi32(four, _mm_unpackhi_epi64(four, four));
+    return _mm_cvtsi128_si32(_mm_add_epi32(two, _mm_shuffle_epi32(two, 1)));
+}
 
 INLINE vec vec_where(uint32_t bits, vec a) {
     const __m256i own = BY_PRECISION(_mm256_setr_epi32(1, 2, 4, 8, 16, 32, 64, 128),

@@ -9,7 +9,15 @@ enum { TILE_POSITIONS = 8, CACHE_BYTES = 1 << 20 };
 
 typedef BY_PRECISION(__m512, __m512d) vec;
 #define OP(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
+typedef __m512i svec, wvec;
+#define INTEGERS(name) _mm512_##name
+#define BITS(name) _mm512_##name##_si512
 #include "x86.h"
+
+INLINE svec svec_count_above(svec counts, svec a, svec b) {
+    return _mm512_mask_add_epi16(counts, _mm512_cmpgt_epi16_mask(a, b), counts, svec_splat(1));
+}
+INLINE int32_t wvec_sum(wvec a) { return _mm512_reduce_add_epi32(a); }
 
 INLINE real vec_sum(vec a) { return OP(reduce_add)(a); }
 INLINE vec vec_where(uint32_t bits, vec a) {

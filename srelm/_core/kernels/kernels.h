@@ -21,7 +21,7 @@
  */
 
 /* Named after each part's TYPE and each key of ACTIVATIONS, in srelm/_network. */
-enum { SRELM_SCALING, SRELM_CONVOLUTION };
+enum { SRELM_SCALING, SRELM_CONVOLUTION, SRELM_SIGNAL_FILTERS };
 enum { SRELM_AFFINE, SRELM_RADIAL, SRELM_COLUMNS, SRELM_BOXES };
 enum { SRELM_IDENTITY, SRELM_RELU, SRELM_SIGMOID, SRELM_TANH, SRELM_COSINE };
 
@@ -60,9 +60,22 @@ typedef struct {
     const float *byte_scale;            /* [padded filter]; absent if the features are reals */
 } srelm_convolution;
 
+/* A source is a sum of tracks. Its filters are neighbours. */
+typedef struct {
+    ptrdiff_t n_channels, length;
+    ptrdiff_t reach;        /* of the furthest tap */
+    const double *offset;   /* [channel] */
+    const double *scale;    /* [track] */
+    const uint8_t *is_read; /* [track] */
+    ptrdiff_t n_sources;
+    const int64_t *tracks;  /* [source][3], descending, and -1 for none */
+    const int64_t *starts;  /* [source, and one more]: how many filters come before its own */
+    const int32_t *filters; /* [filter][field of a signal_filter, in generic/signal_filters.h] */
+} srelm_signal_filters;
+
 typedef struct {
     ptrdiff_t type;
-    const void *fields; /* A srelm_scaling or a srelm_convolution. */
+    const void *fields; /* The struct of that type, such as srelm_scaling. */
 } srelm_stage;
 
 /* A step is skipped where a panel's weights, or the rows at hand, are all zero. Neighbouring panels

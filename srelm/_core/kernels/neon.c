@@ -27,6 +27,23 @@ INLINE vec vec_min(vec a, vec b) { return OP(vminq, a, b); }
 INLINE vec vec_max(vec a, vec b) { return OP(vmaxq, a, b); }
 INLINE real vec_sum(vec a) { return OP(vaddvq, a); }
 
+typedef int16x8_t svec;
+typedef int32x4_t wvec;
+
+INLINE svec svec_load(const int16_t *p) { return vld1q_s16(p); }
+INLINE void svec_store(int16_t *p, svec a) { vst1q_s16(p, a); }
+INLINE svec svec_splat(int16_t x) { return vdupq_n_s16(x); }
+INLINE svec svec_add(svec a, svec b) { return vaddq_s16(a, b); }
+INLINE svec svec_sub(svec a, svec b) { return vsubq_s16(a, b); }
+INLINE svec svec_and(svec a, svec b) { return vandq_s16(a, b); }
+INLINE svec svec_abs(svec a) { return vabsq_s16(a); }
+INLINE svec svec_count_above(svec counts, svec a, svec b) {
+    return vsubq_s16(counts, vreinterpretq_s16_u16(vcgtq_s16(a, b)));
+}
+INLINE wvec wvec_zero(void) { return vdupq_n_s32(0); }
+INLINE wvec wvec_add_shorts(wvec sums, svec a) { return vpadalq_s16(sums, a); }
+INLINE int32_t wvec_sum(wvec a) { return vaddvq_s32(a); }
+
 INLINE vec vec_where(uint32_t bits, vec a) {
     static const uint32_t own[] = {1, BY_PRECISION(2, 1), BY_PRECISION(4, 2), BY_PRECISION(8, 2)};
     const uint32x4_t set = vtstq_u32(vdupq_n_u32(bits), vld1q_u32(own));

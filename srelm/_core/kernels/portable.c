@@ -76,6 +76,29 @@ INLINE unsigned nonzero_lanes(const void *p) {
     return lanes;
 }
 
+/* For signals: a vector of int16, which never overflow, and one of int32 to sum them in. */
+typedef int16_t svec VECTOR;
+typedef int32_t wvec VECTOR;
+
+INLINE svec svec_load(const int16_t *p) { RETURN_BYTES_AT(svec, p); }
+INLINE void svec_store(int16_t *p, svec a) { memcpy(p, &a, sizeof a); }
+INLINE svec svec_splat(int16_t x) { return (svec)(x - (svec){0}); }
+INLINE svec svec_add(svec a, svec b) { return (svec)(a + b); }
+INLINE svec svec_sub(svec a, svec b) { return (svec)(a - b); }
+INLINE svec svec_and(svec a, svec b) { return (svec)(a & b); }
+INLINE svec svec_abs(svec a) { return (svec)((a ^ a >> 15) - (a >> 15)); }
+INLINE svec svec_count_above(svec counts, svec a, svec b) { return (svec)(counts + ((a > b) & 1)); }
+INLINE wvec wvec_zero(void) { return (wvec){0}; }
+
+/* Add each lane of a, none of which is negative, to some lane of the sums. */
+INLINE wvec wvec_add_shorts(wvec sums, svec a) { return sums + ((wvec)a & 0xffff) + ((wvec)a >> 16); }
+
+INLINE int32_t wvec_sum(wvec a) {
+    int32_t sum = 0;
+    for (size_t i = 0; i < sizeof a / sizeof sum; i++) sum += LANE(a, i);
+    return sum;
+}
+
 #if SRELM_BITS == 32
 typedef int32_t ivec VECTOR; /* Each lane is a sum, or a quad of bytes. */
 typedef ivec quad;           /* Four bytes of a row, which every lane multiplies. */

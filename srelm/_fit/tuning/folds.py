@@ -10,6 +10,7 @@ from srelm._compute.threads import for_each, spans
 from srelm._core.scores import Measure, score, score_prefixes
 from srelm._data.rows import Rows
 from srelm._network import Layer
+from srelm._network.exits import in_byte_steps
 from srelm._solvers.ranking import Ranking
 from srelm._solvers.ridge import Readout, Ridge
 from srelm._typing import Array
@@ -26,16 +27,20 @@ class Fold:
     rows: Rows | None = None  # the held-out rows, from which H can be made for other nodes
     left_out: Array | None = None  # positions of all rows not in `ridge`; some may go unscored
     layer: Layer | None = None  # its own pool, if targets have shaped the nodes
+    rounds_readout: bool = False  # as the plan does
 
     def outputs(self, readouts: Sequence[Readout], nodes: Array) -> list[Array]:
         """Those of each readout, which is of the first few of these nodes."""
         coef = np.zeros((len(readouts), self.Y.shape[1], self.ridge.n_nodes), self.H.dtype)
         for part, readout in zip(coef, readouts, strict=True):
-            part[:, nodes[: readout.coef.shape[1]]] = readout.coef
+            part[:, nodes[: readout.coef.shape[1]]] = self._as_served(readout.coef)
         stacked = coef.reshape(-1, self.ridge.n_nodes)
         product = linalg.multiply(self.H, stacked, self.ridge.n_threads, transpose_b=True)
         pairs = zip(np.hsplit(product, len(readouts)), readouts, strict=True)
         return [part + readout.intercept for part, readout in pairs]
+
+    def _as_served(self, coef: Array) -> Array:
+        return in_byte_steps(coef) if self.rounds_readout else coef
 
     def score(self, outputs: Array, measure: Measure) -> float:
         return score(measure, outputs, self.Y, self.weights)

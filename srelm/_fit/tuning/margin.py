@@ -40,7 +40,7 @@ class TunedMargin(TunedIteratively):
             solver.gather(source, _NO_ROWS if fold.left_out is None else fold.left_out)
             self._solvers.append(solver)
         if self.plan.rounds:
-            start = self._run_rounds(depth)
+            start, depth = self._run_rounds(depth), self._solvers[0].layer.n_nodes
             (fold,), (rows,), last = self._folds, self._held, self._solvers[0].selection
             H = hidden_outputs(last.layer, rows.X, self.plan.precision, runtime.n_threads)
             self._folds = [replace(fold, ridge=last.ridge, H=H)]
@@ -50,7 +50,8 @@ class TunedMargin(TunedIteratively):
         )
         for size in prefix_sizes(depth)[::-1]:
             self._outputs(self._alpha, size)
-        self._size = fewest_nodes(self._curve(), self.plan) if self.plan.ranking else depth
+        units = pool.layer.shared_units
+        self._size = fewest_nodes(self._curve(), self.plan, units) if self.plan.ranking else depth
 
     @property
     def n_rows(self) -> int:
@@ -65,6 +66,7 @@ class TunedMargin(TunedIteratively):
         if len(self._solvers) > 1:
             tuned, order = self._ridge, self._ridge.rank_on_all_rows(sizes[-1])
             selection = Selection(self.pool.layer, order, tuned.problem.ridge, tuned.alpha)
+            sizes = [self.pool.affordable(self.pool.layer, order[:size]) for size in sizes]
             solver = MarginSolver(self.pool, selection, sizes[-1], self.runtime)
         solver.shorten(sizes[-1])
         with self.runtime.progress("Solving", "nodes", sizes[-1]):
@@ -91,6 +93,9 @@ class TunedMargin(TunedIteratively):
                 kept, rows, is_last = solver.layer, solver.rows, index == plan.rounds - 1
                 solver.release()
                 selection = run_round(self.pool, kept, rows, margins, alpha, is_last, self.runtime)
+                if self.pool.purse and not plan.n_keep:  # Other nodes cost more, or less.
+                    most = min(plan.depth, int(MAX_KEPT_SHARE * plan.n_hidden))
+                    depth = self.pool.affordable(selection.layer, selection.order[:most])
                 solver = self._solvers[0] = MarginSolver(self.pool, selection, depth, self.runtime)
                 solver.use(rows)
                 bar.update()

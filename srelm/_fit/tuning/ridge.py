@@ -36,7 +36,8 @@ class TunedRidge(Tuned):
 
     @cached_property
     def folds(self) -> list[Fold]:
-        return self.problem.make_folds()
+        rounds = self.plan.rounds_readout
+        return [replace(fold, rounds_readout=rounds) for fold in self.problem.make_folds()]
 
     @cached_property
     def choice(self) -> Choice:
@@ -44,7 +45,7 @@ class TunedRidge(Tuned):
 
     @property
     def _search(self) -> Search:
-        return Search(self.folds, self.plan, self.task, self.runtime, self.pool.layer.shared_units)
+        return Search(self.folds, self.plan, self.pool, self.runtime)
 
     @property
     def alpha(self) -> float:
@@ -74,6 +75,7 @@ class TunedRidge(Tuned):
         ridge, alpha = self.problem.ridge, self.alpha
         with self.runtime.progress("Solving", "nodes", sizes[-1]):
             order = self.rank_on_all_rows(sizes[-1])
+            sizes = [self.pool.affordable(self.pool.layer, order[:size]) for size in sizes]
             readouts = [solve_ridge(ridge, alpha, order[:size]) for size in sizes]
         kept = order[: sizes[-1]]
         sensitivities = sensitivities_of(ridge, alpha, self.plan.ranking)
@@ -86,9 +88,8 @@ class TunedRidge(Tuned):
         ridge, alpha = self.problem.ridge, self.alpha
         vars(self).pop("folds", None)  # Ranking needs their memory.
         units, is_large = self.pool.layer.shared_units, ridge.n_bytes > MAX_KEPT_BYTES
-        return rank(
-            ridge, self.plan.ranking, alpha, depth, units, with_sensitivities=is_large
-        ).order
+        costs = self.pool.flash_costs(self.pool.layer)
+        return rank(ridge, self.plan.ranking, alpha, depth, units, is_large, costs).order
 
 
 def solve_ridge(ridge: Ridge, alpha: float, nodes: Array) -> Readout:

@@ -62,6 +62,7 @@ def run_round(
     sums = sum_rows(InMemory(relaxed), layer, regression, plan.precision, runtime.quiet())
     ridge = GramRidge(sums, regression, plan.fit_intercept, runtime.n_threads)
 
-    costs = layer.node_costs + float(NODE_OVERHEAD)
-    order = forward(ridge, alpha / curvature, kept.n_nodes, is_last, costs).order
+    costs = pool.flash_costs(layer) if pool.purse else layer.node_costs + float(NODE_OVERHEAD)
+    depth = plan.depth if pool.purse else kept.n_nodes
+    order = forward(ridge, alpha / curvature, depth, is_last, costs).order
     return Selection(layer, order, ridge, alpha / curvature)

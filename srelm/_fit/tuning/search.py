@@ -10,15 +10,17 @@ from srelm._compute.runtime import Runtime
 from srelm._core.scores import Measure
 from srelm._data.task import Task
 from srelm._fit.plan import Plan
+from srelm._fit.pool import Pool
 from srelm._fit.tuning.folds import Fold
 from srelm._solvers.line_search import line_search
-from srelm._solvers.ranking import rank
+from srelm._solvers.ranking import Ranking, rank
 from srelm._solvers.ridge import Ridge
 from srelm._typing import Array
 
 ALPHA_STEP = 3.0
 MAX_ALPHA = 100  # times the trace of H'H, at which the readout is within 1% of zero
 SMALL_SHARE = 0.1  # of the pool: a model within it gets an alpha of its own
+PRIOR_MISTAKES = 2  # that few rows may hide
 N_HALVINGS = 8  # sizes in the surface that `plots` draws
 
 
@@ -53,21 +55,15 @@ class Ranked:
 
 
 class Search:
-    def __init__(
-        self,
-        folds: Sequence[Fold],
-        plan: Plan,
-        task: Task,
-        runtime: Runtime,
-        units: Array | None = None,
-    ) -> None:
-        """`units` has the filter of each node, if those are to be kept or dropped whole."""
-        self.folds, self.plan, self.runtime, self.units = folds, plan, runtime, units
+    def __init__(self, folds: Sequence[Fold], plan: Plan, pool: Pool, runtime: Runtime) -> None:
+        self.folds, self.plan, self.pool, self.runtime = folds, plan, pool, runtime
+        self.units = pool.layer.shared_units  # the filter of each node, if those go whole
         self.depth = plan.depth
         self.weights = np.array([fold.weights.sum() for fold in folds])
         self.total_weight = self.weights.sum()
         by_accuracy = plan.scoring == "accuracy"
-        self.measure = accuracy_measure(task) if by_accuracy else Measure.SQUARED_ERROR
+        self.task, self.slack = pool.task, 0.0
+        self.measure = accuracy_measure(pool.task) if by_accuracy else Measure.SQUARED_ERROR
 
     def run(self) -> Choice:
         if self.plan.ranking and self.plan.alphas:
@@ -91,17 +87,19 @@ class Search:
         ridge = self.folds[0].ridge
         start = first_alpha(ridge, self.plan)
         method = self.plan.ranking if self.depth < ridge.n_nodes else None
-        orders = [rank(f.ridge, method, start, self.depth, self.units).order for f in self.folds]
+        orders = [self._rank(fold, method, start, self.depth).order for fold in self.folds]
         tried = self._try_alphas(self.outputs(orders, self.depth), start)
         alphas = list(self.plan.alphas or sorted(tried))
         largest = np.array([self._score(tried[alpha], self.measure) for alpha in alphas])
         alpha, ranking = alphas[best_alpha(alphas, largest)], self.plan.ranking
 
-        ranked = None
+        ranked, self.slack = None, self._slack(tried[alpha])
         # If eq. 13 is to keep every node, no other size needs a score.
         if ranking and (ranking, self.plan.n_keep) != ("sensitivity", ridge.n_nodes):
+            # Whole units are slow to rank, and their order hardly depends on alpha.
+            is_ranked = method is not None and self.units is not None
             with self.runtime.progress("Ranking", "alphas", 1):
-                ranked = self._relax(self.rank(alpha))
+                ranked = self._relax(self.rank(alpha, known=orders if is_ranked else None))
             alpha, orders = ranked.alpha, ranked.orders
             if not np.isclose(alphas, alpha, rtol=1e-9, atol=0).any():
                 alphas, largest = [alpha, *alphas], np.r_[np.nan, largest]
@@ -118,27 +116,40 @@ class Search:
 
     def _choose_size(self, ranked: Ranked, scores: Scores) -> Choice:
         """Each fold is scored at the size that the others choose, since a curve's peak flatters."""
-        size, shares = fewest_nodes(ranked.curve, self.plan), self.weights / self.weights.sum()
+        size, shares = self._fewest(ranked.curve), self.weights / self.weights.sum()
         sizes = [
-            fewest_nodes((ranked.curve - part) / (1 - share), self.plan) if share < 1 else size
+            self._fewest((ranked.curve - part) / (1 - share)) if share < 1 else size
             for part, share in zip(ranked.parts, shares, strict=True)
         ]
         outputs = self.outputs(ranked.orders, sizes)(ranked.alpha)
         return Choice(ranked.alpha, size, scores, ranked.orders, outputs)
+
+    def _slack(self, outputs: list[Array]) -> float:
+        """The score that the plan's `accuracy_tol` is worth, if mistakes grow as the loss does."""
+        if not self.plan.accuracy_tol or self.plan.scoring == "accuracy":
+            return self.plan.accuracy_tol
+        Y, weights = (np.concatenate([getattr(f, a) for f in self.folds]) for a in ("Y", "weights"))
+        error = 1 - (self.task.score(np.concatenate(outputs), Y, weights) or 0)
+        loss = -self._score(outputs, self.measure)
+        return self.plan.accuracy_tol * loss / (error + PRIOR_MISTAKES / len(Y))
+
+    def _fewest(self, curve: Array) -> int:
+        return fewest_nodes(curve, self.plan, self.units, self.slack)
 
     def _relax(self, ranked: Ranked) -> Ranked:
         """The same at a lower alpha, if only a few nodes are kept and they gain by it.
 
         On few rows, a pool of mostly idle nodes needs an alpha that shrinks the good ones too.
         """
-        size = fewest_nodes(ranked.curve, self.plan)
+        size = self._fewest(ranked.curve)
         if self.plan.alphas or len(self.folds) < 2 or size > SMALL_SHARE * self.depth:
             return ranked
         tried = self._try_alphas(self.outputs(ranked.orders, size), ranked.alpha)
         alpha = max(tried, key=lambda each: self._score(tried[each], Measure.SQUARED_ERROR))
         if alpha >= ranked.alpha:
             return ranked
-        relaxed = self.rank(alpha, int(2 * SMALL_SHARE * self.depth))
+        known = None if self.units is None else ranked.orders
+        relaxed = self.rank(alpha, int(2 * SMALL_SHARE * self.depth), known)
         return max(ranked, relaxed, key=lambda each: np.nanmax(each.curve))
 
     def _try_alphas(
@@ -163,12 +174,17 @@ class Search:
                 line_search(error, start, ALPHA_STEP, lowest, MAX_ALPHA * ridges[0].diagonal.sum())
         return tried
 
-    def rank(self, alpha: float, limit: int | None = None) -> Ranked:
+    def rank(
+        self, alpha: float, limit: int | None = None, known: list[Array] | None = None
+    ) -> Ranked:
         """Rank in each fold, and score every size; or, past what a Gram matrix holds, a few."""
         exact = min(limit or self.depth, *(fold.ridge.max_gram for fold in self.folds))
+        if self.units is not None and self.plan.ranking == "sensitivity":
+            exact = min(exact, self.folds[0].ridge.n_rows)  # Only the halves are worth a solve.
         orders, parts = [], np.full((len(self.folds), self.depth), np.nan)
-        for fold, part in zip(self.folds, parts, strict=True):
-            ranking = rank(fold.ridge, self.plan.ranking, alpha, exact, self.units)
+        for index, (fold, part) in enumerate(zip(self.folds, parts, strict=True)):
+            method = self.plan.ranking
+            ranking = Ranking(known[index]) if known else self._rank(fold, method, alpha, exact)
             part[:exact] = fold.score_prefixes(ranking, alpha, exact, self.measure)
             orders.append(ranking.order)
             del ranking  # and its factor, before the next is made
@@ -176,7 +192,15 @@ class Search:
         for size in sizes[sizes > exact]:
             pairs = zip(self.folds, self.outputs(orders, size)(alpha), strict=True)
             parts[:, size - 1] = [fold.score(outputs, self.measure) for fold, outputs in pairs]
+        for fold, order, part in zip(self.folds, orders, parts, strict=True):
+            part[self.pool.affordable(fold.layer or self.pool.layer, order[: self.depth]) :] = (
+                np.nan
+            )
         return Ranked(alpha, orders, parts / self.total_weight)
+
+    def _rank(self, fold: Fold, method: str | None, alpha: float, depth: int) -> Ranking:
+        costs = self.pool.flash_costs(fold.layer or self.pool.layer)
+        return rank(fold.ridge, method, alpha, depth, self.units, costs=costs)
 
     def surface(self, orders: list[Array], alphas: Sequence[float], sizes: Array) -> Array:
         """The score at each alpha and size, for nodes in a fixed order."""
@@ -212,15 +236,17 @@ def accuracy_measure(task: Task) -> Measure:
     return Measure.ARG_MAX if task.has_many_classes else Measure.SIGNS
 
 
-def fewest_nodes(curve: Array, plan: Plan) -> int:
-    """The least size whose score is within the tolerance of the best."""
+def fewest_nodes(curve: Array, plan: Plan, units: Array | None = None, slack: float = 0) -> int:
+    """The least size whose score is within the tolerance of the best, in whole `units`."""
     if plan.n_keep:
         return plan.n_keep
     best = np.nanmax(curve)
     error = 1 - best if plan.scoring == "accuracy" else -best
-    slack = plan.tol + plan.relative_tol * error
+    slack += plan.tol + plan.relative_tol * error
     # Weighted sums that tie can differ in their last bits.
-    return int(np.argmax(curve >= best - slack - 1e-13 * abs(best))) + 1
+    size = int(np.argmax(curve >= best - slack - 1e-13 * abs(best))) + 1
+    whole = 1 if units is None else int(np.bincount(units).max())
+    return min(size + -size % whole, len(curve))
 
 
 def best_alpha(alphas: Sequence[float], scores: Array) -> int:

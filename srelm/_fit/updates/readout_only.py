@@ -13,6 +13,7 @@ from srelm._compute.threads import spans
 from srelm._data.duplicates import without
 from srelm._data.rows import SAMPLE_SIZE, Rows, n_bytes_of
 from srelm._data.task import Task
+from srelm._fit.budget import Purse
 from srelm._fit.calibration import Calibration
 from srelm._fit.readout import make_network
 from srelm._fit.report import Fit, Report
@@ -87,6 +88,8 @@ class ReadoutOnly(Summing):
             with serial_blas():
                 plain = ridge.solve(self.report.alpha, np.arange(ridge.n_nodes))
             margin = margin.with_classes(places, plain)
+        if self.settings.budget:
+            Purse(self.settings, task, self.ranges).check_layer(self.layer.pruned())
         is_new = np.ones(task.n_columns, bool)
         is_new[places] = False if self.new_classes is None else self.new_classes
         return replace(
@@ -113,10 +116,11 @@ class ReadoutOnly(Summing):
         calibration = self.calibration
         if calibration and self.new_classes is not None:
             calibration = calibration.held_to_shares(*_class_means(sums, readout), self.new_classes)
-        network = make_network(self.layer, readout, ridge.mean_magnitudes, self.task, calibration)
+        magnitudes, rounds = ridge.mean_magnitudes, self.report.plan.rounds_readout
+        network = make_network(self.layer, readout, magnitudes, self.task, calibration, rounds)
         network = replace(network, precision="float64") if self.is_exact else network
-        fit = Fit(network, calibration, replace(self.report, n_rows=sums.n_rows), self.ranges)
-        return fit, learner
+        report = replace(self.report, n_rows=sums.n_rows)
+        return Fit(network, calibration, report, self.ranges, self.settings.budget), learner
 
     def _absorb(self, runtime: Runtime) -> Self:
         if self.margin is None:

@@ -50,7 +50,7 @@ class Networks:
         kinds = self._judge.map(np.asarray, judge_inputs(pieces, outputs))
         digits = outputs[:, :-1] * self._sharpness
         if own:
-            shares = (1 - SHIPPED_SHARE) * own.probabilities(pieces.pictures)
+            shares = (1 - SHIPPED_SHARE) * own.probabilities(pieces.in_mnist_form())
             shipped = np.log(SHIPPED_SHARE) + log_softmax(digits, axis=1)
             digits = np.logaddexp(np.log(shares + np.finfo(float).tiny), shipped)
         return symbol_scores(pieces, kinds, digits)

@@ -43,7 +43,7 @@ class Pieces:
     strip: Strip
     cuts: Array  # (n_cuts, height), from left to right
     ends: Array  # (n, 2): the indices of each piece's cuts, sorted by the first
-    pictures: Array  # (n, 784) in MNIST's form
+    pictures: Array  # (n, 784), upright, as `draw_pieces` describes
     shapes: Shapes
 
     @classmethod
@@ -59,10 +59,7 @@ class Pieces:
         ends = np.argwhere(np.triu(is_near, 1))
         overlap = np.maximum(lefts[ends[:, 0]] - lefts[ends[:, 1]], 0).sum(axis=1)
         ends = np.ascontiguousarray(ends[overlap < MAX_OVERLAP * strip.stroke_ink], np.int64)
-        wider = np.vstack(
-            [past_ink(strip, cuts, round(side * SHARED * strip.pen)) for side in (-1, 1)]
-        )
-        pictures, shapes = draw_pieces(strip.ink, wider, ends + np.array([0, len(cuts)]))
+        pictures, shapes = _draw(strip, cuts, ends, upright=True)
         found = Shapes(*shapes.T)
         kept = found.right - found.left < (MAX_WIDTH + 0.2) * HEIGHT
         kept |= np.diff(ends)[:, 0] == len(cuts) - 1
@@ -71,6 +68,9 @@ class Pieces:
 
     def __len__(self) -> int:
         return len(self.ends)
+
+    def in_mnist_form(self, chosen: Array | slice = np.s_[:]) -> Array:
+        return _draw(self.strip, self.cuts, self.ends[chosen], upright=False)[0]
 
     @cached_property
     def may_be_digits(self) -> Array:
@@ -93,7 +93,7 @@ class Pieces:
         return np.maximum(by_row[self.ends[:, 1]] - by_row[self.ends[:, 0]], 0).sum(axis=1)
 
     def geometry(self) -> Array:
-        """What a picture in MNIST's form has lost: the size, the place in the line, and the cuts.
+        """What a picture has lost: the size, the place in the line, and the cuts.
 
         A saved reader's judge takes these, so they cannot change without a new format.
         """
@@ -131,6 +131,17 @@ class Pieces:
         others = sizes * ~is_low
         side = np.clip((x[others.argmax(axis=1)] - self.shapes.x) / HEIGHT, -1, 1)
         return (sizes * is_low).max(axis=1), others.max(axis=1), side * others.any(axis=1)
+
+
+def draw_upright(ink: Array) -> Array:
+    """A whole picture of bytes, as the network of pictures takes it."""
+    edges = np.repeat(np.array([[0], [ink.shape[1]]], np.int32), len(ink), axis=1)
+    return draw_pieces(np.ascontiguousarray(ink), edges, np.array([[0, 1]]), True)[0][0]
+
+
+def _draw(strip: Strip, cuts: Array, ends: Array, upright: bool) -> tuple[Array, Array]:
+    wider = [past_ink(strip, cuts, round(side * SHARED * strip.pen)) for side in (-1, 1)]
+    return draw_pieces(strip.ink, np.vstack(wider), ends + np.array([0, len(cuts)]), upright)
 
 
 def _usual_slant(ink: Array) -> float:

@@ -131,12 +131,12 @@ class Reader:
         scores = self._networks.scores(pieces, self._own)
         reading = choose_reading(pieces, scores, fits, blots.ruling)
 
-        characters = []
-        for piece, symbol in reading.steps:
+        characters, chosen = [], np.array([piece for piece, _ in reading.steps], int)
+        pictures = pieces.in_mnist_form(chosen).reshape(-1, SIDE, SIDE)
+        for (piece, symbol), picture in zip(reading.steps, pictures, strict=True):
             box = strip.to_picture(*(edge[piece] for edge in pieces.shapes[:4]))
             left, top, right, bottom = np.rint(scale * box + 2 * corner).astype(int).tolist()
             share = 1 / float(np.exp(scores[piece] - scores[piece, symbol]).sum())
-            picture = pieces.pictures[piece].reshape(SIDE, SIDE).copy()
             characters.append(
                 Character(SYMBOLS[symbol], (left, top, right, bottom), share, picture)
             )

@@ -17,8 +17,10 @@ from srelm._typing import Array
 OFF_PATTERN = 9.0  # against a text that does not fit the pattern
 OFF_CELL = 6.0  # against a digit that shares its cell, or spans two
 MAX_LEAD = 16.0
-# Where characters touch, one may take a stroke of the other and look clearly like a third.
-MIN_CROSSING, TOUCHING_TRUST = 0.2, 0.62
+# Where characters touch, one may take a stroke of the other, or all of a 1, and still look clear.
+MIN_CROSSING, TOUCHING_TRUST = 0.2, 0.42
+# A lead over "this ink is no character" foretells a right reading as twice that over a digit does.
+UNKNOWN_TRUST = 2.0
 # A text that fits is still shown, and declined, while one with unknown ink leads it by up to this.
 GUESS = 6.0
 
@@ -69,7 +71,10 @@ def choose_reading(pieces: Pieces, scores: Array, fits: Test, ruling: Ruling | N
         first, penalty = first or reading, OFF_PATTERN * (not is_fit and UNKNOWN not in path.text)
         if is_fit and not chosen:
             chosen, score = reading, path.score
-        elif path.score - penalty > rival_score:
+            continue
+        if chosen and UNKNOWN in path.text:
+            penalty = (UNKNOWN_TRUST - 1) * (score - path.score)
+        if path.score - penalty > rival_score:
             rival, rival_score = reading, path.score - penalty
     if chosen and rival and score - rival_score < chosen.lead:
         chosen = chosen._replace(lead=score - rival_score, doubt=_rivalry(rival))

@@ -20,6 +20,9 @@ from srelm._typing import Array
 MIN_SIDE, MIN_RULE = 0.3, 0.6
 # The least length of a rule that is clear of the writing, and of any other, in writing heights.
 CLEAR, LONG = 0.8, 1.5
+LONGEST_BAR = 2.2  # in writing heights
+MAX_BOW = 0.33  # pixels by which the middle of a short printed line strays from straight
+CORNER = 0.12  # of the picture's shorter side
 MAX_GAP = 0.15  # between boxes in a row, as a share of the picture's shorter side
 CROPPED = 0.8  # If writing spans this share of the picture's height, the picture was cropped to it.
 SPECKS = 0.02  # The share of the writing's pixels that may lie beyond each side of its extent.
@@ -67,7 +70,7 @@ def erase_rules(ink: Array, faintest: int, rim: int) -> tuple[Array, Ruling | No
         for line in uprights:
             erase(writing.T, line)
         dividers = [line.y((line.start + line.stop) / 2) for line in uprights]
-        reading = _Reading(mask, writing > 2 * faintest, rim, walls)
+        reading = _Reading(ink, mask, writing > 2 * faintest, rim, walls)
         if not rules:
             ruling = Ruling(-walls[0].slope, [], dividers)
             return (ink, None) if reading.is_cropped else (writing, ruling)
@@ -81,7 +84,8 @@ def erase_rules(ink: Array, faintest: int, rim: int) -> tuple[Array, Ruling | No
 class _Reading:
     """A guess at which ink is writing. The remaining lines are judged by their place beside it."""
 
-    mask: Array  # all the ink
+    ink: Array
+    mask: Array  # of all the ink
     writing: Array
     rim: int
     walls: list[Line]
@@ -129,21 +133,37 @@ class _Reading:
         top, bottom, left, right = self.extent or (y, y, line.stop, line.start)
         top = min(top, y, *(post.start for post in posts))
         bottom = max(bottom, y, *(post.stop for post in posts))
-        if line.length >= LONG * (bottom - top):
-            return True
-        is_low = y > bottom - (bottom - top) / 4
-        at_posts = _ends_at(line, posts)
-        if is_low and all(at_posts):  # It is a cell of a comb.
-            return True
+        is_low, at_posts = y > bottom - (bottom - top) / 4, _ends_at(line, posts)
         ends = zip((line.start, line.stop - 1), at_posts, strict=True)
         is_closed = all(at_post or _at_edge(line, x, shape) for x, at_post in ends)
         overhang = min(left - line.start, line.stop - right) - line.thickness / 2 - SLACK
         is_below = bool(self.extent) and is_low and y > self.body[1]
+        is_clear = (is_low and overhang > 0) or is_below or _is_cut(line, shape)
+        # The bar of a 5 or the foot of a 2 may be long, but it starts at the digit, or it bows.
+        is_short = self.extent and line.length < LONGEST_BAR * (bottom - top)
+        if is_short and not is_closed and (not is_clear or _bow(self.ink, line) > MAX_BOW):
+            return False
+        if line.length >= LONG * (bottom - top):
+            return True
+        if is_low and all(at_posts):  # It is a cell of a comb.
+            return True
         if self.is_cropped:
             is_outer = is_low or y < top + (bottom - top) / 8
             return is_below or (is_closed and is_outer and overhang > line.length / 10)
-        is_clear = overhang > 0 or is_below or _is_cut(line, shape)
         return is_closed or (is_clear and line.length >= CLEAR * (bottom - top))
+
+
+def _bow(ink: Array, line: Line) -> float:
+    """How far the middle of a line usually is from straight, where no other stroke meets it."""
+    x, reach = np.arange(line.start, line.stop), int(line.thickness / 2) + 3
+    rows = np.rint(line.level + line.slope * x).astype(int) + np.arange(-reach, reach + 1)[:, None]
+    band = np.pad(ink, [(2 * reach, 2 * reach), (0, 0)])[rows + 2 * reach, x].astype(float)
+    band = np.maximum(band - np.median(band.max(axis=0)) / 4, 0)
+    is_alone = band.any(axis=0) & (band.sum(axis=0) < 1.3 * np.median(band.sum(axis=0)))
+    if np.count_nonzero(is_alone) < 4:
+        return 0
+    x, middles = x[is_alone], (band * rows).sum(axis=0)[is_alone] / band.sum(axis=0)[is_alone]
+    return float(np.std(middles - np.polyval(np.polyfit(x, middles, 1), x)))
 
 
 def _ends_at(rule: Line, uprights: list[Line]) -> list[bool]:
@@ -193,6 +213,12 @@ def _at_edge(line: Line, x: int, shape: tuple[int, ...]) -> bool:
 
 
 def _is_cut(line: Line, shape: tuple[int, ...]) -> bool:
-    """Whether a line lies on the top or bottom edge of the picture, or slants off it."""
+    """Whether a line lies on the top or bottom edge of the picture, or slants off it.
+
+    A short one must come from a corner. Elsewhere it is a stroke that grazes the edge.
+    """
     top, bottom = sorted((line.y(line.start), line.y(line.stop - 1)))
+    is_short = line.length < MIN_RULE * min(shape)
+    if is_short and min(line.start, shape[1] - line.stop) > CORNER * min(shape):
+        return False
     return min(top, shape[0] - 1 - bottom) <= line.thickness / 2 + 1

@@ -8,6 +8,7 @@ import numpy as np
 from srelm._typing import Array
 
 RUN_LENGTH = 16  # inputs: a vector of bytes, and about a row of a local node's window
+RUN_BYTES = 3  # that a run's start and length take
 
 
 class RunGroup(NamedTuple):
@@ -43,6 +44,17 @@ def group_by_runs(weights: Array) -> list[RunGroup]:
         own_weights = (weights[nodes][:, inputs] * (inputs >= firsts)).reshape(len(nodes), -1)
         groups.append(RunGroup((n_runs, length), inputs[:, 0], np.array(nodes), own_weights))
     return groups
+
+
+def own_runs(weights: Array) -> tuple[Array, Array, Array]:
+    """The node, start and length of runs that each serve one node, in the fewest bytes."""
+    support = weights != 0
+    support[:, 0] |= ~support.any(axis=1)
+    nodes, inputs = np.nonzero(support)
+    is_far = (np.diff(inputs) - 1) * weights.itemsize > RUN_BYTES
+    firsts = np.flatnonzero(np.r_[True, (np.diff(nodes) > 0) | is_far])
+    lasts = np.r_[firsts[1:], len(nodes)] - 1
+    return nodes[firsts], inputs[firsts], inputs[lasts] + 1 - inputs[firsts]
 
 
 def _cover(bits: int, length: int) -> tuple[tuple[int, ...], int]:

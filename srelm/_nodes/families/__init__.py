@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from srelm._nodes.family import Family
 
-NAMES = ("uniform", "gaussian", "pairs", "local", "conv", "boxes", "mixed", "identity")
+NAMES = ("uniform", "gaussian", "pairs", "local", "conv", "filters", "boxes", "mixed", "identity")
 
 
 def family_named(name: str) -> "Family":

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import solve
 
+from srelm._model.budget import Budget
 from srelm._network import AffineNodes, ColumnNodes, Convolution, Layer, Stage
 from srelm._nodes.context import Context
 from srelm._nodes.families import identity, local
@@ -34,6 +35,7 @@ POOL_WITHOUT_ROUNDS = 6_000  # where each node does less
 MAX_FILTERS, USUAL_POOL = 32, 4_000  # A pool of several times that may have as many times these.
 DRAWN_PER_FILTER = 2  # that may be kept
 NODES_PER_FILTER = 32  # With `n_keep`, this many make the filters cost about twice what nodes do.
+FLASH_PER_FILTER, SPARE_RAM = 2_500, 0.9  # with its nodes; and the share that the stack leaves
 MIN_FILTER_GAIN = 0.0005  # in the accuracy of a linear model
 N_GRID_PLACES = 36  # about
 WINDOW_SIDES = (2, 3)  # in the pooled grid. With both sizes, selection can weigh gain against cost.
@@ -76,6 +78,8 @@ class Conv(Pairs):
             geometry = Geometry.of(context.images.shape, padded=True)
             pixels = self._pixels(context, stages, rng)
             most = _most_filters(n_nodes, settings.n_keep)
+            if budget := settings.budget:
+                most = min(most, _affordable_filters(budget, geometry))
             selects = context.is_large and settings.supervised
             n_drawn = DRAWN_PER_FILTER * max(most, MAX_FILTERS) if selects else most
             convolution = draw_clusters(geometry, pixels, n_drawn, rounded, rng)
@@ -139,6 +143,13 @@ class Conv(Pairs):
 def _most_filters(n_nodes: int, n_keep: int | None) -> int:
     most = MAX_FILTERS * max(1, n_nodes // USUAL_POOL)
     return int(filter_counts(min(most, n_keep // NODES_PER_FILTER))[-1]) if n_keep else most
+
+
+def _affordable_filters(budget: Budget, geometry: Geometry) -> int:
+    by_flash = (budget.flash or np.inf) / FLASH_PER_FILTER
+    # A filter takes a byte for each feature, and a float for each cell in two lines of them.
+    by_ram = SPARE_RAM * (budget.ram or np.inf) / (geometry.n_windows + 8 * geometry.n_across + 8)
+    return int(filter_counts(int(min(by_flash, by_ram, 2**16)))[-1])
 
 
 def _pool_size(n_filters: int) -> int:

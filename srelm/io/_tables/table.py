@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -109,8 +110,9 @@ class Table:
         with self.locating(block):
             return intake.read_columns(self.column(block, name) for name in intake.names)
 
-    def ids(self, block: Block) -> dict[str, Array]:
-        return {name: as_objects(self.column(block, name)) for name in self.find(self.options.ids)}
+    def ids(self, block: Block, more: Sequence[str] = ()) -> dict[str, Array]:
+        names = [*self.find(self.options.ids), *more]
+        return {name: as_objects(self.column(block, name)) for name in names}
 
     @contextmanager
     def locating(self, block: Block, is_learning: bool = False) -> Iterator[None]:
@@ -174,15 +176,25 @@ def encode_for_model(
     If `needs_labels` is None, as for `read_table`, they come in one batch with any labels.
     """
     intake = _intake_for(table, expected, needs_labels)
-    parts = _read_values(table, intake, expected, needs_labels)
+    parts = (part.data for part in read_values(table, intake, expected, needs_labels))
     for part in [join(parts)] if needs_labels is None else parts:
         yield replace(part, X=expand(intake, part.X))
 
 
-def _read_values(
-    table: Table, intake: TableIntake, expected: Expectation, needs_labels: bool | None
-) -> Iterator[Dataset]:
-    """Each block, with its values in place of its features."""
+class Values(NamedTuple):
+    data: Dataset  # with values in place of features
+    rows: Array  # in the file
+    places: Array  # among the table's rows of data, which include those with no label
+
+
+def read_values(
+    table: Table,
+    intake: TableIntake,
+    expected: Expectation,
+    needs_labels: bool | None,
+    more_ids: Sequence[str] = (),
+) -> Iterator[Values]:
+    """Each block of the table."""
     names = match_columns(intake.names, table.names)  # as this table spells them
     target = _find_target(table, intake, names, needs_labels)
     is_quantity = expected.classes is None
@@ -206,7 +218,7 @@ def _read_values(
                 ]
         if not index or intake.notation != table.notation:
             intake = TableIntake(tuple(columns), None, table.notation)
-        y = None
+        y, every_row, first_place = None, block.rows, n_rows + n_unlabelled
         if target:
             n_unlabelled += len(block.rows)
             block, y = table.labelled(block, target, is_quantity, expected.classes)
@@ -216,12 +228,15 @@ def _read_values(
         n_rows += len(values)
         n_unseen += is_text * (values == UNSEEN).sum(axis=0)
         n_filled += (~np.isnan(values)).sum(axis=0)
-        yield Dataset(values, y, expected.image_shape, expected.intake, table.ids(block))
+        ids, shape = table.ids(block, more_ids), expected.signal_shape
+        data = Dataset(values, y, expected.image_shape, expected.intake, ids, shape)
+        yield Values(data, block.rows, first_place + every_row.searchsorted(block.rows))
     names = [column.name for column in intake.value_columns]
     for name, count in zip(names, n_unseen, strict=True):
         if count:
             notify(f"{table.path}: rows whose {name!r} was rare or absent in training: {count:,}.")
     empty = {c.name: c for c, n in zip(intake.value_columns, n_filled, strict=True) if not n}
+    empty = {} if expected.signal_shape else empty  # Short signals end in gaps.
     lost = [name for name, column in empty.items() if "missing" not in column.extras]
     if lost and n_rows >= MIN_EMPTY_ROWS:
         raise ValueError(

@@ -30,7 +30,7 @@ class TrainingTable:
     """A training table. Its columns are judged on a random sample, which is all of a small one."""
 
     def __init__(self, table: Table) -> None:
-        self._table, options = table, table.options
+        self.table, options = table, table.options
         require_distinct(table.names)
         self._is_quantity = options.regression
         self._as_text = set(table.find(options.text))
@@ -38,7 +38,7 @@ class TrainingTable:
         self._target = self._choose_target()
         self._features = table.other_than([*self._aside, self._target])
         sample, n_read, self.n_samples, counts = self._draw_sample()
-        self._classes = None
+        self.classes = None
         if not self._is_quantity:
             if self._target not in {*self._as_text, *table.grid.categorical}:
                 try:
@@ -47,7 +47,7 @@ class TrainingTable:
                     # A row of units also makes a doubtful label, and its cells say more.
                     self._learn_columns(sample, None)
                     raise
-            self._classes, self.n_samples = self._learn_classes(counts, sample), counts.total()
+            self.classes, self.n_samples = self._learn_classes(counts, sample), counts.total()
         table.note_unlabelled(self._target, n_read - self.n_samples)
         self._sample, y = self._labelled(sample)
         self.intake = TableIntake(  # named as a Dataset's is
@@ -70,7 +70,7 @@ class TrainingTable:
 
         In the file's order, rows of very many categories come as one sparse batch.
         """
-        with naming(self._table.path):
+        with naming(self.table.path):
             parts = (self._read(*each) for each in self._labelled_blocks(sample_first))
             is_whole = is_too_wide(self.intake, self.n_samples) and not sample_first
             for part in [join(parts)] if is_whole else parts:
@@ -88,8 +88,8 @@ class TrainingTable:
                 yield labelled, y
 
     def _labelled(self, block: Block) -> tuple[Block, Array]:
-        block, y = self._table.labelled(block, self._target, self._is_quantity, self._classes)
-        return block, y if self._classes is None else match_classes(y, self._classes)
+        block, y = self.table.labelled(block, self._target, self._is_quantity, self.classes)
+        return block, y if self.classes is None else match_classes(y, self.classes)
 
     def _blocks(self, sample_first: bool) -> Iterator[Block]:
         sample, n_sampled = self._sample, len(self._sample.rows)
@@ -98,16 +98,16 @@ class TrainingTable:
             order = shuffled if sample_first else np.arange(n_sampled)
             yield from (sample.take(order[span]) for span in spans(n_sampled, BATCH_ROWS))
         if n_sampled < self.n_samples:
-            for block in self._table.blocks((), self.intake.n_features):
+            for block in self.table.blocks((), self.intake.n_features):
                 yield block.take(~np.isin(block.rows, sample.rows)) if sample_first else block
 
     def _read(self, block: Block, y: Array) -> Dataset:
         """With the block's values in place of its features."""
-        values = self._table.read(block, self.intake)
-        return Dataset(values, y, self.image_shape, self.intake, self._table.ids(block))
+        values = self.table.read(block, self.intake)
+        return Dataset(values, y, self.image_shape, self.intake, self.table.ids(block))
 
     def _choose_target(self) -> str:
-        table = self._table
+        table = self.table
         if table.options.target:
             return table.find([table.options.target])[0]
         names = table.other_than(self._aside)
@@ -123,7 +123,7 @@ class TrainingTable:
 
         The sample comes with the number of rows, of those that have a target, and of each label.
         """
-        table, rng = self._table, np.random.default_rng(0)
+        table, rng = self.table, np.random.default_rng(0)
         size = sample_size(table.grid.width)
         numeric = [name for name in self._features if name not in self._as_text]
         blocks: list[Block] = []
@@ -153,12 +153,12 @@ class TrainingTable:
                 f"The target, {target!r}, is always {listing(counts)}, and a classifier needs two "
                 "classes or more. Another column can be named with --target."
             )
-        is_boolean = type(self._table.column(sample, target)[:1].item()) is bool
+        is_boolean = type(self.table.column(sample, target)[:1].item()) is bool
         is_boolean &= counts.keys() == {"False", "True"}
         return np.array([False, True]) if is_boolean else as_classes(counts)
 
     def _learn_columns(self, sample: Block, target: Target | None) -> tuple[Column, ...]:
-        table, header = self._table, self._table.grid.header
+        table, header = self.table, self.table.grid.header
         cells = {name: table.column(sample, name) for name in self._features}
         nameless = table.names[0] if header and not header[0].strip() else None
         declared = dict.fromkeys([*self._as_text, *table.grid.categorical], ())

@@ -3,11 +3,14 @@
 typedef union {
     double *scaling;
     convolution_space convolution;
+    signal_space signal;
 } stage_space;
 
 static stage_space reserve_stage(const srelm_stage *stage, arena *from) {
     switch (stage->type) {
     case SRELM_SCALING: return (stage_space){.scaling = reserve_scaling(stage->fields, from)};
+    case SRELM_SIGNAL_FILTERS:
+        return (stage_space){.signal = reserve_signal_filters(stage->fields, from)};
     default: return (stage_space){.convolution = reserve_convolution(stage->fields, from)};
     }
 }
@@ -16,6 +19,7 @@ static stage_space reserve_stage(const srelm_stage *stage, arena *from) {
 static int apply_stage(const srelm_stage *stage, const stage_space *space, values *x) {
     switch (stage->type) {
     case SRELM_SCALING: return apply_scaling(stage->fields, space->scaling, x);
+    case SRELM_SIGNAL_FILTERS: return apply_signal_filters(stage->fields, &space->signal, x);
     default: return apply_convolution(stage->fields, &space->convolution, x);
     }
 }

@@ -12,6 +12,7 @@
 #include "convolution.h"
 #include "radial.h"
 #include "scaling.h"
+#include "signal_filters.h"
 
 #include "parts.h"
 #include "readout.h"
