@@ -15,7 +15,8 @@ _BREAK = re.compile(r'[,;"\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]')
 _IS_FORMULA, _MAY_HOLD_FORMULA = re.compile(_FORMULA), re.compile(rf"\0{_FORMULA}")
 _HEADER = re.compile(
     rb'(?P<ids>(?:(?:(?:"[^"]*+")++|[^",\n]*+),)*?)prediction(?:_1(?:,prediction_\d++)++)?'
-    rb'(?:,probability_[^",\n]*+|,"probability_[^"]*+"(?:"[^"]*+")*+)*+(?:,confidence,accepted)?\n'
+    rb'(?:,probability_[^",\n]*+|,"probability_[^"]*+"(?:"[^"]*+")*+)*+(?:,confidence,accepted)?'
+    rb"(?:,lower(?:_\d++)?,upper(?:_\d++)?)*+(?:,reason_\d,share_\d)*+\n"
 )
 
 

@@ -132,6 +132,12 @@ _OPTIONS = {
 _OCCASIONAL = ("regression", "text", "ids", "image_shape", "signal_shape", "window")
 
 
+def interval_option(purpose: str) -> Callable[[Command], Command]:
+    shares = click.FloatRange(0, 1, min_open=True, max_open=True)
+    text = f"For a regression: {purpose}"
+    return click.option("--interval", "coverage", type=shares, metavar="COVERAGE", help=text)
+
+
 def reading_options(*extras: str) -> Callable[[Command], Command]:
     """Give a command the options for reading DATA, gathered in its `options` parameter."""
     names = [name for name in _OPTIONS if name in extras or name not in _OCCASIONAL]

@@ -9,11 +9,19 @@ from typing import Any
 import click
 import numpy as np
 
-from srelm._cli.data import in_pieces, model_argument, read_data, reading_options, threads_option
+from srelm._cli.data import (
+    in_pieces,
+    interval_option,
+    model_argument,
+    read_data,
+    reading_options,
+    threads_option,
+)
 from srelm._cli.messages import echo_fields, echo_table
 from srelm._encoding.columns import listing
 from srelm._format.file import read_model
 from srelm._model.acceptance import Acceptance
+from srelm._model.intervals import DEFAULT_COVERAGE
 from srelm._notices import naming, notify
 from srelm._serving.predictor import Predictor
 from srelm._typing import Array
@@ -32,10 +40,16 @@ ERROR_RATES = (0.001, 0.003, 0.01, 0.03, 0.1)
 @model_argument
 @click.argument("data")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@interval_option(f"the coverage of the intervals to check.  [default: {DEFAULT_COVERAGE}]")
 @reading_options()
 @threads_option
 def evaluate(
-    model_path: Path, data: str, as_json: bool, options: Options, threads: int | None
+    model_path: Path,
+    data: str,
+    as_json: bool,
+    coverage: float | None,
+    options: Options,
+    threads: int | None,
 ) -> None:
     """Score a model on labelled DATA."""
     model = read_model(model_path).compacted()
@@ -43,7 +57,12 @@ def evaluate(
     batches = in_pieces(read_data(model, data, options, labelled=True), model.network.n_outputs)
     with naming(data):
         if (classes := model.head.classes) is None:
-            report, show = _score_regression(predictor, batches), _show_regression
+            intervals = model.intervals.get()
+            if not coverage and intervals and intervals.most_coverage >= DEFAULT_COVERAGE:
+                coverage = DEFAULT_COVERAGE
+            report, show = _score_regression(predictor, batches, coverage), _show_regression
+        elif coverage:
+            raise click.UsageError("--interval needs a regression, and the model is a classifier.")
         else:
             tally = _Tally(predictor, classes.tolist(), model.head.acceptance)
             for batch in batches:
@@ -55,31 +74,43 @@ def evaluate(
         show(report)
 
 
-def _score_regression(predictor: Predictor, batches: Iterable[Dataset]) -> dict[str, Any]:
+def _score_regression(
+    predictor: Predictor, batches: Iterable[Dataset], coverage: float | None
+) -> dict[str, Any]:
     from sklearn import metrics
 
-    pairs = (np.array([batch.y, predictor.predict(batch.X).ravel()], float) for batch in batches)
-    truth, predicted = np.hstack([np.empty((2, 0)), *pairs])
+    def measure(batch: Dataset) -> Array:
+        ends = predictor.predict_interval(batch.X, coverage) if coverage else np.zeros(2)
+        columns = np.asarray(batch.y), predictor.predict(batch.X).ravel(), *ends.reshape(-1, 2).T
+        return np.array(np.broadcast_arrays(*columns), float)
+
+    truth, predicted, lower, upper = np.hstack([np.empty((4, 0)), *map(measure, batches)])
     with np.errstate(over="ignore", invalid="ignore"):
         if not len(truth) or not np.isfinite(np.square([truth, predicted]).sum()):
             raise ValueError("It has no answers to compare with, or they are not finite.")
+    covered, width = np.mean((lower <= truth) & (truth <= upper)), np.mean(upper - lower)
     return {
         "n_samples": len(truth),
         "r2": metrics.r2_score(truth, predicted) if np.ptp(truth) else None,
         "rmse": metrics.root_mean_squared_error(truth, predicted),
         "mae": metrics.mean_absolute_error(truth, predicted),
+        "interval": coverage and {"coverage": coverage, "covered": covered, "mean_width": width},
     }
 
 
 def _show_regression(report: dict[str, Any]) -> None:
     r2 = "undefined" if report["r2"] is None else f"{report['r2']:.4f}"
-    echo_fields(
-        [
-            ("R2", f"{r2} on {report['n_samples']:,} rows"),
-            ("Root mean squared error", f"{report['rmse']:.6g}"),
-            ("Mean absolute error", f"{report['mae']:.6g}"),
-        ]
-    )
+    fields = [
+        ("R2", f"{r2} on {report['n_samples']:,} rows"),
+        ("Root mean squared error", f"{report['rmse']:.6g}"),
+        ("Mean absolute error", f"{report['mae']:.6g}"),
+    ]
+    if bands := report["interval"]:
+        result = (
+            f"cover {bands['covered']:.1%} of rows, at a mean width of {bands['mean_width']:.6g}"
+        )
+        fields.append((f"{100 * bands['coverage']:g}% intervals", result))
+    echo_fields(fields)
 
 
 class _Tally:

@@ -21,8 +21,8 @@ def export(model_path: Path, output: Path, real: str | None) -> None:
 
     A name that ends in .c gives C99 source, with its header beside it. Any other gives ONNX.
     """
-    from srelm._export.c import export_c
     from srelm._export.onnx import export_onnx
+    from srelm._serving.c_files import export_c
 
     # Neither replaces a model file, and so not the input.
     if output.suffix == ".c":

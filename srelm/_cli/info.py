@@ -15,11 +15,12 @@ from srelm._cli.rules import strongest_rules
 from srelm._core.kernel import current_kernel
 from srelm._encoding.columns import KINDS, Column, listing
 from srelm._export.c import default_real, footprint
-from srelm._export.floats import check_floats
 from srelm._format.file import read_model
+from srelm._format.labels import printable
 from srelm._model.model import Model
 from srelm._network import Block, Convolution, Layer, SignalFilters
 from srelm._network.time_scales import filter_importances, name_scale
+from srelm._serving.floats import check_floats
 from srelm._typing import Record
 
 Field = tuple[str, object]
@@ -57,8 +58,9 @@ def info(model_path: Path) -> None:
         click.echo("\nThe columns that matter most")
         echo_table([f"  {name}", f"{share:.1%}"] for name, share in shares)
     if rules := strongest_rules(model, N_RULES):
-        click.echo("\nThe strongest rules, and what each adds where it holds")
-        echo_fields((f"  {effect}", conditions) for effect, conditions in rules)
+        click.echo("\nThe strongest rules, each with all else equal")
+        for rule in rules:
+            click.echo(f"  {printable(rule)}")
     if len(network.exits) > 1:
         click.echo()
         echo_table(_tabulate_exits(model))

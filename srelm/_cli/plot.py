@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from srelm._format.outputs import PathLike, check_output
 from srelm._notices import naming, notify
 from srelm.io._reading import Options
 
+N_EXPLAINED = 2_000  # rows
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
@@ -42,7 +45,8 @@ def prepare_folder(folder: Path, names: Iterable[str], inputs: list[PathLike]) -
 def plot(model_path: Path, data: str | None, out: Path, suffix: str, options: Options) -> None:
     """Draw a model's scores, sensitivities, weights and acceptance.
 
-    With labelled DATA, draw its most confident mistakes too.
+    With labelled DATA, draw its most confident mistakes too. For a table, also draw the reasons of
+    its first row, and the effect of the column that matters most.
     """
     from srelm import load, plots
     from srelm.plots._files import save_figure
@@ -66,13 +70,29 @@ def plot(model_path: Path, data: str | None, out: Path, suffix: str, options: Op
             displays[name] = kind.from_estimator(estimator)
         except ValueError as refusal:
             notify(f"Left out {name}.{suffix}. {refusal}")
-    if data is not None and estimator._model.head.classes is None:
+    inputs: list[PathLike] = [model_path, data] if data else [model_path]
+    model = estimator._model
+    if data is not None and model.kind.has_columns and model.background.get():
+        with (
+            naming(data),
+            warnings.catch_warnings(action="ignore"),
+        ):  # Reading it again gives those.
+            batches = in_pieces(
+                read_data(model, data, options, labelled=False),
+                model.network.n_features * model.network.n_outputs,
+            )
+            for batch in islice(batches, 1):
+                displays["reasons"] = plots.ReasonsDisplay.from_estimator(estimator, batch.X[:1])
+                with suppress(ValueError):  # A vector has no one value to draw.
+                    X = batch.X[:N_EXPLAINED]
+                    displays["effect"] = plots.EffectDisplay.from_estimator(estimator, X)
+    if data is not None and model.head.classes is None:
         notify(f"Left out mistakes.{suffix}. It needs a model that gives each row one class.")
         data = None
 
     try:
         names = [f"{name}.{suffix}" for name in [*displays, *["mistakes"] * (data is not None)]]
-        paths = prepare_folder(out, names, [model_path, data] if data else [model_path])
+        paths = prepare_folder(out, names, inputs)
         if data is not None:  # It is read before any figure is saved, perhaps into its folder.
             displays["mistakes"] = _find_mistakes(estimator, data, options).plot()
         for path, display in zip(paths, displays.values(), strict=True):

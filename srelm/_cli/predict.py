@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -14,6 +14,7 @@ from srelm._cli.csv_output import as_cells, as_lines, as_shares, predictions_kin
 from srelm._cli.data import (
     FILE,
     in_pieces,
+    interval_option,
     max_error_option,
     read_data,
     reading_options,
@@ -31,12 +32,14 @@ from srelm._model.labels import portable_labels
 from srelm._model.model import Model
 from srelm._notices import naming
 from srelm._serving.predictor import Predictor
+from srelm._serving.rows import to_matrix
 from srelm._typing import Array
 from srelm.io._dataset import Dataset
 from srelm.io._pictures import SUFFIXES, read_greys
 from srelm.io._reading import Options
 
 VERDICTS = ["confidence", "accepted"]
+N_REASONS = 3
 
 
 class Piece(NamedTuple):
@@ -53,6 +56,8 @@ class Piece(NamedTuple):
 )
 @click.option("--proba", is_flag=True, help="Add the probability of each class.")
 @max_error_option("rows", f" It adds a confidence.  [default with --digits: {DEFAULT_MAX_ERROR}]")
+@click.option("--explain", is_flag=True, help="Add the leading reasons, and the share of each.")
+@interval_option("add the ends of a band that holds this share of targets, such as 0.9.")
 @click.option("--digits", is_flag=True, help="Read each picture as a row of handwritten digits.")
 @click.option(
     "--pattern",
@@ -66,6 +71,8 @@ def predict(
     output: Path | None,
     proba: bool,
     max_error: float | None,
+    explain: bool,
+    coverage: float | None,
     digits: bool,
     pattern: str | None,
     options: Options,
@@ -89,14 +96,20 @@ def predict(
     for flag, is_given in {"proba": proba, "max-error": max_error, "digits": digits}.items():
         if is_given and not model.head.link():
             raise click.UsageError(f"--{flag} needs a classifier, and the model is a regression.")
-    if proba and digits:
-        raise click.UsageError("--proba does not go with --digits or a reader of fields.")
+    if (proba or explain) and digits:
+        raise click.UsageError("--proba and --explain do not go with a reader of fields.")
+    if coverage and model.head.link():
+        raise click.UsageError("--interval needs a regression, and the model is a classifier.")
+    if explain and model.head.classes is None and model.network.n_outputs > 1:
+        raise click.UsageError("--explain needs one target. For several, use explain in Python.")
     features = model.table.names if model.table else model.feature_names
     kind = predictions_kind(features or (), options.ids)
     if output:
         check_output(output, kind, inputs)
     settings, header = (model, threads, max_error), None
-    tabulator = _Fields(*settings, pattern) if digits else _Rows(*settings, proba)
+    tabulator = (
+        _Fields(*settings, pattern) if digits else _Rows(*settings, proba, explain, coverage)
+    )
     with open_output(output, kind) if output else nullcontext(sys.stdout.buffer) as file:
         for source in data:
             with naming(source):
@@ -141,7 +154,13 @@ class _Rows:
     """Tabulates rows, or pictures of one thing each."""
 
     def __init__(
-        self, model: Model, threads: int | None, max_error: float | None, proba: bool
+        self,
+        model: Model,
+        threads: int | None,
+        max_error: float | None,
+        proba: bool,
+        explain: bool,
+        coverage: float | None,
     ) -> None:
         self._model, self._max_error, self._proba = model.compacted(), max_error, proba
         places = labels = list(range(1, model.network.n_outputs + 1))
@@ -156,7 +175,12 @@ class _Rows:
         self._n_shares = len(labels) * proba
         self._names += [f"probability_{label}" for label in labels if proba]
         self._names += VERDICTS if max_error else []
-        self._values_per_row = len(self._names) + longest // 8
+        suffixes = [f"_{n}" for n in places] if len(places) > 1 else [""]
+        self._names += [end + n for n in suffixes for end in ("lower", "upper") if coverage]
+        self._coverage, self._columns = coverage, model.own_columns[0] if explain else []
+        ranks = range(1, min(N_REASONS, len(self._columns)) + 1)
+        self._names += [f"{word}_{n}" for n in ranks for word in ("reason", "share")]
+        self._values_per_row = len(self._names) + longest // 8 + len(self._columns) * len(places)
         self._predictor = Predictor(model, threads)
 
     def read(self, source: str, options: Options) -> Iterator[Piece]:
@@ -168,7 +192,37 @@ class _Rows:
                     f"--id {clashes.pop()} has the name of an output column. Rename it."
                 )
             ids = map(as_cells, batch.ids.values())
-            yield Piece([*batch.ids, *self._names], [*ids, *self._results(batch)])
+            yield Piece(
+                [*batch.ids, *self._names], [*ids, *self._results(batch), *self._more(batch.X)]
+            )
+
+    def _more(self, X: Any) -> Iterator[list[str]]:
+        """The columns of intervals and of reasons."""
+        n_rows = X.shape[0]
+        if self._coverage:
+            ends = self._predictor.predict_interval(X, self._coverage)
+            yield from map(as_cells, ends.reshape(n_rows, -1).T)
+        if not self._columns:
+            return
+        shares = self._predictor.explain(X).shares
+        if self._cells is not None:  # A share is positive if it speaks for the predicted class.
+            labels = self._predictor.predict(X)
+            is_one = shares.ndim == 2
+            shares = (
+                shares * (2 * labels[:, None] - 1) if is_one else shares[range(n_rows), :, labels]
+            )
+        shares = shares.reshape(n_rows, -1)
+        leading = np.argsort(-np.abs(shares), kind="stable")[:, :N_REASONS]
+        texts = [
+            [
+                "" if not own[place] else self._columns[place] + (f" is {text}" if text else "")
+                for place, text in zip(places, self._model.cell_texts(row, places), strict=True)
+            ]
+            for row, own, places in zip(to_matrix(X), shares, leading.tolist(), strict=True)
+        ]
+        for rank, places in enumerate(leading.T):
+            yield [text_cell(row[rank]) for row in texts]
+            yield as_shares(shares[range(n_rows), places, None] + 0.0)
 
     def _results(self, batch: Dataset) -> list[list[str]]:
         X, predictor = batch.X, self._predictor

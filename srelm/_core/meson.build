@@ -32,7 +32,6 @@ modules = {
   'fingerprint': [],
   'forward': [],
   'gather': [],
-  'histograms': [],
   'ink': [],
   'lines': [],
   'pieces': [],
@@ -40,6 +39,7 @@ modules = {
   'scores': [],
   'sensitivity': [],
   'table': [],
+  'trees': [],
   'warp': [],
 }
 

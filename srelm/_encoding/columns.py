@@ -146,7 +146,8 @@ class Column:
 
     def withholding(self, is_read: Array, notation: Notation) -> "Column":
         """A copy that omits the names of unread categories, where no result changes by that."""
-        if not self.categories or is_read.all():
+        # Of two or three categories, a rule against one is a rule for the others, and names them.
+        if not self.categories or is_read.all() or (len(is_read) <= 3 and is_read.any()):
             return self
         pairs = list(zip(self.categories, is_read, strict=True))
         bare = replace(self, categories=tuple(w if read or not w else None for w, read in pairs))

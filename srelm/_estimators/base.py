@@ -41,14 +41,15 @@ from srelm._estimators.targets import (
 )
 from srelm._estimators.transformer import HiddenLayer
 from srelm._estimators.updating import settled, with_batch, without_batch
-from srelm._export.c import export_c
 from srelm._export.onnx import export_onnx
 from srelm._fit.pipeline import fit_source
 from srelm._fit.readout import linear_map
 from srelm._fit.report import Fit
 from srelm._fit.streams import Retaining
 from srelm._format.file import write_model
+from srelm._model.background import Explanation
 from srelm._model.model import Model
+from srelm._serving.c_files import export_c
 from srelm._serving.predictor import Predictor
 from srelm._typing import Array
 
@@ -221,6 +222,12 @@ class BaseELM(BaseEstimator):
     def predict(self, X: Any) -> Array:
         """Predict for X of shape (n_samples, n_features). Dask input gives a lazy Dask array."""
         return self._serve(Predictor.predict, X)
+
+    def explain(self, X: Any) -> Explanation:
+        """Share each row's output among its columns, as `Predictor.explain` does."""
+        if distributed.is_lazy(X):
+            raise TypeError("explain needs its rows in memory. Pass X.compute(), or a part of it.")
+        return self._serve(Predictor.explain, X)
 
     def save(
         self, path: str | PathLike[str], *, statistics: bool = False, intake: Any = None

@@ -12,7 +12,17 @@ from srelm._data.task import TASKS
 from srelm._encoding.intake import Intake, intake_from_record
 from srelm._encoding.kept_frame import Cells
 from srelm._estimators.features import name_columns
-from srelm._estimators.schema import BUDGET, CALIBRATION, LAYER, LEARNER, RANGES, REPORT, TUPLE
+from srelm._estimators.schema import (
+    BACKGROUND,
+    BUDGET,
+    CALIBRATION,
+    INTERVALS,
+    LAYER,
+    LEARNER,
+    RANGES,
+    REPORT,
+    TUPLE,
+)
 from srelm._estimators.state import FirstRows, State
 from srelm._estimators.transformer import HiddenLayer
 from srelm._fit.report import Fit
@@ -23,6 +33,8 @@ from srelm._format.upgrade import VERSION, upgrade
 from srelm._model.model import Model
 from srelm._network import Network
 from srelm._typing import Record
+
+_OF_A_FIT = {"ranges": RANGES, "budget": BUDGET, "background": BACKGROUND, "intervals": INTERVALS}
 
 
 def model_to_save(
@@ -50,13 +62,9 @@ def restore(cls: type[BaseEstimator], model: Model) -> BaseEstimator:
     if model.feature_names:
         estimator.feature_names_in_ = np.array(model.feature_names, dtype=object)
     name_columns(estimator, model.intake)
-    estimator._state = _read_state(
-        vars(model)
-        | model.head.to_record()
-        | {"ranges": RANGES.write(model.ranges), "budget": BUDGET.write(model.budget)},
-        model.network,
-        model.intake,
-    )
+    parts = {key: codec.write(getattr(model, key)) for key, codec in _OF_A_FIT.items()}
+    record = vars(model) | model.head.to_record() | parts
+    estimator._state = _read_state(record, model.network, model.intake)
     return estimator
 
 
@@ -79,8 +87,7 @@ def to_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
             "intake": state.intake and state.intake.to_record(),
             "training": training,
             "image_shape": TUPLE.write(state.image_shape),
-            "ranges": None,
-            "budget": None,
+            **dict.fromkeys(_OF_A_FIT),
         }
     saved = {"version": VERSION, "model": record}
     if rows := state.first_rows:
@@ -119,14 +126,9 @@ def _read_state(model: Record, network: Network | None, intake: Intake | None) -
     training, fit = model["training"], None
     learner = LEARNER.read(training["updates"])
     if network:
-        calibration, report = training["calibration"], training["report"]
-        fit = Fit(
-            network,
-            CALIBRATION.read(calibration),
-            REPORT.read(report),
-            RANGES.read(model["ranges"]),
-            BUDGET.read(model["budget"]),
-        )
+        parts = {key: codec.read(model[key]) for key, codec in _OF_A_FIT.items()}
+        calibration = CALIBRATION.read(training["calibration"])
+        fit = Fit(network, calibration, REPORT.read(training["report"]), **parts)
     kind, n_columns = TASKS[model["task"]], network.n_outputs if network else learner.task.n_columns
     classes = np.unique(model["classes"]) if kind.has_classes else np.arange(n_columns)
     task = kind(len(classes), classes if kind.has_signs else None, model["flat"])

@@ -1,6 +1,7 @@
 """The two regressors."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
@@ -8,6 +9,9 @@ from sklearn.metrics import r2_score
 
 from srelm._estimators.base import BaseELM, Pruned
 from srelm._estimators.public import public
+from srelm._model.intervals import DEFAULT_COVERAGE
+from srelm._serving.predictor import Predictor
+from srelm._typing import Array
 
 
 class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseELM):
@@ -18,6 +22,10 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseELM):
         and alpha stay, and the readout is updated.
         """
         return self._partial_fit(X, y, sample_weight)
+
+    def predict_interval(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> Array:
+        """The lower and upper end of each row's band, as `Predictor.predict_interval` gives."""
+        return self._serve(partial(Predictor.predict_interval, coverage=coverage), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R^2, averaged over the outputs. X and y may be Dask collections."""

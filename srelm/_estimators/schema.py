@@ -22,7 +22,9 @@ from srelm._fit.updates.learner import Learner
 from srelm._fit.updates.margin import MarginReadout
 from srelm._fit.updates.readout_only import ReadoutOnly
 from srelm._model.acceptance import Acceptance
+from srelm._model.background import Background
 from srelm._model.budget import Budget
+from srelm._model.intervals import Intervals
 from srelm._model.ranges import Ranges
 from srelm._network import Layer
 from srelm._network.parts import read_fields
@@ -96,6 +98,8 @@ TUPLE = _tuple_of(AS_IT_IS)
 LAYER = _optional(Codec(Layer.to_record, Layer.from_record))
 RANGES = _optional(Codec(Ranges.to_record, Ranges.from_record))
 BUDGET = _optional(Codec(Budget.to_record, Budget.from_record))
+BACKGROUND = _on_demand(_optional(Codec(Background.to_record, Background.from_record)))
+INTERVALS = _on_demand(_optional(Codec(Intervals.to_record, Intervals.from_record)))
 ACCEPTANCE = _optional(Codec(Acceptance.to_record, Acceptance.from_record))
 CALIBRATION = _object(Calibration, "sharpness offsets", acceptance=("acceptance", ACCEPTANCE))
 AUGMENTATION = _object(
@@ -111,7 +115,7 @@ PLAN = _object(
     Plan,
     "hidden activation n_hidden scaling width precision fit_intercept noise_ratio ranking n_keep "
     "scoring tol relative_tol accuracy_tol max_keep loss rounds early_exit n_copies can_score "
-    "rounds_readout",
+    "rounds_readout n_draws",
     alphas=("alphas", TUPLE),
 )
 REPORT = _object(
@@ -175,6 +179,8 @@ _PHASES: dict[str, tuple[type, dict[str, tuple[str, Codec]]]] = {
             "is_exact": ("is_exact", AS_IT_IS),
             "fitted_score": ("fitted_score", _on_demand(AS_IT_IS)),
             "new_classes": ("new_classes", AS_IT_IS),
+            "pull": ("pull", AS_IT_IS),
+            "background": ("background", BACKGROUND),
         },
     ),
 }

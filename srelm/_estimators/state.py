@@ -72,9 +72,8 @@ class State:
     def model(self) -> Model:
         """What serving needs, without the record of training."""
         fit, inputs = self.fit, (self.feature_names, self.intake)
-        return Model(
-            fit.network, self.head, *inputs, {}, self.image_shape, fit.ranges, budget=fit.budget
-        )
+        model = Model(fit.network, self.head, *inputs, {}, self.image_shape, fit.ranges)
+        return replace(model, budget=fit.budget, background=fit.background, intervals=fit.intervals)
 
     @cached_property
     def frame_intake(self) -> TableIntake | None:

@@ -2,15 +2,12 @@
 
 import re
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 
 from srelm._encoding.intake import TableIntake
 from srelm._export.c_table import add_table
 from srelm._export.cortex_m4 import measure
-from srelm._export.floats import check_floats
-from srelm._format.outputs import Kind, PathLike, check_output, write_together
 from srelm._model.budget import Footprint
 from srelm._model.model import Model
 from srelm._network import Network
@@ -20,33 +17,6 @@ from srelm._network.exits import byte_steps, in_byte_steps, magnitudes_of
 
 NUMBERS = {"double": "float64", "float": "float32"}
 SUFFIXES = {"uint8": "_bytes", "int16": "_int16"}  # of the functions that take such rows
-SOURCE = Kind("C source", re.compile(rb"/\* Exported by srelm ").match)
-HEADER = Kind("a C header", re.compile(rb"/\* A \w+ model, exported by srelm ").match)
-
-
-def export_c(model: Model, path: PathLike, real: str | None = None) -> None:
-    """Write the source to `path`, and its header beside it. docs/c.md describes them."""
-    if not re.fullmatch(r"[A-Za-z][\w.-]*\.c", Path(path).name, re.ASCII):
-        raise ValueError(
-            f"Cannot export to {Path(path).name!r}. The functions are named after the file, so its "
-            "name must begin with a letter, go on in letters, digits, '_', '-' or '.', and end in "
-            "'.c'."
-        )
-    real = real or default_real(model)
-    if real not in list(NUMBERS):
-        raise ValueError(f"real must be 'double' or 'float', not {real!r}.")
-    code_path, header_path = Path(path), Path(path).with_suffix(".h")
-    check_output(code_path, SOURCE)
-    check_output(header_path, HEADER)
-    if real == "float":
-        check_floats(model)
-        if model.budget and not model.budget.allows(needed := footprint(model, real)):
-            raise ValueError(
-                f"With the intake that it was saved with, the model needs {needed}, which is over "
-                f"{model.budget}. Fit it on the table itself, so that its encoding counts."
-            )
-    code, header = (text.encode("ascii") for text in to_c(model, code_path.stem, real))
-    write_together({code_path: (SOURCE, code), header_path: (HEADER, header)})
 
 
 def default_real(model: Model) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 from srelm._data.task import Task
 from srelm._encoding.intake import TableIntake
 from srelm._export.c import footprint
-from srelm._export.floats import check_floats, check_inputs
 from srelm._fit.calibration import Calibration
 from srelm._fit.settings import Settings
 from srelm._model.acceptance import Acceptance
@@ -17,6 +16,7 @@ from srelm._model.model import Model
 from srelm._model.ranges import Ranges
 from srelm._network import Layer, Network
 from srelm._network.exits import in_byte_steps
+from srelm._serving.floats import check_floats, check_inputs
 from srelm._typing import Array
 
 N_THRESHOLDS = 20  # that a model with a budget keeps

@@ -8,11 +8,15 @@ import numpy as np
 from srelm._compute.blas_threads import serial_blas
 from srelm._compute.on_demand import MAX_KEPT_BYTES, OnDemand
 from srelm._compute.runtime import Runtime
+from srelm._data.copies import are_originals
 from srelm._data.rows import Matrix, Rows, n_bytes_of
 from srelm._data.sources import InMemory, Source
+from srelm._data.splits import are_folded
 from srelm._data.task import Task
+from srelm._fit.background import background_of
 from srelm._fit.calibration import Calibration
 from srelm._fit.early_exit import choose_stops
+from srelm._fit.intervals import intervals_of
 from srelm._fit.plan import stays_sparse
 from srelm._fit.pool import Pool, draw_pool
 from srelm._fit.readout import make_network, solve_stops, verified
@@ -23,11 +27,14 @@ from srelm._fit.tuning.problem import make_problem
 from srelm._fit.tuning.ridge import TunedRidge
 from srelm._fit.tuning.search import Scores
 from srelm._fit.tuning.sparse import TunedSparse
+from srelm._fit.tuning.student import TunedStudent
 from srelm._fit.tuning.tuned import Tuned
 from srelm._fit.updates.learner import Learner
 from srelm._fit.updates.margin import MarginReadout
 from srelm._fit.updates.readout_only import ReadoutOnly
+from srelm._model.model import NOTHING
 from srelm._nodes.gradients import importances_of
+from srelm._solvers.ridge import GramRidge, Imitation
 from srelm._statistics.accumulate import sum_rows
 from srelm._typing import Array
 
@@ -62,6 +69,7 @@ def fit_pool(
     pool = model.pool
     calibration, shares = model.calibrate(), None
     served: Calibration | None
+    residuals: OnDemand[tuple[Rows, Array] | None] = NOTHING
     if pool.plan.early_exit and model.held_out(model.size):
         front = [tune(pool.front, source, validation, runtime)[0]] if pool.front else []
         stops, held_out = choose_stops([*front, model], is_asked=bool(settings.early_exit))
@@ -70,7 +78,7 @@ def fit_pool(
         scores, score = OnDemand.known(model.scores), OnDemand.known(held_out.score(pool.task))
         network, solution = solve_stops(stops)
     else:
-        scores, score = _scores_of(model, ridge, calibration, validation)
+        scores, score, residuals = _scores_of(model, ridge, calibration, validation)
         solution, served = model.solve([model.size]), calibration
         layer, (readout,), magnitudes, *_ = solution
         rounds = pool.plan.rounds_readout
@@ -78,10 +86,10 @@ def fit_pool(
 
     if not (pool.plan.can_score or validation):
         served, calibration = (c and replace(c, acceptance=None) for c in (served, calibration))
-        score = OnDemand.known(None)
+        score = residuals = NOTHING
     if pool.purse:
         served, calibration = map(pool.purse.thinned, (served, calibration))
-    importances: OnDemand[Array | None] = OnDemand.known(None)
+    importances: OnDemand[Array | None] = NOTHING
     if (X := _rows_to_examine(source, validation, pool)) is not None:
         network = verified(network, X, pool.task, pool.plan.precision)
         importances = importances_of(network, pool.task, X)
@@ -97,7 +105,12 @@ def fit_pool(
         importances,
         shares,
     )
-    fit = Fit(network, served, report, pool.ranges, settings.budget)
+    sample = pool.draw.sample if pool.draw else Rows.join(source.held_out(pool.task))
+    sample = sample[np.flatnonzero(are_originals(sample))] if pool.task.augmentation else sample
+    background = background_of(network.without_early_exits().layer, sample, settings.kind)
+    is_shared = not validation and (not pool.draw or are_folded(source.rows, pool.task))
+    intervals = intervals_of(network, pool.task, residuals, None if is_shared else sample)
+    fit = Fit(network, served, report, pool.ranges, settings.budget, background, intervals)
     if pool.purse:
         pool.purse.check(network)
 
@@ -111,6 +124,11 @@ def fit_pool(
     else:
         sums = sum_rows(source, layer, pool.task, pool.plan.precision, runtime)
     margin = None if model is ridge else MarginReadout(*solution.readouts[-1][:2])
+    pull = None
+    if isinstance(model, TunedStudent):
+        plain = GramRidge(sums, pool.task, pool.plan.fit_intercept, runtime.n_threads)
+        coef = solution.readouts[-1].coef
+        pull = Imitation(plain, coef, 0).cross + model.alpha * coef - plain.cross
     is_small = source.rows is not None and n_bytes_of(source.rows.X) <= MAX_KEPT_BYTES
     rows = source.rows if is_small and not settings.layer else None  # A refit could change no node.
     return fit, ReadoutOnly(
@@ -127,6 +145,8 @@ def fit_pool(
         is_exact=network.precision == "float64",
         fitted_score=score,
         new_classes=None,
+        background=background,
+        pull=pull,
         kept_rows=(Rows.join([rows.without_zero_weights()]),) if rows else (),
         refit=partial(_refit, settings),
     )
@@ -146,17 +166,28 @@ def tune(
     """Choose alpha and the nodes. The ridge model, from which dense solvers start, comes second."""
     if pool.draw and pool.draw.recipe.family.is_sparse:
         return TunedSparse(pool, source, validation, runtime), None
-    ridge = TunedRidge(pool, make_problem(pool, source, validation, runtime), runtime)
+    problem, is_student = make_problem(pool, source, validation, runtime), pool.plan.n_draws > 1
+    ridge = (TunedStudent if is_student else TunedRidge)(pool, problem, runtime)
+    if is_student and not ridge.folds:
+        ridge = TunedRidge(pool, problem, runtime)
     if pool.plan.loss == "squared_error" or not ridge.folds:
         return ridge, ridge
     margin = TunedMargin(ridge, source)
-    return (ridge if pool.may_keep_ridge and ridge.beats(margin) else margin), ridge
+    # A student is the steadier of the two, so the other must win clearly.
+    keeps_ridge = pool.may_keep_ridge and ridge.beats(margin, n_errors=-2 if is_student else 0)
+    return (ridge if keeps_ridge else margin), ridge
 
 
 def _scores_of(
     model: Tuned, ridge: TunedRidge | None, calibration: Calibration | None, validation: Rows | None
-) -> tuple[OnDemand[Scores], OnDemand[float | None]]:
-    """The scores of the search, and that of the model that it chose."""
+) -> tuple[OnDemand[Scores], OnDemand[float | None], OnDemand[tuple[Rows, Array] | None]]:
+    """The search's scores, that of its choice, and a regression's held-out rows and outputs."""
+
+    def find_residuals() -> tuple[Rows, Array] | None:
+        if model.task.has_signs or not (held_out := model.held_out(model.size)):
+            return None
+        rows = Rows.join(model.held_rows)
+        return rows[np.flatnonzero(are_originals(rows))], held_out.outputs
 
     def find_score() -> float | None:
         held_out = model.held_out(model.size)
@@ -164,9 +195,11 @@ def _scores_of(
 
     # Scoring can wait only if nothing else needs the folds, and they are not the caller's X_val.
     if ridge and not calibration and model.plan.is_settled and validation is None:
-        n_bytes = ridge.problem.ridge.n_bytes
-        return OnDemand(lambda: model.scores, n_bytes), OnDemand(find_score, n_bytes)
-    return OnDemand.known(model.scores), OnDemand.known(find_score())
+        size = ridge.problem.ridge.n_bytes
+        scores = OnDemand(lambda: model.scores, size)
+        return scores, OnDemand(find_score, size), OnDemand(find_residuals, size)
+    scores = OnDemand.known(model.scores)
+    return scores, OnDemand.known(find_score()), OnDemand.known(find_residuals())
 
 
 def _rows_to_examine(source: Source, validation: Rows | None, pool: Pool) -> Matrix | None:

@@ -26,6 +26,7 @@ MIN_ROUNDS, MAX_NODES_IN_ROUNDS = 2, 24_000  # A large pool gains little from mo
 MIN_ROWS_PER_COLUMN = 10  # With fewer, a linear model of all columns often beats a selection.
 MAX_LOG_LOSS_OUTPUTS = 10
 MIN_COARSE_NODES = 1_000  # With fewer, products in float64 take under a second for 60,000 rows.
+MIN_COARSE_ROWS, MIN_COARSE_NOISE_RATIO = 2_500, 0.01  # of a noisy table
 MAX_FLOAT32_ERROR = 1e-3  # of a hidden output, over the largest spread of any
 
 
@@ -48,6 +49,7 @@ class Plan:
     tol: float
     relative_tol: float  # a share of the best model's error
     accuracy_tol: float  # the accuracy or R^2 that a smaller model may be expected to lose besides
+    n_draws: int  # of boxes. If there are several, the model imitates the mean of theirs.
     max_keep: int | None
     loss: str
     rounds: int  # of fresh candidates
@@ -99,7 +101,7 @@ def make_plan(
         n_hidden=layer.n_nodes,
         scaling=_describe_scaling(layer),
         width=recipe.width,
-        precision=settings.precision or _precision(layer, task, draw.sample, context.n_rows),
+        precision=settings.precision or _precision(layer, draw),
         fit_intercept=settings.fit_intercept,
         alphas=settings.alphas,
         noise_ratio=recipe.noise_ratio,
@@ -109,6 +111,7 @@ def make_plan(
         tol=tol,
         relative_tol=relative_tol,
         accuracy_tol=recipe.traits.accuracy_tol * (settings.tol is None and not settings.budget),
+        n_draws=recipe.traits.n_draws,
         max_keep=recipe.traits.max_keep if ranking else None,
         loss=loss,
         rounds=min(rounds, max(MIN_ROUNDS, MAX_NODES_IN_ROUNDS // layer.n_nodes)),
@@ -231,8 +234,12 @@ def _describe_scaling(layer: Layer) -> str:
     return "each column" if np.ptp(scaling.scale) else "one for all columns"
 
 
-def _precision(layer: Layer, task: Task, sample: Rows, n_rows: int) -> str:
-    """Use float32 or uint8 for large classifications, whose noise far exceeds the rounding."""
+def _precision(layer: Layer, draw: Draw) -> str:
+    """Use float32 or uint8 for a big job, if the targets' noise far exceeds the rounding."""
+    task, sample, n_rows = draw.context.task, draw.sample, draw.context.n_rows
+    if draw.recipe.traits.is_noisy and draw.recipe.noise_ratio >= MIN_COARSE_NOISE_RATIO:
+        is_sound = n_rows >= MIN_COARSE_ROWS and _survives_float32(layer, sample.at_most(64))
+        return "float32" if is_sound else "float64"
     is_big = n_rows > SAMPLE_SIZE and layer.n_nodes >= MIN_COARSE_NODES
     if layer.signal_shape:  # Its nodes are standardised counts, which rounding does not harm.
         return "float32" if task.has_signs and n_rows >= layer.n_nodes else "float64"

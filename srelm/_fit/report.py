@@ -6,7 +6,9 @@ from srelm._compute.on_demand import OnDemand
 from srelm._fit.calibration import Calibration
 from srelm._fit.plan import Plan
 from srelm._fit.tuning.search import Scores
+from srelm._model.background import Background
 from srelm._model.budget import Budget
+from srelm._model.intervals import Intervals
 from srelm._model.ranges import Ranges
 from srelm._network import Network
 from srelm._typing import Array
@@ -34,3 +36,5 @@ class Fit:
     report: Report
     ranges: Ranges | None  # None for a model of format 1
     budget: Budget | None
+    background: OnDemand[Background | None]
+    intervals: OnDemand[Intervals | None]

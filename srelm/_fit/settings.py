@@ -77,6 +77,11 @@ class Settings(NodeSettings):
             balanced=_is(params.get("class_weight"), "balanced"),
         )
 
+    @property
+    def may_average(self) -> bool:
+        is_open = self.tol is None and not (self.alphas or self.scoring)
+        return is_open and self.ranking == "forward" and self.fit_intercept
+
     def check_against(self, n_features: int, task: Task) -> None:
         """Refuse settings that contradict each other or the data."""
         self.kind.check_width(n_features)

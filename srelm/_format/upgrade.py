@@ -45,7 +45,7 @@ def _require_known(version: int) -> None:
 
 
 def _model_2_to_3(model: Record) -> Record:
-    model = model | {"field_judge": None, "budget": None}
+    model = model | dict.fromkeys(["field_judge", "budget", "background", "intervals"])
     with suppress(LookupError):  # A damaged record is refused as it is read.
         model["intake"] = _intake_2_to_3(model.pop("encoder"))
     with suppress(LookupError, TypeError):  # Only a layer that was given as `hidden` has one.
@@ -59,6 +59,7 @@ def _model_2_to_3(model: Record) -> Record:
 
 
 _PLAN_IN_3 = {"can_score": True, "accuracy_tol": 0.0, "max_keep": None, "rounds_readout": False}
+_PLAN_IN_3 |= {"n_draws": 1}
 _SETTINGS_IN_3 = {"signal_shape": None, "budget": None}
 
 
@@ -81,6 +82,8 @@ def _training_2_to_3(training: Record) -> Record:
                 "margin": margin,
                 "fitted_score": score,
                 "new_classes": None,
+                "background": None,
+                "pull": None,
             }
     return training | {"report": with_plan(training["report"]), "updates": updates}
 

@@ -1,10 +1,15 @@
 """A network, with what gives its inputs and outputs their meaning."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
+import numpy as np
+
+from srelm._compute.on_demand import OnDemand
 from srelm._encoding.intake import (
     Intake,
     PictureIntake,
@@ -12,26 +17,23 @@ from srelm._encoding.intake import (
     TableIntake,
     intake_from_record,
 )
+from srelm._encoding.wording import cell_text, number_text
+from srelm._model.background import Background
 from srelm._model.budget import Budget
 from srelm._model.envelope import Envelope
 from srelm._model.field_judge import FieldJudge
 from srelm._model.heads import RECORD_KEYS, Head, head_from_record
 from srelm._model.inputs import InputKind, input_kind
+from srelm._model.intervals import Intervals
 from srelm._model.ranges import Ranges
 from srelm._network import Convolution, Network
 from srelm._network.parts import read_fields
-from srelm._typing import Record
+from srelm._typing import Array, Record
 
-_KEYS = [
-    "network",
-    "feature_names",
-    "intake",
-    "training",
-    "image_shape",
-    "ranges",
-    "field_judge",
-    "budget",
-]
+_PARTS: dict[str, Any] = {"ranges": Ranges, "field_judge": FieldJudge, "budget": Budget}
+_LATER_PARTS: dict[str, Any] = {"background": Background, "intervals": Intervals}
+_KEYS = ["network", "feature_names", "intake", "training", "image_shape"]
+NOTHING: OnDemand[Any] = OnDemand.known(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,10 @@ class Model:
         With this, a model of characters reads whole fields of handwriting.
     budget : Budget or None
         What its export to C was fitted to stay within.
+    background : Background or None, on demand
+        What `explain` compares a row with.
+    intervals : Intervals or None, on demand
+        How far a regression may be off.
     """
 
     network: Network
@@ -68,6 +74,8 @@ class Model:
     ranges: Ranges | None = None
     field_judge: FieldJudge | None = None
     budget: Budget | None = None
+    background: OnDemand[Background | None] = NOTHING
+    intervals: OnDemand[Intervals | None] = NOTHING
 
     def __post_init__(self) -> None:
         self.head.check(self.network.n_outputs, len(self.network.exits))
@@ -84,6 +92,8 @@ class Model:
 
     def to_record(self) -> Record:
         """What a file or a pickle holds. docs/model-format.md is the specification."""
+        parts = {key: getattr(self, key) for key in _PARTS}
+        parts |= {key: getattr(self, key).get() for key in _LATER_PARTS}
         return {
             "network": self.network.to_record(),
             **self.head.to_record(),
@@ -91,27 +101,32 @@ class Model:
             "intake": self.intake and self.intake.to_record(),
             "training": self.training,
             "image_shape": self.image_shape and list(self.image_shape),
-            "ranges": self.ranges and self.ranges.to_record(),
-            "field_judge": self.field_judge and self.field_judge.to_record(),
-            "budget": self.budget and self.budget.to_record(),
+            **{key: part and part.to_record() for key, part in parts.items()},
         }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        fields = read_fields(record, "model", *_KEYS, *RECORD_KEYS)
-        network, names, intake, training, shape, ranges, judge, budget, *_ = fields
+        fields = read_fields(record, "model", *_KEYS, *_PARTS, *_LATER_PARTS, *RECORD_KEYS)
+        network, names, intake, training, shape, *_ = fields
         if type(training) is not dict:
             raise ValueError("training must be an object")
+        network = Network.from_record(network)
+        parts: dict[str, Any] = {
+            key: None if record[key] is None else kind.from_record(record[key])
+            for key, kind in (_PARTS | _LATER_PARTS).items()
+        }
+        for key in _LATER_PARTS:
+            if parts[key]:
+                parts[key].check(network)
+            parts[key] = OnDemand.known(parts[key])
         return cls(
-            Network.from_record(network),
+            network,
             head_from_record(record),
             None if names is None else _names_from_list(names),
             None if intake is None else intake_from_record(intake),
             training,
             None if shape is None else tuple(shape),
-            None if ranges is None else Ranges.from_record(ranges),
-            None if judge is None else FieldJudge.from_record(judge),
-            None if budget is None else Budget.from_record(budget),
+            **parts,
         )
 
     @property
@@ -154,6 +169,33 @@ class Model:
     def input_names(self) -> Sequence[str] | None:
         """The name of each of the network's inputs, such as "age" or "town=Oslo"."""
         return self.table.feature_names if self.table else self.feature_names
+
+    @property
+    def own_columns(self) -> tuple[list[str], Array]:
+        """The names of the user's columns or channels, and the place among them of each input."""
+        if self.signal_shape:
+            return self.channel_names, np.arange(self.signal_shape[0]).repeat(self.signal_shape[1])
+        if table := self.table:
+            names = list(table.frame_columns or table.names)
+            places = {name: place for place, name in enumerate(names)}
+            return names, np.array([places[name] for name in table.feature_columns])
+        inputs = np.arange(self.network.n_features)
+        return list(self.feature_names or (f"column {n + 1}" for n in inputs)), inputs
+
+    def cell_texts(self, row: Array, places: Iterable[int]) -> list[str | None]:
+        """What a row of features has in these of `own_columns`, where one value can say that."""
+        if self.signal_shape or not (table := self.table):
+            return [None if self.signal_shape else number_text(row[n], 6) for n in places]
+        found = (self._columns_by_place.get(place) for place in places)
+        return [each and cell_text(table.columns[each[0]], row[each[1]]) for each in found]
+
+    @cached_property
+    def _columns_by_place(self) -> dict[int, tuple[int, slice]]:
+        """For each of `own_columns` that the table reads: its index there, and its features."""
+        assert self.table
+        starts = np.cumsum([0, *(column.n_features for column in self.table.columns)]).tolist()
+        owners = self.own_columns[1].tolist()
+        return {owners[a]: (n, slice(a, b)) for n, (a, b) in enumerate(pairwise(starts))}
 
     def without_unread_names(self) -> Self:
         """Without the names of the categories that no node reads."""

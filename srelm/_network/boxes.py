@@ -82,21 +82,24 @@ class BoxNodes(ColumnReaders):
         return Struct("srelm_boxes", pages=pages, heights=layout.padded(self.heights)), order
 
     def _pack_page(self) -> Struct:
-        pairs = np.column_stack([self.columns.ravel(), self.cuts.ravel()])
-        distinct, numbers = np.unique(pairs, axis=0, return_inverse=True)
-        columns, counts = np.unique(distinct[:, 0].astype(np.int64), return_counts=True)
+        # Complex numbers sort as pairs do, and far faster.
+        distinct, numbers = np.unique(self.columns + 1j * self.cuts, return_inverse=True)
+        columns, counts = np.unique(distinct.real.astype(np.int64), return_counts=True)
         # Each column has one more bin than it has cuts, so cut k ends bin k + its column's place.
-        owners = np.repeat(columns, counts + 1)[:, None]
-        last_bins = numbers.reshape(self.cuts.shape) + np.searchsorted(columns, self.columns)
-        bins, allowed = np.arange(len(owners))[:, None], np.ones((len(owners), len(self)), bool)
-        for column, last, above in zip(self.columns.T, last_bins.T, self.above.T, strict=True):
-            allowed &= (owners != column) | ((bins > last) == above)
+        places, firsts = columns.searchsorted(self.columns), np.r_[0, np.cumsum(counts + 1)]
+        next_bins = numbers.reshape(self.cuts.shape) + places + 1
+        # A condition rules out a run of bins. Count the runs that have begun and not ended.
+        changes, boxes = np.zeros((firsts[-1] + 1, len(self)), np.int8), np.arange(len(self))
+        for place, next_bin, above in zip(places.T, next_bins.T, self.above.T, strict=True):
+            changes[np.where(above, firsts[place], next_bin), boxes] += 1
+            changes[np.where(above, next_bin, firsts[place + 1]), boxes] -= 1
+        allowed = changes[:-1].cumsum(axis=0, dtype=np.int8) == 0
         return Struct(
             "srelm_box_page",
             n_columns=len(columns),
             columns=columns,
             starts=np.r_[0, np.cumsum(counts)].astype(np.int64),
-            cuts=distinct[:, 1].astype(np.float32),
+            cuts=distinct.imag.astype(np.float32),
             masks=pad(np.packbits(allowed, 1, "little"), PAGE_BOXES // 8, np.uint8),
         )
 

@@ -73,6 +73,11 @@ class BlockTrial:
                 )
         return penalties
 
+    def tune_together(self, penalties: Array) -> Array:
+        """Search along one factor for them all."""
+        penalties = np.where(self._sizes > 0, penalties, np.inf)
+        return penalties * line_search(lambda f: self.error(f * penalties), 1, 3, *PENALTY_RANGE)
+
     def error(self, penalties: Array, halved: int | None = None) -> float:
         """On the held-out rows. A `halved` block has every second node, and half the penalty."""
         if (key := (*penalties, halved)) not in self._errors:

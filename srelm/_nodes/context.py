@@ -36,6 +36,11 @@ class NodeSettings:
         """Whether the fit will choose among the nodes."""
         return False
 
+    @property
+    def may_average(self) -> bool:
+        """Whether the fit is free to select its nodes against the mean of several models."""
+        return False
+
 
 @dataclass(frozen=True, eq=False)
 class Context:

@@ -14,6 +14,7 @@ from srelm._network import MAX_INTEGER_WEIGHT, ColumnNodes, Layer, Stage
 from srelm._network.packing.layout import MAX_SHORT_TOTAL, short_totals
 from srelm._nodes.blends import N_BLENDED, blend
 from srelm._nodes.context import Context, NodeSettings
+from srelm._nodes.trees import MAX_COURSE
 from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array
 
@@ -37,6 +38,7 @@ class Traits(NamedTuple):
     # The share of the best model's error that a smaller one may add. The default is well within
     # the standard error.
     relative_tol: float = 0.005
+    n_draws: int = 1  # whose boxes take turns in the pool, and whose models are averaged
     accuracy_tol: float = 0.0  # the accuracy or R^2 that it may be expected to lose besides
     max_keep: int | None = None  # nodes, unless more are asked for
     can_select: bool = True  # False if forward selection would choose nodes that are merely lucky
@@ -56,6 +58,7 @@ class Recipe:
     emphasis: Array | None = None  # (n_inputs,) how much each input counts
     rounded: bool = False  # whether the weights become small integers
     noise_ratio: float = USUAL_NOISE_RATIO
+    course: float = MAX_COURSE  # of the boosting that draws boxes
     emphasis_steps: tuple["Recipe", ...] = ()  # the trials whose slopes gave the emphasis, in turn
     traits: Traits = field(default_factory=Traits)
 

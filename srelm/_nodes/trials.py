@@ -77,6 +77,11 @@ class Trials:
         is_radial = recipe.activation == "rbf"
         return replace(recipe, width=recipe.width * self.narrowing) if is_radial else recipe
 
+    def radial_gain(self, recipe: Recipe) -> float:
+        """The share of a recipe's error that radial nodes would save, with the same emphasis."""
+        radial = self._tune_width(self._try(replace(recipe, activation="rbf")))
+        return 1 - radial.error / (self._try(recipe).error or 1)
+
     def retrace(self, steps: Sequence[Recipe]) -> Array | None:
         """The emphasis that the same steps reach on these trials' rows, at the alphas they had."""
         emphasis = steps[0].emphasis

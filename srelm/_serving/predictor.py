@@ -2,7 +2,7 @@
 
 import os
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,12 +14,17 @@ from srelm._format.file import read_model
 from srelm._format.old_pickles import is_from_format_1, model_record
 from srelm._format.upgrade import VERSION, upgrade
 from srelm._model.acceptance import DEFAULT_MAX_ERROR
+from srelm._model.background import Explanation
 from srelm._model.heads import Classification, Finish
+from srelm._model.intervals import DEFAULT_COVERAGE, Intervals
 from srelm._model.model import Model
 from srelm._model.ranges import Ranges
 from srelm._serving.engine import Engine
 from srelm._serving.rows import TableRows
 from srelm._typing import Array, Record
+
+if TYPE_CHECKING:
+    from srelm._serving.reasons import Explainer
 
 MAX_JUDGES = 64  # rates of error whose thresholds are remembered
 MAX_WHOLE_FEATURES = 2**16  # A table with more is encoded in pieces.
@@ -135,6 +140,49 @@ class Predictor:
         rows = X if type(X) is self._ready_type else self._encode(X)
         return self._classify(self._run, judge, rows)
 
+    def predict_interval(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> Array:
+        """A band for each row of a regression, which is wider where the errors are larger.
+
+        Parameters
+        ----------
+        coverage : float, default=0.9
+            The share of targets that lie in their bands, on new rows like those of training.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
+            The lower and upper ends.
+        """
+        intervals, spread = self._intervals
+        factors = intervals.quantile(coverage)[:, None] * [-1, 1]
+
+        def finish(outputs: Array, rows: Any) -> Array:
+            reaches = intervals.reaches(outputs, spread.map(np.asarray, rows))
+            return self._squeeze(outputs[:, :, None] + factors * reaches)
+
+        return self._run(finish, self._encode(X), True)
+
+    def explain(self, X: Any) -> Explanation:
+        """Share each row's output among the columns, by how they differ from training's rows.
+
+        The output is that of `decision_function`, or a regression's prediction. It equals
+        ``base + shares.sum(axis=1)``.
+
+        Returns
+        -------
+        base : float, or ndarray of shape (n_outputs,)
+            The mean output on training's rows.
+        shares : ndarray of shape (n_samples, n_columns) or (n_samples, n_columns, n_outputs)
+            Shapley values, for the columns of the table that was fitted, or for a signal's
+            channels. The result's `columns` has their names.
+        """
+        explainer = self._explainer
+        shares = self._run(explainer.shares, self._encode(X), True)
+        base = self._squeeze(explainer.base[None])[0]
+        if np.ndim(base):
+            return Explanation.of(base.copy(), shares, explainer.columns)
+        return Explanation.of(float(base), shares[:, :, 0], explainer.columns)
+
     def export_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the model as an ONNX file. This needs the `onnx` extra."""
         from srelm._export.onnx import export_onnx
@@ -153,7 +201,7 @@ class Predictor:
             The type of rows and outputs. "float" gives small code with no double and no libm, for a
             microcontroller. It is the default for a model that was fitted to a budget.
         """
-        from srelm._export.c import export_c
+        from srelm._serving.c_files import export_c
 
         export_c(self._model, path, real)
 
@@ -191,6 +239,28 @@ class Predictor:
         if len(values) * self.n_features_in_ <= MAX_WHOLE_FEATURES:
             return self._table.expand(values)
         return TableRows(self._table, values)
+
+    @cached_property
+    def _intervals(self) -> tuple[Intervals, Engine]:
+        if self._probabilities:
+            raise ValueError("Only a regression has intervals. Use predict_proba or classify.")
+        if (intervals := self._model.intervals.get()) is None:
+            raise ValueError(
+                "The model has no intervals: no held-out rows could vouch for them, it has been "
+                "updated since, or it is of an older format. Fit it again."
+            )
+        return intervals, Engine(intervals.spread(self._model.network), 1)
+
+    @cached_property
+    def _explainer(self) -> "Explainer":
+        from srelm._serving.reasons import Explainer  # It needs SciPy, which is slow to import.
+
+        if (background := self._model.background.get()) is None:
+            raise ValueError(
+                "The model is of an older format, and holds nothing to compare a row with. "
+                "Fit it again."
+            )
+        return Explainer(self._model, background)
 
     @cached_property
     def _table(self) -> TableIntake:

@@ -19,6 +19,7 @@ N_HALVINGS = 4
 class Ranking(NamedTuple):
     order: Array  # (n_nodes,) all of the pool's indices
     factor: Array | None = None  # of the first nodes' H'H + alpha I, if it came for free
+    n_enough: int | None = None  # if the selection ended early, and the later places are rough
 
 
 def rank(
@@ -71,9 +72,11 @@ def forward(
     depth: int,
     with_sensitivities: bool = False,
     costs: Array | None = None,
+    enough: float = np.inf,
 ) -> Ranking:
     """Add, one at a time, the node that lowers the refitted ridge objective most for its cost.
 
+    That ends at `depth`, or when the objective has fallen by `enough`.
     In a pool too wide for one Gram matrix, the most sensitive nodes compete and the rest follow.
     """
     asked, alpha, n = alpha, max(alpha, ridge.floor), ridge.max_gram
@@ -87,6 +90,9 @@ def forward(
         # Without rounding, no residual diagonal could fall below alpha.
         panel = select_panel(A, cross, diagonal, costs, order[:n], span.start, span.stop, alpha / 2)
         A[span.start :, span] = panel[:, span.start :].T
+        if (fall := np.square(cross[:, : span.stop]).sum(axis=0).cumsum())[-1] >= enough:
+            n = int(fall.searchsorted(enough)) + 1
+            return Ranking(order, A[:n, :n] if (diagonal[:n] > alpha / 2).all() else None, n)
         if span.stop < depth or completes:
             rest = slice(span.stop, None)
             add_gram(A[rest, rest], panel[:, rest], ridge.n_threads, factor=-1)

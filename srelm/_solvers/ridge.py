@@ -11,6 +11,7 @@ from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import get_blas_funcs
 
 from srelm._compute import linalg
 from srelm._compute.threads import for_each, spans
@@ -309,6 +310,29 @@ class RowRidge(Ridge):
             p -= unit * (unit.T @ p) / 2
             blas.gemm(np.hstack([unit, p]), np.hstack([p, unit]), kernel, -1, 1, False, True)
         return kernel
+
+
+class Imitation(Ridge):
+    """Another problem's rows, with the outputs of a readout of all its nodes for their targets."""
+
+    def __init__(self, ridge: Ridge, coef: Array, alpha: float) -> None:
+        """`alpha` is that which it will be solved with."""
+        for name in Ridge.__annotations__:
+            setattr(self, name, getattr(ridge, name))
+        self._ridge, gram = ridge, ridge.gram(np.arange(ridge.n_nodes), ridge.search_dtype(alpha))
+        scale = np.abs(coef).max() or 1.0  # which keeps it within float32's range
+        symm = get_blas_funcs("symm", [gram])
+        self.cross = np.ascontiguousarray(symm(1, gram.T, coef.T / scale).T, float) * scale
+
+    @property
+    def n_bytes(self) -> int:
+        return self._ridge.n_bytes
+
+    def search_dtype(self, alpha: float) -> type:
+        return self._ridge.search_dtype(alpha)
+
+    def gram(self, nodes: Array, dtype: type = np.float64) -> Array:
+        return self._ridge.gram(nodes, dtype)
 
 
 def _solve_with(C: Array, B: Array) -> Array:

@@ -104,7 +104,7 @@ def _add_cross(cross: Array, T: Array, U: Array, factor: float, n_threads: int) 
         blas.gemm(T, U[:, nodes], product, transpose_a=True)
         cross[:, nodes] += product * np.float64(factor)
 
-    for_each(add_strip, spans(U.shape[1], 128), n_threads)
+    for_each(add_strip, spans(U.shape[1], 128 if len(cross) > 4 else 1_024), n_threads)
 
 
 class Summed(Source):

@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from srelm._compute.threads import spans
 from srelm._network import BoxNodes, Layer
 from srelm._statistics.byte_products import ByteGram, byte_gram_available
 from srelm._statistics.sums import Units
@@ -46,7 +47,8 @@ class BoxCounts:
         outside = self._outside.astype(float)
         rise = self._inside - outside
         m = rise * self._counts.diagonal() + self._n_rows * outside / 2
-        self._counts *= rise
-        self._counts *= rise[:, None]
-        self._counts += np.column_stack([outside, m]) @ np.array([m, outside])
-        gram[self.nodes, self.nodes] += self._counts
+        left, right = np.column_stack([outside, m]), np.array([m, outside])
+        for rows in spans(len(m), 32):  # A strip of the lower triangle stays in the cache.
+            part = rows, slice(rows.stop)
+            products = self._counts[part] * rise[part[1]] * rise[rows, None]
+            gram[self.nodes, self.nodes][part] += products + left[rows] @ right[:, part[1]]

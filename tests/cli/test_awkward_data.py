@@ -1,6 +1,7 @@
 """What the commands say of outliers, groups, far rows and doubtful rows."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -67,7 +68,8 @@ def test_info_gives_the_strongest_rules_in_the_table_s_terms(srelm, tmp_path):
     frame["y"] = 100 * ((frame.age > 41) & (frame.city == "Oslo")) - 30 * (days > "2024-01-20")
     frame.to_csv(data, index=False)
     srelm("train", data, "-o", path, "--regression", "--hidden", "boxes", "--keep", 4)
-    first, *others = srelm("info", path).stdout.split("where it holds\n")[1].splitlines()[:4]
-    assert first.split(maxsplit=1)[1] == "age > 41.5 and city=Oslo"
-    assert float(first.split()[0]) == pytest.approx(100, abs=2)
-    assert any("day up to 2024-01-20T1" in rule for rule in others)
+    first, *others = srelm("info", path).stdout.split("all else equal\n")[1].splitlines()[:4]
+    words = r"  If age is at least 42 and city is Oslo \((\d+)% of rows\), y is ([\d.]+) higher\."
+    share, effect = map(float, re.fullmatch(words, first).groups())
+    assert share == round(100 * (frame.y > 50).mean()) and effect == pytest.approx(100, abs=2)
+    assert any("day is 2024-01-20 or earlier" in rule for rule in others)

@@ -140,7 +140,9 @@ def test_a_table_in_other_units_gets_a_warning():
         RELMRegressor(20).fit(X, y).predict(X * [1, 1, 1000, 1, 1])
 
 
-@pytest.mark.parametrize("hidden", [h for h in families.NAMES if h not in ("local", "conv")])
+@pytest.mark.parametrize(
+    "hidden", [h for h in families.NAMES if h not in ("local", "conv", "filters")]
+)
 def test_importances_name_the_columns_that_matter_whatever_their_units(hidden, tmp_path):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 8))

@@ -29,7 +29,7 @@ def held_out_score(model, X, y):
 
 @pytest.mark.parametrize("activation", NONLINEARITIES)
 @pytest.mark.parametrize(
-    "hidden", [name for name in families.NAMES if name not in ("identity", "boxes")]
+    "hidden", [name for name in families.NAMES if name not in ("identity", "boxes", "filters")]
 )
 def test_every_family_learns_digits(hidden, activation):
     model = RELMClassifier(150, hidden=hidden, activation=activation, image_shape=(8, 8))

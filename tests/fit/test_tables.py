@@ -76,3 +76,28 @@ def test_boxes_need_targets_and_take_no_activation():
         HiddenLayer(hidden="boxes").fit(X)
     with pytest.raises(ValueError, match="no activation"):
         SRELMRegressor(hidden="boxes", activation="relu").fit(X, y)
+
+
+@pytest.mark.parametrize("is_quantity", [False, True])
+def test_a_noisy_table_is_steady_between_seeds_and_under_updates(is_quantity):
+    (X, y), (fresh, _) = stepped(2_000, 0, noise=1.5), stepped(2_000, 1)
+    kind, y = (SRELMRegressor, y) if is_quantity else (SRELMClassifier, y > 1)
+    model, other = (kind(random_state=seed).fit(X, y) for seed in range(2))
+    outputs = getattr(model, "decision_function", model.predict)
+    before, others = outputs(fresh), getattr(other, "decision_function", other.predict)(fresh)
+    assert model.plan_["n_draws"] == 2 and model.n_hidden_ < model.plan_["n_hidden"] / 2
+    assert np.corrcoef(before, others)[0, 1] > 0.97
+    model.partial_fit(X[:5], y[:5])
+    assert 0 < np.std(outputs(fresh) - before) < 0.03 * before.std()
+    model.forget(X[:5], y[:5])
+    assert np.std(outputs(fresh) - before) < 1e-4 * before.std()
+
+
+def test_many_categories_each_get_their_effect():
+    rng = np.random.default_rng(0)
+    effects, towns = rng.normal(size=200), rng.integers(200, size=6_000)
+    X = np.column_stack([rng.normal(size=6_000), np.eye(200)[towns]])
+    y = effects[towns] + X[:, 0] + rng.normal(size=6_000)
+    model = SRELMRegressor(random_state=0).fit(X[:3_000], y[:3_000])
+    best = 1 - 1 / y.var()
+    assert model.score(X[3_000:], y[3_000:]) > best - 0.05

@@ -50,6 +50,10 @@ def assert_as_it_was(model, expected):
     if "probabilities" in expected:
         assert_close(model.predict_proba(X), expected["probabilities"])
         assert_close(model.decision_function(X).reshape(len(X), -1), expected["outputs"])
+    if "shares" in expected and not model._model.table:  # A table's go by its own columns.
+        assert_close(model.explain(X).shares, expected["shares"])
+    if "intervals" in expected:
+        assert_close(model.predict_interval(X), expected["intervals"])
     if isinstance(model, Predictor):
         return
     for name in filter(lambda name: name.endswith("_"), expected):

@@ -42,6 +42,10 @@ class TunedIteratively(Tuned):
         return self._size
 
     @property
+    def held_rows(self) -> list[Rows]:
+        return self._held
+
+    @property
     def scores(self) -> Scores:
         tried = self._tried or [(self._alpha, self._size)]
         alphas, sizes = (np.unique(values) for values in zip(*tried, strict=True))

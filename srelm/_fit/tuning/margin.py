@@ -48,10 +48,12 @@ class TunedMargin(TunedIteratively):
         self._alpha = self._choose_alpha(
             depth, lambda a: self._mean_loss(a, depth), start, ALPHA_RANGE
         )
-        for size in prefix_sizes(depth)[::-1]:
-            self._outputs(self._alpha, size)
-        units = pool.layer.shared_units
-        self._size = fewest_nodes(self._curve(), self.plan, units) if self.plan.ranking else depth
+        self._size = depth
+        if self.plan.n_draws == 1:  # Otherwise the student's size stands.
+            for size in prefix_sizes(depth)[::-1]:
+                self._outputs(self._alpha, size)
+            if self.plan.ranking:
+                self._size = fewest_nodes(self._curve(), self.plan, pool.layer.shared_units)
 
     @property
     def n_rows(self) -> int:

@@ -8,6 +8,7 @@ from scipy.linalg import LinAlgWarning
 
 from srelm._compute.on_demand import MAX_KEPT_BYTES, OnDemand
 from srelm._compute.runtime import Runtime
+from srelm._data.rows import Rows
 from srelm._fit.calibration import HeldOut
 from srelm._fit.pool import Pool
 from srelm._fit.tuning.folds import Fold
@@ -60,13 +61,17 @@ class TunedRidge(Tuned):
     def scores(self) -> Scores:
         return self.choice.scores
 
+    @property
+    def held_rows(self) -> list[Rows]:
+        return [fold.rows for fold in self.folds if fold.rows]
+
     def held_out(self, size: int) -> HeldOut | None:
         if not self.folds:
             return None
         outputs = self.choice.outputs
         if size != self.size:
             outputs = self._search.outputs(self.choice.orders, size)(self.alpha)
-        return gather_held_out([fold.rows for fold in self.folds if fold.rows], outputs, self.task)
+        return gather_held_out(self.held_rows, outputs, self.task)
 
     def first_nodes(self, size: int) -> Layer:
         return (self.folds[0].layer or self.pool.layer).take(self.choice.orders[0][:size])

@@ -56,6 +56,11 @@ class Tuned(ABC):
     @abstractmethod
     def scores(self) -> Scores: ...
 
+    @property
+    @abstractmethod
+    def held_rows(self) -> list[Rows]:
+        """Those of each fold."""
+
     @abstractmethod
     def held_out(self, size: int) -> HeldOut | None:
         """The outputs of a prefix on rows that it has not seen, if there are any."""

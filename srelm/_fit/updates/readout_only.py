@@ -20,6 +20,8 @@ from srelm._fit.report import Fit, Report
 from srelm._fit.tuning.ridge import solve_ridge
 from srelm._fit.updates.learner import CANNOT_FORGET, Learner, Outgrown, Summing, allowed_error
 from srelm._fit.updates.margin import MarginReadout
+from srelm._model.background import Background
+from srelm._model.model import NOTHING
 from srelm._notices import notify
 from srelm._solvers.ridge import GramRidge, Readout
 from srelm._statistics.accumulate import Accumulator
@@ -39,6 +41,10 @@ class ReadoutOnly(Summing):
     is_exact: bool  # whether the fit found that serving needs float64
     fitted_score: OnDemand[float | None]  # on held-out rows, before any update
     new_classes: Array | None  # the mask of those that the fit did not have, if there are any
+    background: OnDemand[Background | None]
+    # After a student's fit: what must be added to Y'H for ridge to give its readout. The updates
+    # keep that, so the model moves from where it was.
+    pull: Array | None
     _: KW_ONLY
     # While they take little memory, all rows are kept, to be fitted afresh if the nodes fall short.
     # They are never saved.
@@ -90,12 +96,17 @@ class ReadoutOnly(Summing):
             margin = margin.with_classes(places, plain)
         if self.settings.budget:
             Purse(self.settings, task, self.ranges).check_layer(self.layer.pruned())
+        pull = None
+        if self.pull is not None:  # Of two classes with one output, the first is its negative.
+            pull = np.zeros((task.n_columns, self.layer.n_nodes))
+            pull[places] = self.pull * ([[-1], [1]] if len(self.pull) == 1 else 1)
         is_new = np.ones(task.n_columns, bool)
         is_new[places] = False if self.new_classes is None else self.new_classes
         return replace(
             learner,
             calibration=self.calibration.with_classes(places, task.n_columns),
             margin=margin,
+            pull=pull,
             new_classes=is_new,
             kept_rows=tuple(replace(rows, y=places[rows.y]) for rows in self.kept_rows),
         )
@@ -112,6 +123,7 @@ class ReadoutOnly(Summing):
             if margin:
                 readout = Readout(margin.coef, margin.intercept, alpha)
             else:
+                ridge.cross = ridge.cross if self.pull is None else ridge.cross + self.pull
                 readout = solve_ridge(ridge, alpha, np.arange(ridge.n_nodes))
         calibration = self.calibration
         if calibration and self.new_classes is not None:
@@ -120,7 +132,9 @@ class ReadoutOnly(Summing):
         network = make_network(self.layer, readout, magnitudes, self.task, calibration, rounds)
         network = replace(network, precision="float64") if self.is_exact else network
         report = replace(self.report, n_rows=sums.n_rows)
-        return Fit(network, calibration, report, self.ranges, self.settings.budget), learner
+        # The held-out rows vouched for the intervals of another readout, so there are none.
+        parts = self.ranges, self.settings.budget, self.background, NOTHING
+        return Fit(network, calibration, report, *parts), learner
 
     def _absorb(self, runtime: Runtime) -> Self:
         if self.margin is None:
@@ -156,8 +170,7 @@ class ReadoutOnly(Summing):
                 "get them back."
             )
         plan = replace(self.report.plan, early_exit=False)
-        no_score: OnDemand[float | None] = OnDemand.known(None)
-        report = replace(self.report, plan=plan, exit_shares=None, held_out_score=no_score)
+        report = replace(self.report, plan=plan, exit_shares=None, held_out_score=NOTHING)
         calibration = self.calibration and replace(self.calibration, acceptance=None)
         return replace(self, report=report, calibration=calibration)
 

@@ -1,11 +1,15 @@
 """Boxes: rules of a few conditions, from small random trees."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from srelm._data.rows import Rows
 from srelm._network import BoxNodes, Layer
 from srelm._nodes.context import Context, NodeSettings
 from srelm._nodes.family import Draw, Family, Recipe, Traits
-from srelm._nodes.trees import grow_boxes
+from srelm._nodes.trees import MAX_COURSE, find_course, grow_boxes
+from srelm._typing import Array
 
 # More boxes are a little more accurate in the `mixed` benchmark, and far slower to fit.
 ROWS_PER_BOX, BOX_RANGE = 6, (50, 1_400)
@@ -34,18 +38,30 @@ class Boxes(Family):
     def choose(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         # Cuts are float32, so a large offset must come off first. The scale changes nothing else.
         stages = (context.columns.standard(unit_flags=True),)
-        return Recipe(self, "step", stages, noise_ratio=NOISE_RATIO, traits=TRAITS)
+        recipe = Recipe(self, "step", stages, noise_ratio=NOISE_RATIO, traits=TRAITS)
+        return with_course(recipe, context, rng)
 
     def draw(self, draw: Draw) -> Layer:
         return Layer.of(draw_boxes(draw), draw.recipe.stages)
 
 
+def with_course(recipe: Recipe, context: Context, rng: np.random.Generator) -> Recipe:
+    rows = context.sample.at_most(count_tree_rows(context.n_features))
+    return replace(recipe, course=find_course(*_lesson(recipe, context, rows), rows.group_ids, rng))
+
+
 def draw_boxes(draw: Draw) -> BoxNodes:
-    task, rows = draw.context.task, draw.sample
-    rows = rows.at_most(count_tree_rows(rows.X.shape[1]))
-    U, weights = draw.recipe.inputs(rows.X, draw.n_threads), task.weigh(rows.y, rows.weights)
-    weights = weights if weights.any() else rows.weights
-    return grow_boxes(U, task.targets(rows.y), weights, task.has_signs, draw.n_nodes, draw.rng)
+    recipe, rows = draw.recipe, draw.sample.at_most(count_tree_rows(draw.context.n_features))
+    # More rows than the course was found on can bear a longer one.
+    course = min(MAX_COURSE, recipe.course * max(1, len(rows) / len(draw.context.sample)) ** 0.5)
+    lesson = _lesson(recipe, draw.context, rows)
+    return grow_boxes(*lesson, draw.n_nodes, recipe.traits.n_draws, course, draw.rng)
+
+
+def _lesson(recipe: Recipe, context: Context, rows: Rows) -> tuple[Array, Array, Array, bool]:
+    task, U = context.task, recipe.inputs(rows.X, context.n_threads)
+    weights = task.weigh(rows.y, rows.weights)
+    return U, task.targets(rows.y), weights if weights.any() else rows.weights, task.has_signs
 
 
 def count_tree_rows(n_features: int) -> int:

@@ -18,7 +18,7 @@ from benchmarks.pages import drawn_sheet
 from srelm import Predictor, RELMClassifier, RELMRegressor, SRELMClassifier, SRELMRegressor
 from srelm._compute.runtime import Runtime
 from srelm._encoding.columns import Column
-from srelm._encoding.intake import PictureIntake, TableIntake
+from srelm._encoding.intake import PictureIntake, SignalIntake, TableIntake
 from srelm._format.file import read_model, write_model
 from srelm._handwriting.fields import KINDS, scanned_field
 from srelm._handwriting.training import Effort, Training
@@ -55,6 +55,8 @@ def recipes():
     )
     rows_with_extras = np.column_stack([wines[:, 10], grapes == 2, wines[:, 12], wines[:, 12] % 7])
     words = sparse.csr_array(np.pad(pixels, [(0, 0), (0, 2_000)]))
+    noise, *columns = np.random.default_rng(0).normal(size=(4, 1_200))
+    noisy = np.column_stack(columns)
     return {
         "paper": (SRELMClassifier.from_paper(**small), pixels / 16, digits, {}),
         "gaussian": (
@@ -127,6 +129,20 @@ def recipes():
             np.r_[progress[:-1], 1e6],
             {"statistics": True},
         ),
+        "3-signals": (SRELMClassifier(60, signal_shape=(2, 32)), pixels, digits, {}),
+        "3-recording": (
+            SRELMRegressor(40, signal_shape=(2, 32)),
+            pixels,
+            1.0 * digits,
+            {"intake": SignalIntake(TableIntake.of_numbers("xy"), (2, 32), 8, ("subject",))},
+        ),
+        "3-budget": (SRELMClassifier(max_flash=4_000), wines[:, 1:], grapes, {"statistics": True}),
+        "3-student": (
+            SRELMRegressor(120, n_keep=20),
+            noisy,
+            noisy[:, 0] * (noisy[:, 1] > 0) + noise,
+            {"statistics": True},
+        ),
         "pictures": (
             SRELMClassifier(**images),
             pixels,
@@ -169,8 +185,11 @@ if __name__ == "__main__":
                 "outputs": twin.outputs(read_model(path).network, X),
                 "prediction": np.array(estimator.predict(X).tolist()),
             }
+            expected["shares"] = estimator.explain(X).shares
             if hasattr(estimator, "predict_proba"):
                 expected["probabilities"] = estimator.predict_proba(X)
+            else:
+                expected["intervals"] = estimator.predict_interval(X)
             if options.get("statistics"):
                 path.with_suffix(".pickle").write_bytes(pickle.dumps(estimator, protocol=4))
                 updated = estimator.partial_fit(X, y)
