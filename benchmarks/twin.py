@@ -62,7 +62,7 @@ def signal_filters(stage: SignalFilters, X: Array) -> Array:
             start, stop = len(response) * stage.span[f] / 8
             response = response[int(start) : int(np.ceil(stop))]
             shares = (response > stage.thresholds[f, :, None]).mean(axis=1)
-            out[f] = *shares, np.sqrt(np.abs(response).mean())
+            out[f] = *shares, np.sqrt(np.abs(response).mean()) if d else response.mean()
     return features.reshape(len(X), -1)
 
 

@@ -79,22 +79,22 @@ WITH_DOUBLES = WITH_FLOATS | {
 ENTRY_POINTS = ("run", "run_integers", "small/run")
 ENTRY, STATEMENT, ENTRY_STACK = 12, 17, 80  # bytes
 CLEARS = ("signal_filters", "convolution", "dots_of_reals")
-MEMSET, MEMCPY = 176, 310
+MEMSET = 176
 # Software doubles, and then each function of libm with what it brings in.
-DOUBLES, LIBM_RAM = 2_110, 104
+DOUBLES, LIBM_RAM = 2_060, 104
 LIBM = {
-    "exp": 2_560,
-    "expf": 900,
+    "exp": 2_260,
+    "expf": 660,
     "sqrt": 570,
-    "sqrtf": 250,
+    "sqrtf": 110,
     "rintf": 200,
-    "fmax": 90,
-    "floor": 800,
+    "fmax": 200,
+    "floor": 300,
     "asinh": 3_650,
     "cos": 5_450,
-    "cosf": 4_350,
+    "cosf": 4_160,
     "tanh": 1_850,
-    "tanhf": 1_000,
+    "tanhf": 970,
 }
 LIBM_STACK, COSINE_STACK = 128, 800
 POINTER = ALIGNMENT = 4
@@ -111,10 +111,9 @@ def measure(source: CSource) -> Footprint:
     ram = ENTRY_STACK + max(stacks) + 24 * ("stream" in templates)
     ram += _aligned(sum(b.size * np.dtype(b.dtype).itemsize for b in source.buffers.values()), 8)
     if not source.is_small:
-        text = "".join(text for _, text in source.definitions)
+        text = re.sub(r"(?s)/\*.*?\*/", "", "".join(text for _, text in source.definitions))
         called = LIBM.keys() & re.findall(r"\b(\w+)\(", text)
-        flash += DOUBLES + MEMCPY + sum(LIBM[name] for name in called)
-        flash += 700 * bool(called and "exp" not in called)  # for errno and division
+        flash += DOUBLES + sum(LIBM[name] for name in called) + LIBM_RAM * bool(called)
         ram += LIBM_RAM + (COSINE_STACK if called & {"cos", "cosf"} else LIBM_STACK)
     return Footprint(flash, ram)
 

@@ -36,7 +36,7 @@ class SignalFilters(Stage):
     A filter reads the sum s of some tracks. Its response at t is the sum over k from 0 to 8 of
     s[t + (k - 4) dilation], times 2 if k is raised and otherwise -1. With a dilation of 0 it is s.
     Its features are the shares of its span in which the response exceeds each threshold, and then
-    the root of the response's mean size.
+    the root of the response's mean size or, with a dilation of 0, its mean.
     """
 
     TYPE = "signal_filters"
@@ -205,11 +205,12 @@ class SignalFilters(Stage):
             _total(graph, graph.cast(op("And", op("Greater", responses, each), is_counted), "f4"))
             for each in self.thresholds.T[:, :, None].astype(np.float32)
         ]
-        size = op("Where", is_counted, op("Abs", responses), np.zeros(1, np.float32))
+        size = op("Abs", responses) if dilation else responses
+        size = op("Where", is_counted, size, np.zeros(1, np.float32))
         count = graph.cast(op("Sub", stop, start), "float64")
         shares = op("Div", graph.cast(op("Concat", *totals, axis=2), "float64"), count)
-        root = op("Sqrt", op("Div", _total(graph, graph.cast(size, "float64")), count))
-        return op("Concat", shares, root, axis=2)
+        mean = op("Div", _total(graph, graph.cast(size, "float64")), count)
+        return op("Concat", shares, op("Sqrt", mean) if dilation else mean, axis=2)
 
     def to_c(self, source: CSource, inputs: Vector) -> Vector:
         (order, tracks), (channels, length) = self._by_source(), self.signal_shape
@@ -231,6 +232,7 @@ class SignalFilters(Stage):
             make_tracks=make_tracks,
             respond=source.define("small/responses" if source.is_small else "responses"),
             count=source.define("counts", total="uint32_t" if length < 2**17 else "uint64_t"),
+            signed_total="int32_t" if length < 2**17 else "int64_t",
             length=length,
             reach=reach,
             n_filters=len(order),

@@ -23,6 +23,7 @@ from srelm._model.model import Model
 from srelm._network import PRECISIONS, AffineNodes, ColumnNodes, Layer, Network
 from srelm._network.codegen.runs import group_by_runs
 from srelm._network.exits import in_byte_steps
+from srelm.io import windows
 from tests.export.exported import EMULATOR, Exported, build, compile_c
 from tests.format.examples import make_model
 from tests.format.test_saved_models import FILES, assert_close, each, expectations
@@ -398,3 +399,18 @@ def test_a_header_that_cannot_be_written_leaves_the_old_source(tmp_path):
     with pytest.raises(OSError, match=r"m\.h"):
         Predictor(make_model()).export_c(tmp_path / "m.c")
     assert (tmp_path / "m.c").read_text() == old
+
+
+@pytest.mark.parametrize(("real", "step"), [("float", 1), ("float", 7), ("double", 20)])
+def test_samples_that_are_pushed_give_a_result_at_each_step(real, step, export):
+    rng = np.random.default_rng(0)
+    samples = rng.integers(-3_000, 3_000, (200, 2))
+    X = windows(samples, 16, step).X
+    model = RELMClassifier(40, signal_shape=(2, 16)).fit(X, np.arange(len(X)) % 3)
+    exported = export(model._model, real)
+    results = exported.numbers("push", np.r_[step, samples.ravel()]).reshape(200, 8)
+    is_due = np.isin(np.arange(200), 15 + step * np.arange(len(X)))
+    np.testing.assert_array_equal(results[:, :2].T, [is_due, is_due])
+    np.testing.assert_allclose(
+        results[is_due, 2:], np.tile(model.decision_function(X), 2), atol=1e-4
+    )

@@ -64,7 +64,7 @@ def draw_signal_filters(rng):
     """Some rows are shorter than the taps, and some samples saturate."""
     channels, length = int(rng.choice([1, 2, 5])), int(rng.choice([1, 2, 7, 9, 32, 33, 100, 131]))
     X = rng.normal(60, 30, (4, channels, length))
-    return draw_filters(X, int(rng.choice([1, 6, 40])), rng)
+    return draw_filters(X, int(rng.choice([1, 6, 40])), rng, are_many=False)
 
 
 def draw_scaling(rng, n_features):

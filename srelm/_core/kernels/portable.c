@@ -90,8 +90,10 @@ INLINE svec svec_abs(svec a) { return (svec)((a ^ a >> 15) - (a >> 15)); }
 INLINE svec svec_count_above(svec counts, svec a, svec b) { return (svec)(counts + ((a > b) & 1)); }
 INLINE wvec wvec_zero(void) { return (wvec){0}; }
 
-/* Add each lane of a, none of which is negative, to some lane of the sums. */
-INLINE wvec wvec_add_shorts(wvec sums, svec a) { return sums + ((wvec)a & 0xffff) + ((wvec)a >> 16); }
+/* Add each lane of a to some lane of the sums. */
+INLINE wvec wvec_add_shorts(wvec sums, svec a) {
+    return sums + ((((wvec)a & 0xffff) ^ 0x8000) - 0x8000) + ((wvec)a >> 16);
+}
 
 INLINE int32_t wvec_sum(wvec a) {
     int32_t sum = 0;

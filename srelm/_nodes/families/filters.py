@@ -27,11 +27,15 @@ MANY_ROWS = 1_000
 POOL, MOST_KEPT = 2_400, 1_200
 POOL_OF_MANY_ROWS, MOST_KEPT_OF_MANY_ROWS = 512, 160
 UNPRUNED_POOL = 1_000
-ACCURACY_TOL = 0.001  # that fewer filters may be expected to cost
+ACCURACY_TOL = 0.0005  # that fewer filters may be expected to cost
 
 # Shares of the filters: those that read differences, that have no taps, and that see part of a row.
-# Many rows are usually windows of a recording, in which no part is special.
-DIFFERENCES, LEVELS, PARTIAL, PARTIAL_OF_MANY_ROWS = 0.25, 0.15, 0.25, 0.05
+# Many rows are usually windows of a recording, in which no part is special. Thresholds on their
+# levels would learn how each wearer's sensor sat.
+DIFFERENCES, LEVELS, PARTIAL, PARTIAL_OF_MANY_ROWS = 0.2, 0.15, 0.25, 0.05
+# Taps sum to zero, so each channel gets a filter that gives just its mean. The hundreds of other
+# features would drown that, if it were no larger than they are.
+MAX_MEANS_SHARE, MEAN_GAIN, NEVER = 1 / 8, 3, np.iinfo(np.int16).max
 # The levels reach the highest peak of any row, but no more than HEADROOM times this quantile of
 # the rows' peaks, so that a spike cannot leave the other rows with too few.
 USUAL_PEAK, HEADROOM = 0.98, 2
@@ -63,7 +67,7 @@ class Filters(Family):
         assert isinstance(kind, Signals)
         X = dense(_some_rows(context.sample).X).reshape(-1, *kind.shape)
         n_filters = -(-n_nodes // N_FEATURES)
-        stage = draw_filters(X, n_filters, rng, PARTIAL_OF_MANY_ROWS if are_many else PARTIAL)
+        stage = draw_filters(X, n_filters, rng, are_many)
         most = N_FEATURES * (MOST_KEPT_OF_MANY_ROWS if are_many else MOST_KEPT)
         traits = Traits(
             accuracy_tol=ACCURACY_TOL,
@@ -78,14 +82,15 @@ class Filters(Family):
         spread = spread.reshape(-1, N_FEATURES)
         usual = np.median(spread, axis=0)
         gain = 1 / (spread + SPREAD_FLOOR * np.where(usual > 0, usual, 1)).ravel()
+        (stage,) = draw.recipe.stages
+        assert isinstance(stage, SignalFilters)
+        gain *= np.where(stage.thresholds[:, 0] == NEVER, MEAN_GAIN, 1).repeat(N_FEATURES)
         bias = -gain * mean * draw.context.settings.fit_intercept
         nodes = replace(ColumnNodes.identity(len(gain)), gain=gain, bias=bias)
         return Layer.of(nodes.take(np.arange(draw.n_nodes)), draw.recipe.stages)
 
 
-def draw_filters(
-    X: Array, n: int, rng: np.random.Generator, partial: float = PARTIAL
-) -> SignalFilters:
+def draw_filters(X: Array, n: int, rng: np.random.Generator, are_many: bool) -> SignalFilters:
     """For rows of shape (channels, length), which may end in NaN."""
     (_, channels, length), lengths = X.shape, np.isfinite(X[:, 0]).sum(axis=1)
     offset, scale = _units(X)
@@ -98,9 +103,14 @@ def draw_filters(
     tracks[np.arange(MAX_TRACKS) > rng.integers(n_read, size=(n, 1))] = -1
 
     widest = max(1, (int(np.median(lengths)) - 1) // (N_TAPS - 1))
-    dilation = ((widest + 1) ** rng.random(n)).astype(np.int64) * (rng.random(n) >= LEVELS)
+    dilation = ((widest + 1) ** rng.random(n)).astype(np.int64)
+    dilation *= are_many | (rng.random(n) >= LEVELS)
     raised = np.sort(rng.random((n, N_TAPS)).argsort()[:, :N_RAISED])
-    width = np.where(rng.random(n) < partial, N_PARTS >> rng.integers(1, 3, n), N_PARTS)
+    is_partial = rng.random(n) < (PARTIAL_OF_MANY_ROWS if are_many else PARTIAL)
+    width = np.where(is_partial, N_PARTS >> rng.integers(1, 3, n), N_PARTS)
+    means = slice(min(len(live), int(MAX_MEANS_SHARE * n)))
+    dilation[means], width[means], tracks[means] = 0, N_PARTS, -1
+    tracks[means, 0] = rng.permutation(live)[means]
     first = rng.integers(2 * N_PARTS // width - 1) * width // 2
     stage = SignalFilters(
         (channels, length),
@@ -115,9 +125,9 @@ def draw_filters(
     )
     levels = _levels(X, offset, scale)
     parts = (stage.take(np.arange(n)[some]) for some in spans(n, 256))
-    return replace(
-        stage, thresholds=np.vstack([_thresholds(p, levels, lengths, rng) for p in parts])
-    )
+    thresholds = np.vstack([_thresholds(part, levels, lengths, rng) for part in parts])
+    thresholds[means] = NEVER
+    return replace(stage, thresholds=thresholds)
 
 
 def _some_rows(sample: Rows) -> Rows:

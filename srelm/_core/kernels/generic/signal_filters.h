@@ -82,7 +82,7 @@ INLINE svec response_at(const int has_taps, const int16_t *s, const ptrdiff_t *t
     return svec_sub(svec_add(raised, raised), others);
 }
 
-/* Add the counts and the sizes of the responses at n places to `totals`. */
+/* Add the counts and the sum of the responses at n places to `totals`. */
 INLINE void count_run(const int has_taps, const signal_filter *filter, const int16_t *s, ptrdiff_t n,
                       int64_t *totals) {
     static const int16_t ONES_THEN_ZEROS[64] = {
@@ -100,7 +100,7 @@ INLINE void count_run(const int has_taps, const signal_filter *filter, const int
         svec response = response_at(has_taps, s, taps);
         if (left < SHORTS) response = svec_and(response, svec_load(ONES_THEN_ZEROS + 32 - left));
         UNROLL (k, N_THRESHOLDS) counts[k] = svec_count_above(counts[k], response, thresholds[k]);
-        sizes = wvec_add_shorts(sizes, svec_abs(response));
+        sizes = wvec_add_shorts(sizes, has_taps ? svec_abs(response) : response);
     }
     /* The lanes past the end held zeros, which a negative threshold has counted. */
     const ptrdiff_t n_past = round_up(n, SHORTS) - n;
@@ -116,15 +116,16 @@ INLINE void apply_filter(const signal_filter *filter, const int16_t *s, ptrdiff_
     const ptrdiff_t start = margin + (ptrdiff_t)(width * (size_t)filter->span[0] / N_PARTS);
     const ptrdiff_t stop =
         margin + (ptrdiff_t)((width * (size_t)filter->span[1] + N_PARTS - 1) / N_PARTS);
+    const int has_taps = filter->taps[0] != filter->taps[1];
     int64_t totals[N_FEATURES] = {0};
     for (ptrdiff_t t = start; t < stop; t += MAX_RUN) {
-        if (filter->taps[0] == filter->taps[1])
-            count_run(0, filter, s + t, smaller(MAX_RUN, stop - t), totals);
-        else count_run(1, filter, s + t, smaller(MAX_RUN, stop - t), totals);
+        if (has_taps) count_run(1, filter, s + t, smaller(MAX_RUN, stop - t), totals);
+        else count_run(0, filter, s + t, smaller(MAX_RUN, stop - t), totals);
     }
     const real share = 1 / (real)(stop - start);
     UNROLL (k, N_THRESHOLDS) features[k] = (real)totals[k] * share;
-    features[N_THRESHOLDS] = BY_PRECISION(sqrtf, sqrt)((real)totals[N_THRESHOLDS] * share);
+    const real mean = (real)totals[N_THRESHOLDS] * share;
+    features[N_THRESHOLDS] = has_taps ? BY_PRECISION(sqrtf, sqrt)(mean) : mean;
 }
 
 static int apply_signal_filters(const srelm_signal_filters *stage, const signal_space *space,
