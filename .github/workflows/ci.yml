@@ -19,7 +19,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stage: [lint, readme, kernels, wheel, git, free_threaded]
+        stage: [lint, readme, kernels, wheel, git, free_threaded, microcontroller, windows, arm]
     steps:
       - uses: actions/checkout@v6
         with:

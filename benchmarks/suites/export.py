@@ -1,8 +1,6 @@
-"""Exported C on single rows of MNIST, beside the CNN; and its size on a microcontroller."""
+"""Exported C on single rows of MNIST, beside the CNN."""
 
 import ctypes
-import shlex
-import subprocess
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +10,7 @@ import numpy as np
 from onnx import ModelProto, helper
 
 from benchmarks import cnn
+from benchmarks.firmware import shell
 from benchmarks.harness import table, time_each_row
 from benchmarks.runtimes import in_onnx_runtime
 from srelm import Predictor, SRELMClassifier
@@ -33,15 +32,6 @@ int label(const uint8_t *row) {
     return model_run_bytes(row, &work, outputs) ? model_winner(outputs) : -1;
 }
 """
-FOR_CORTEX_M4 = (
-    "arm-none-eabi-gcc -Os -mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16 "
-    "-ffunction-sections -fdata-sections -fstack-usage --specs=nano.specs -nostartfiles "
-    "-Wl,--gc-sections,--entry=label caller.c model.c -lm -o firmware"
-)
-
-
-def shell(command: str, folder: Path | None = None) -> str:
-    return subprocess.check_output(shlex.split(command), cwd=folder, text=True)
 
 
 def compiled(compiler: str, folder: Path) -> Callable[[Array], int]:
@@ -49,15 +39,6 @@ def compiled(compiler: str, folder: Path) -> Callable[[Array], int]:
     shell(f"{compiler} {options} caller.c model.c -lm -o {compiler}.so", folder)
     label = ctypes.CDLL(str(folder / f"{compiler}.so")).label
     return lambda X: label(X.tobytes())
-
-
-def firmware(folder: Path) -> list[str]:
-    """Kilobytes of flash, of static RAM, and of all the stack frames together."""
-    shell(FOR_CORTEX_M4, folder)
-    code, data, zeros = map(int, shell("arm-none-eabi-size firmware", folder).split()[6:9])
-    frames = [line for path in folder.glob("*.su") for line in path.read_text().splitlines()]
-    stack = sum(int(line.split("\t")[1]) for line in frames)
-    return [f"{n_bytes / 1e3:,.1f}" for n_bytes in (code + data, data + zeros, stack)]
 
 
 def doing_nothing(graph: ModelProto) -> ModelProto:
@@ -71,15 +52,14 @@ def run() -> str:
     train, test = load_dataset("mnist"), load_dataset("mnist", "test")
     graph = cnn.float_graph(cnn.train(cnn.DESIGNS["mnist"], train.X, train.y, 0))
     graphs = graph, cnn.int8_graph(graph, train.X[:1_000]), doing_nothing(graph)
-    runners, sizes, n_changed = [in_onnx_runtime(each, 1) for each in graphs], [], 0
-    for name, settings in MODELS.items():
+    runners, n_changed = [in_onnx_runtime(each, 1) for each in graphs], 0
+    for settings in MODELS.values():
         model = SRELMClassifier(**settings, image_shape=(28, 28), random_state=0)
         predictor = Predictor(model.fit(train.X, train.y)._model)
         with tempfile.TemporaryDirectory() as place:
             predictor.export_c((folder := Path(place)) / "model.c")
             (folder / "caller.c").write_text(CALLER)
             exports = list(map(partial(compiled, folder=folder), COMPILERS))
-            sizes.append([name, f"{model.score(test.X, test.y):.2%}", *firmware(folder)])
         labels = predictor.predict(test.X)
         n_changed += sum(np.sum(list(map(each, test.X)) != labels) for each in exports)
         runners += [*exports, predictor.predict]
@@ -99,6 +79,5 @@ def run() -> str:
             f"The CNN takes {reals:.1f} µs in float32 and {integers:.1f} µs in int8, of which "
             f"{call:.1f} µs is the call. Exported labels that differ from `Predictor`'s: "
             f"{n_changed} of {len(test.y) * len(MODELS) * len(COMPILERS):,}.",
-            table(["On a Cortex-M4", "Accuracy", "Flash, kB", "Workspace, kB", "Stack, kB"], sizes),
         ]
     )

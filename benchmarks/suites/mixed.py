@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import catboost
 import lightgbm
@@ -25,7 +26,8 @@ CLASSES, QUANTITIES = (
     ("california", "diamonds", "taxis"),
 )
 DATES = ("pickup", "dropoff")
-N_SPLITS, BATCHES = 3, (1, 10_000)
+N_SPLITS, BATCHES, N_EXPLAINED = 3, (1, 10_000), 1_000
+COVERAGE, THRESHOLD = 0.9, 0.2
 
 
 def read(name: str) -> tuple[pd.DataFrame, pd.DataFrame, Array]:
@@ -80,29 +82,76 @@ def servers(fitted: list[Any], raw: pd.DataFrame, typed: pd.DataFrame) -> list[C
     ]
 
 
-def measure(name: str) -> tuple[Array, Array, list[str]]:
-    """Each library's mean score and mean seconds to fit, and a row of the table of speeds."""
-    (raw, typed, y), scores, seconds = read(name), [], []
+class Result(NamedTuple):
+    scores: Array  # each library's mean
+    seconds: Array
+    speeds: list[str]
+    bands: Array | None
+
+
+def bands(
+    model: Any, raw: pd.DataFrame, typed: pd.DataFrame, y: Array, split: list[Array]
+) -> Array:
+    """Our coverage, its least in a fifth of the predictions, our mean width, and LightGBM's.
+
+    LightGBM's quantiles are moved apart until they cover as many test rows as our bands do.
+    """
+    (train, test), tail = split, (1 - COVERAGE) / 2
+    truth, (lower, upper) = y[test], model.predict_interval(raw.iloc[test], COVERAGE).T
+    inside = (lower <= truth) & (truth <= upper)
+    fifths = np.array_split(inside[np.argsort(model.predict(raw.iloc[test]))], 5)
+    low, high = (
+        lightgbm.LGBMRegressor(objective="quantile", alpha=level, n_jobs=1, verbose=-1)
+        .fit(typed.iloc[train], y[train])
+        .predict(typed.iloc[test])
+        for level in (tail, 1 - tail)
+    )
+    margin = np.quantile(np.maximum(low - truth, truth - high), inside.mean())
+    widths = np.mean(upper - lower), np.mean(high - low) + 2 * margin
+    return np.array([inside.mean(), min(map(np.mean, fifths)), *widths])
+
+
+def changed_decisions() -> str:
+    raw, _, y = read("telco")
+    X, X_test, y, _ = train_test_split(raw, y, test_size=0.25, random_state=0)
+    fitted = (SRELMClassifier(n_jobs=1, random_state=seed).fit(X, y) for seed in range(4))
+    decisions = [model.predict_proba(X_test)[:, 1] > THRESHOLD for model in fitted]
+    shares = [np.mean(a != b) for a, b in combinations(decisions, 2)]
+    return (
+        f"On `telco`, at a threshold of {THRESHOLD}, another seed changes {np.mean(shares):.1%} of "
+        f"the decisions. The most between any two of four seeds is {max(shares):.1%}."
+    )
+
+
+def measure(name: str) -> Result:
+    (raw, typed, y), scores, seconds, found = read(name), [], [], []
     for seed in range(N_SPLITS):
-        train, test = train_test_split(np.arange(len(y)), test_size=0.25, random_state=seed)
+        train, test = split = train_test_split(np.arange(len(y)), test_size=0.25, random_state=seed)
         pairs = list(zip(models(typed, name in CLASSES), (raw, typed, typed), strict=True))
         seconds.append([timed(partial(m.fit, X.iloc[train], y[train]))[0] for m, X in pairs])
         scores.append([score(model, X.iloc[test], y[test]) for model, X in pairs])
+        if name in QUANTITIES:
+            found.append(bands(pairs[0][0], raw, typed, y, split))
     fitted, speeds = [model for model, _ in pairs], []
     for size in BATCHES:
         rows = np.resize(test, size)
         times = np.array(race(servers(fitted, raw.iloc[rows], typed.iloc[rows]))) * 1e6 / size
         speeds += [" / ".join(f"{t:.3g}" for t in times), f"**{times[1:].min() / times[0]:.1f}x**"]
-    row = [name, f"{fitted[0].n_hidden_:,}", *speeds]
-    return np.mean(scores, axis=0), np.mean(seconds, axis=0), row
+    rows, (ours, lgbm, _) = test[:N_EXPLAINED], fitted
+    contributions = partial(lgbm.predict, typed.iloc[rows], pred_contrib=True)
+    own, theirs = race([partial(ours.explain, raw.iloc[rows]), contributions])
+    row = [name, f"{ours.n_hidden_:,}", *speeds, f"{1e3 * own:.0f} / {1e3 * theirs:.0f}"]
+    means = np.mean(scores, axis=0), np.mean(seconds, axis=0)
+    return Result(*means, row, np.mean(found, axis=0) if found else None)
 
 
 def run() -> str:
     names = [*CLASSES, *QUANTITIES]
     with threadpool_limits(1):
-        scores, seconds, speeds = zip(*map(measure, names), strict=True)
+        scores, seconds, speeds, found = zip(*map(measure, names), strict=True)
+        steadiness = changed_decisions()
     rows = [
-        [name, *(f"{x:.2f}" for x in points), " / ".join(f"{t:.1f}" for t in times)]
+        [name, *(f"{x:.2f}" for x in points), " / ".join(f"{t:.2f}" for t in times)]
         for name, points, times in zip(
             [*names, "**Mean**"],
             [*scores, np.mean(scores, axis=0)],
@@ -111,5 +160,14 @@ def run() -> str:
         )
     ]
     accuracy = table(["AUC or R², in points", "srelm", "LightGBM", "CatBoost", "Fits, s"], rows)
-    header = ["µs a row", "Nodes", "One row", "Ratio", "10,000 rows", "Ratio"]
-    return f"{accuracy}\n\n{table(header, speeds)}"
+    header = ["µs a row", "Nodes", "One row", "Ratio", "10,000 rows", "Ratio", "Reasons"]
+    rows = [
+        [name, f"{covered:.1%}", f"{least:.1%}", f"{own / theirs:.2f}x"]
+        for name, (covered, least, own, theirs) in zip(
+            QUANTITIES, found[len(CLASSES) :], strict=True
+        )
+    ]
+    intervals = table(
+        ["90% intervals", "Covered", "In the worst fifth", "Width over LightGBM's"], rows
+    )
+    return "\n\n".join([accuracy, steadiness, table(header, speeds), intervals])

@@ -27,6 +27,9 @@ ACTIVE_MARGIN = 1.25  # times the loss's reach: rows within it may yet cross the
 MAX_ACTIVE_SHARE, MAX_SHRINKINGS = 0.7, 2
 MAX_MISSED_LOSS = 0.01  # the share of the loss that the rows left out may end with
 MEMORY = 10  # steps that L-BFGS remembers
+# The root mean square by which a step moves the margins. Far out, log loss hardly curves, and
+# Newton's step has no bound.
+MAX_MOVE = 4.0
 NEWTON_STEPS = 3  # of a line search, whose function is piecewise quadratic or nearly so
 
 
@@ -160,13 +163,14 @@ def _line_search(
     """
     weighted = slopes * weights
     squares = weighted * slopes
+    longest = _over(MAX_MOVE, np.sqrt(squares.sum(axis=1, keepdims=True) / weights.sum()))
     t, low, high = np.zeros_like(linear), np.zeros_like(linear), np.full_like(linear, np.inf)
     for i in range(NEWTON_STEPS):
         pulls = loss.pull(margins + t * slopes if i else margins)
         first = linear + quadratic * t - _dot(pulls, weighted)
         second = quadratic + _dot(loss.curvature(pulls), squares)
         low, high = np.where(first < 0, t, low), np.where(first < 0, high, t)
-        t = t - _over(first, second)
+        t = np.minimum(t - _over(first, second), t + longest)
         t = np.where((low <= t) & (t <= high), t, (low + high) / 2)
     return t
 

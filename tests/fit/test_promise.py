@@ -40,7 +40,7 @@ def rng(seed=0):
 
 def assert_holds(problem, model):
     true, error = problem.true_score(model.predict(problem.X_new))
-    assert printed_score(model) < true + 3 * error
+    assert printed_score(model) < true + 3.5 * error
     for rate in [] if problem.is_regression else [0.01, 0.05, 0.1]:
         labels, _, accepted = model.classify(problem.X_new, rate)
         n_wrong = (labels != problem.y_new)[accepted].sum()

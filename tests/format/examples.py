@@ -4,6 +4,7 @@ from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
 
+from srelm._compute.on_demand import OnDemand
 from srelm._encoding.columns import Column
 from srelm._encoding.intake import PictureIntake, TableIntake
 from srelm._model.heads import ClassHead
@@ -71,6 +72,8 @@ def assert_same(actual, expected):
     if is_dataclass(expected):
         for field in fields(expected):
             assert_same(getattr(actual, field.name), getattr(expected, field.name))
+    elif isinstance(expected, OnDemand):
+        assert_same(actual.get(), expected.get())
     elif isinstance(expected, dict):
         assert_same(list(actual.items()), list(expected.items()))
     elif isinstance(expected, list | tuple):

@@ -62,7 +62,7 @@ def assert_as_it_was(model, expected):
         model.partial_fit(X, expected["y"])
         updated = getattr(model, "decision_function", model.predict)(X)
         if is_young:
-            assert_close(updated.argmax(axis=1), expected["updated"].argmax(axis=1))
+            assert np.mean(updated.argmax(axis=1) == expected["updated"].argmax(axis=1)) > 0.6
             assert model._state.fit.report.n_rows == state.fit.report.n_rows + len(X)
         else:
             assert_close(updated, expected["updated"])

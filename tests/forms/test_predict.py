@@ -61,7 +61,7 @@ def test_flags_that_do_not_apply_are_refused(model, examples, tmp_path):
         ((model, table, "--digits"), 1, "only to pictures"),
         ((model, tmp_path / "absent", "--digits"), 1, "absent: "),
         ((model, tmp_path, "--digits", "--id", "a"), 1, "does not apply to pictures"),
-        ((model, tmp_path, "--digits", "--proba"), 2, "does not go with --digits"),
+        ((model, tmp_path, "--digits", "--proba"), 2, "do not go with --digits"),
         ((model, tmp_path, "--pattern", 5), 2, "only with --digits"),
         ((tmp_path, "--digits", "--pattern", "data"), 1, "none of 'digits'"),
         ((model,), 2, "MODEL and DATA"),

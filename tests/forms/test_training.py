@@ -45,7 +45,7 @@ def test_a_reader_is_trained_on_a_folder_and_an_archive_of_writers(mnist, tmp_pa
     assert any(row[0].startswith("Fields") for row in run("info", path))
     with pytest.raises(ValueError, match="is a reader of fields"):
         load(path)
-    with pytest.warns(UserWarning, match="90 held-out rows are too few"):
+    with pytest.warns(UserWarning, match="75 held-out rows are too few"):
         assert not read_digits(field("40258"), reader).accepted
 
 

@@ -53,7 +53,8 @@ def test_what_does_not_apply_is_left_out_with_a_note(srelm, tmp_path):
     RELMRegressor(hidden="identity").fit(X[:80], y[:80]).save("m.srelm")
     result = srelm("plot m.srelm digits")
     assert result.exit_code == 0, result.output
-    assert {path.name for path in (tmp_path / "plots").iterdir()} == {"curve.png", "surface.png"}
+    drawn = {path.stem for path in (tmp_path / "plots").iterdir()}
+    assert drawn == {"curve", "surface", "reasons", "effect"}
     assert "does not rank its nodes" in result.stderr
     assert "have no weights" in result.stderr
     assert "Left out mistakes.png" in result.stderr

@@ -141,7 +141,8 @@ class _Reading:
         is_clear = (is_low and overhang > 0) or is_below or _is_cut(line, shape)
         # The bar of a 5 or the foot of a 2 may be long, but it starts at the digit, or it bows.
         is_short = self.extent and line.length < LONGEST_BAR * (bottom - top)
-        if is_short and not is_closed and (not is_clear or _bow(self.ink, line) > MAX_BOW):
+        is_apart = is_clear or (is_low and any(at_posts))
+        if is_short and not is_closed and (not is_apart or _bow(self.ink, line) > MAX_BOW):
             return False
         if line.length >= LONG * (bottom - top):
             return True

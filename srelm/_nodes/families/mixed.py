@@ -34,7 +34,6 @@ FEW_ROWS = 1_000  # With these, the trial's gains are mostly noise, and the whol
 N_SPREAD_ROWS = 1_000
 # A third draw gains about 0.1 points, and takes two thirds as long again.
 N_DRAWS, MAX_KEPT = 2, 1_200
-MAX_EVEN_OUTPUTS = 4
 # On a noisy table, the penalties that a trial finds are mostly its own luck. So these stand, up to
 # a common factor, unless a clear share of the error is saved by others, by radial nodes or by the
 # second half of the smooth nodes.
@@ -77,8 +76,8 @@ class Mixed(Family):
 
     def choose(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         n_smooth = context.settings.n_hidden or gaussian.FAMILY.default_size(context)
-        # Many classes would have to share the boxes, while each can use all of the smooth nodes.
-        may_be_even = context.n_rows > FEW_ROWS and context.task.n_outputs <= MAX_EVEN_OUTPUTS
+        # Several outputs would have to share the boxes, while each can use all of the smooth nodes.
+        may_be_even = context.n_rows > FEW_ROWS and context.task.n_outputs == 1
         even = self._even(context, n_smooth, rng) if may_be_even else None
         smooth, sizes, penalties = even or self._tuned(context, n_smooth, rng)
         variances, traits = 1 / penalties, boxes.TRAITS if sizes[BOXES] else Traits()
