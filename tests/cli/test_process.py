@@ -52,7 +52,7 @@ def test_ctrl_c_ends_quietly(model, long_table):
         assert (process.communicate()[1], process.returncode) == ("", 130)
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 @pytest.mark.parametrize("command", ["predict {model} {table}", "info {model}", "--help"])
 def test_a_full_disk_is_reported(command, model, table):
     arguments = [word.format(model=model, table=table) for word in command.split()]

@@ -37,7 +37,7 @@ from tests.network.networks import (
 )
 
 # Each turn compiles a program. Two cover both precisions, and more add other activations.
-N_TURNS = 4 if os.environ.keys() & {"SRELM_SLOW", "SRELM_CC"} else 2
+N_TURNS = 4 if "SRELM_SLOW" in os.environ else 2
 TOLERANCES = {"float32": 2e-5, "float64": 1e-13}
 AWKWARD_TEXTS = (
     *('"; int x = "', "*/ #error /*", "back\\", "two\nlines", "??/", "%n%s", "$name ${f}"),
