@@ -97,9 +97,7 @@ def predict(
         if is_given and not model.head.link():
             raise click.UsageError(f"--{flag} needs a classifier, and the model is a regression.")
     if (proba or explain) and digits:
-        raise click.UsageError(
-            "--proba and --explain do not go with --digits or its reader."
-        )
+        raise click.UsageError("--proba and --explain do not go with --digits or its reader.")
     if coverage and model.head.link():
         raise click.UsageError("--interval needs a regression, and the model is a classifier.")
     if explain and model.head.classes is None and model.network.n_outputs > 1:

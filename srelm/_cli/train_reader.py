@@ -30,7 +30,7 @@ def train_reader(
     """Train a reader of handwritten fields on MNIST and on WRITERS, and save it.
 
     Each of WRITERS is a folder of pictures at WRITER/DIGIT/PICTURE, or an .npz file of X, y and
-    writer. It takes about 20 minutes on one core.
+    writer. It takes about 25 minutes on one core.
     """
     from srelm._handwriting.sheets import writers_sheets
     from srelm._handwriting.training import EFFORT, Training

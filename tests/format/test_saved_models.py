@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 from srelm import Predictor, load
 from srelm._encoding.intake import TableIntake
@@ -62,7 +63,9 @@ def assert_as_it_was(model, expected):
         model.partial_fit(X, expected["y"])
         updated = getattr(model, "decision_function", model.predict)(X)
         if is_young:
-            assert np.mean(updated.argmax(axis=1) == expected["updated"].argmax(axis=1)) > 0.6
+            (rows,), classes = state.learner.compacted().pending, model.classes_
+            twin = clone(model).partial_fit(rows.X, classes[rows.y]).partial_fit(X, expected["y"])
+            assert_close(updated, twin.decision_function(X))
             assert model._state.fit.report.n_rows == state.fit.report.n_rows + len(X)
         else:
             assert_close(updated, expected["updated"])

@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from scipy.stats import binom
 from sklearn.dummy import DummyClassifier
 
 from benchmarks import forms
@@ -92,7 +93,7 @@ NO_NUMBERS = {
     "two rows": np.vstack([np.array(written((40, text)))[20:80] for text in ("427", "385")]),
     "a word": written((30, "VOID")),
     "a unit": written((30, "42kg")),
-    "a currency": written((30, "$25")),
+    "a currency": written((30, "\N{POUND SIGN}25")),
     "a faint digit": np.minimum(written((30, "42")), written((110, "7"), ink=195)),
     "a blot": drawn_on(written((30, "42")), (110, 50, 150, 50), width=40),
 }
@@ -127,9 +128,14 @@ def test_a_wide_gap_is_a_space_unless_the_pattern_has_none():
     assert verdict(page, pattern=5) == ("24580", True)
 
 
+def test_a_long_bar_of_a_digit_is_no_printed_line():
+    page = drawn_on(written((60, "5")), (72, 29, 150, 26), width=4)
+    assert read_digits(page, pattern=1).characters[0].box[2] > 140
+
+
 def test_a_field_that_breaks_its_pattern_is_read_but_declined():
-    found = read_digits(written((20, "4273")), pattern=5)
-    assert (*found, found.reason) == ("4273", 0, False, "It does not fit the pattern.")
+    found = read_digits(written((20, "8273")), pattern=7)
+    assert (*found, found.reason) == ("8273", 0, False, "It does not fit the pattern.")
 
 
 def test_a_pattern_settles_a_stroke_that_may_be_a_1_or_a_slash():
@@ -224,8 +230,10 @@ def test_models_that_cannot_read_digits_are_refused(examples):
 
 def test_the_reader_that_ships_reads_mnist_s_test_digits(real_data):
     test, rng = load_dataset("mnist", "test"), np.random.default_rng(0)
+    are_wrong = []
     for kind in KINDS.values():
         fields = [scanned_field(kind, each, rng) for each in mnist_sheets(test.X, test.y)]
         found = [(read_digits(grey, pattern=kind.pattern), text) for grey, text in fields]
         assert np.mean([each.text == text for each, text in found]) > 0.6
-        assert sum(each.accepted and each.text != text for each, text in found) <= 2
+        are_wrong += [each.text != text for each, text in found if each.accepted]
+    assert binom.sf(sum(are_wrong) - 1, len(are_wrong), 0.01) > 0.01

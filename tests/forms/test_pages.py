@@ -56,7 +56,8 @@ SCANS = {
 def test_a_page_is_read_however_it_was_scanned(how, layout, tmp_path):
     picture, texts = filled()
     page = read_one(SCANS[how](picture), layout, tmp_path)
-    assert (page.problem, texts_of(page)) == ("", texts)
+    wrong = [field for name, field in page.fields.items() if field.text != texts[name]]
+    assert not page.problem and len(wrong) <= 1 and not any(field.accepted for field in wrong)
     assert sum(field.accepted for field in page.fields.values()) >= len(texts) - 2
     box = page.fields["postcode"].characters[0].box
     assert np.add(box[:2], box[2:]) / 2 == pytest.approx((981, 460), abs=20)

@@ -23,6 +23,7 @@ MIN_CROSSING, TOUCHING_TRUST = 0.2, 0.42
 UNKNOWN_TRUST = 2.0
 # A text that fits is still shown, and declined, while one with unknown ink leads it by up to this.
 GUESS = 6.0
+LONE_GUESS = 12.0  # the same for a box of one digit, where a thick 0 or 9 may look like a blot
 
 NO_CHARACTER = "Some of its ink is no character."
 SHARED_CELL = "Two digits share a cell."
@@ -81,6 +82,13 @@ def choose_reading(pieces: Pieces, scores: Array, fits: Test, ruling: Ruling | N
     if chosen and chosen.lead >= -GUESS * bool(rival and UNKNOWN in rival.text):
         touch = pieces.crossings[[piece for piece, _ in chosen.steps]].max() > MIN_CROSSING
         return chosen._replace(lead=chosen.lead * (TOUCHING_TRUST if touch else 1))
+    if (
+        chosen
+        and len(chosen.steps) == 1
+        and chosen.lead >= -LONE_GUESS
+        and not fits(chosen.text * 2)
+    ):
+        return chosen._replace(lead=-np.inf, doubt=NO_CHARACTER)
     if not first or UNKNOWN in first.text:
         return first or Reading(UNKNOWN, (), -np.inf, NO_CHARACTER)
     return first._replace(lead=-np.inf, doubt=NO_FIT)
