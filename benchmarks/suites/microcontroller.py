@@ -139,6 +139,7 @@ def draw(results: dict[str, list[Point]]) -> None:
 
 
 def run() -> str:
+    np.seterr(all="warn", under="ignore")  # Importing emlearn makes these raise.
     results, parts = {}, ["![Accuracy against flash](images/microcontroller.png)"]
     header = ["Flash", "RAM", "As stated", "Thousands of instructions, M4 / M0", "Labels changed"]
     with tempfile.TemporaryDirectory() as place:

@@ -83,13 +83,13 @@ def draw_pool(
     scan = RangeScan.of(
         source, replace(task, units=None, bounds=None), settings.kind, runtime, is_whole
     )
-    try:
-        pool = _draw(settings, task, source, scan, runtime)
-    except OverBudget:
-        if settings.asks_for_nodes or settings.signal_shape:
-            raise
-        pool = _draw(replace(settings, hidden="identity"), task, source, scan, runtime)
-        pool = replace(pool, settings=settings)
+    for attempt in (attempts := _with_cheaper_families(settings)):
+        try:
+            pool = replace(_draw(attempt, task, source, scan, runtime), settings=settings)
+            break
+        except OverBudget:
+            if attempt is attempts[-1]:
+                raise
     scan.warn(pool.layer.is_bounded)
     assert pool.draw
     context, family = pool.draw.context, pool.draw.recipe.family
@@ -105,6 +105,14 @@ def draw_pool(
         cheap = replace(nodes, ranking="forward", n_keep=N_FRONT_NODES)
         return replace(pool, front=_draw(cheap, task, source, scan, runtime, cheaper))
     return pool
+
+
+def _with_cheaper_families(settings: Settings) -> list[Settings]:
+    """The settings, and those to fall back on if a budget cannot afford their nodes."""
+    if settings.asks_for_nodes or settings.signal_shape:
+        return [settings]
+    names = ["boxes", "identity"] if settings.kind.has_columns else ["identity"]
+    return [settings, *(replace(settings, hidden=name) for name in names)]
 
 
 def _draw(
