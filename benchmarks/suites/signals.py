@@ -38,7 +38,7 @@ def theirs(X: Array, y: Array) -> MiniRocketClassifier:
 
 
 def compare(data: Split, n_seeds: int, n_timed: int, is_scored: bool = True) -> Result:
-    """MiniRocket gets float32, in which it works, with zeros for padding."""
+    """MiniRocket gets float32, in which it works, with zeros for padding and gaps."""
     X, X_test = (np.nan_to_num(each).astype(np.float32) for each in (data.X, data.X_test))
     seconds, peer = timed(partial(theirs, X, data.y))
     fits = [timed(partial(ours, data.X, data.y, seed)) for seed in range(n_seeds)]
@@ -66,11 +66,11 @@ def one_set(name: str, data: Split) -> list[str]:
 
 
 def archive(name: str) -> list[str]:
-    """Where the archive has published accuracies, those stand for MiniRocket's."""
+    """If an archive has published accuracies, it is the sets that have them, and those stand."""
     folder, published = data_folder() / "signals" / name, {}
     if (path := folder / "published.csv").exists():
         published = {row["dataset"]: row for row in csv.DictReader(path.read_text().splitlines())}
-    names = sorted(each.stem for each in folder.glob("*.npz"))
+    names = sorted(published or (each.stem for each in folder.glob("*.npz")))
     results = [compare(archived(f"{name}/{n}"), 1, N_TIMED_ROWS, not published) for n in names]
     accuracy, fit, batch, one, n_filters = map(np.array, zip(*results, strict=True))
     best = "-"

@@ -258,15 +258,20 @@ def _widest(length: int) -> int:
 
 def padding_fault(is_gap: Array) -> str | None:
     """What is wrong with the NaN in a row of shape (channels, length), if anything is."""
-    n_samples = int(np.count_nonzero(~is_gap.all(axis=0)))
-    if not n_samples:
-        return "has no samples"
-    for channel, sample in np.argwhere(is_gap[:, :n_samples])[:1]:
-        return (
-            f"has NaN at sample {sample} of channel {channel}, before its end. NaN may only pad a "
-            "short row, alike in all its channels. Fill in gaps, or cut the row there"
-        )
+    for channel in np.flatnonzero(is_gap.all(axis=1))[:1]:
+        return f"has no samples in channel {channel}, only NaN"
     return None
+
+
+def with_gaps_held(X: Array) -> Array:
+    """Rows of shape (channels, length), with NaN only as padding or where a whole channel is.
+
+    A gap takes its channel's last value or, at the start of a row, its first.
+    """
+    is_known, times = ~np.isnan(X), np.arange(X.shape[2])
+    latest = np.maximum.accumulate(np.where(is_known, times, is_known.argmax(2)[..., None]), axis=2)
+    is_inside = times <= latest[..., -1:].max(axis=1, keepdims=True)
+    return np.where(is_inside, np.take_along_axis(X, latest, axis=2), np.nan)
 
 
 def _total(graph: Graph, values: str) -> str:

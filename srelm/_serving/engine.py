@@ -13,6 +13,7 @@ from srelm._model.inputs import InputKind
 from srelm._model.ranges import Ranges
 from srelm._network import PRECISIONS, Layer, Network
 from srelm._network.packing.layout import Layout
+from srelm._network.signal_filters import with_gaps_held
 from srelm._serving.packing import pack
 from srelm._serving.rows import KERNEL_DTYPES, TableRows, check_rows, to_matrix
 from srelm._serving.units import MIN_CHECKED_ROWS, ColumnUnits, PixelUnits
@@ -71,6 +72,11 @@ class _Programs:
         rows = np.flatnonzero(np.isnan(out[:, 0]))
         if self._check_retried:
             self._check_retried.check(X, first_row)
+        if (shape := self._layer.signal_shape) and X.dtype.kind == "f":
+            X = with_gaps_held(X.reshape(-1, *shape)).reshape(X.shape)  # Kernels refuse gaps.
+            if not self._first(X, out):
+                return
+            rows = np.flatnonzero(np.isnan(out[:, 0]))
         for level in range(1, len(self._kinds)):
             results = out if len(rows) == len(X) else np.empty_like(out[: len(rows)])
             n_refused = self._fallback(level)(X if results is out else X[rows], results)

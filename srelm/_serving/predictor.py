@@ -40,7 +40,7 @@ class Predictor:
     data frame, whose columns are matched by name. Images may also come as
     (n_samples, height, width[, channels]). NaN and infinity raise ValueError, as do images in
     other units than training's. Signals may come as (n_samples, channels, length) or as a list, and
-    short ones may end in NaN.
+    NaN in them is padding or a gap.
 
     A model that knows its columns' names also takes a record, which is a dict from names to cells,
     or a list of records. One that was fitted on a raw table encodes text, dates and gaps in those,

@@ -48,7 +48,7 @@ def test_every_estimator_learns_a_period_whatever_the_units(kind, n_rows):
 
 def test_the_defaults_need_few_rows_and_name_the_channel():
     model = fitted(*waves(30), n_hidden="auto")
-    assert model.score(*waves(300, 1)) > 0.9
+    assert model.score(*waves(300, 1)) > 0.9 and model.n_hidden_ >= 5 * 150
     assert model.feature_importances_.reshape(SHAPE).sum(axis=1).argmax() == 1
     assert TimeScaleDisplay.from_estimator(model).shares.sum(axis=1).argmax() == 1
 
@@ -81,11 +81,20 @@ def test_rows_of_unequal_length_are_padded_or_listed():
     model = fitted(rows, y)
     assert model.score(*waves(300, 1)) > 0.9
     assert_array_equal(model.decision_function(padded), fitted(padded, y).decision_function(rows))
-    padded[3, 1, 5] = np.nan
-    with pytest.raises(ValueError, match=r"Row 3 .*sample 5 of channel 1"):
-        model.predict(padded)
-    with pytest.raises(ValueError, match="no samples"):
-        model.predict(padded[:1] * np.nan)
+    padded[3, 1] = np.nan
+    for server in model, Predictor(model._model):
+        with pytest.raises(ValueError, match=r"Row 3 .*no samples in channel 1"):
+            server.predict(padded)
+
+
+def test_a_gap_takes_its_channel_s_last_value():
+    X, y = waves(90)
+    X[::3, 1, 5:9], X[::4, 0, :2], X[::5, 2, 37:] = X[::3, 1, 4:5], X[::4, 0, 2:3], X[::5, 2, 36:37]
+    gapped = X.copy()
+    gapped[::3, 1, 5:9] = gapped[::4, 0, :2] = gapped[::5, 2, 37:] = np.nan
+    expected, model = fitted(X, y).decision_function(X), fitted(gapped, y)
+    assert_allclose(Predictor(model._model).decision_function(gapped), expected, atol=1e-6)
+    assert np.isnan(gapped).any()
 
 
 @pytest.mark.parametrize("length", [1, 2, 8])

@@ -198,7 +198,7 @@ def test_nan_and_infinity_are_refused(kind, value):
     X[17, -1] = value
     message = f"NaN or infinity: {value} in row 17, column {X.shape[1] - 1}"
     if network.layer.takes_padding and np.isnan(value):
-        X[17, 0], message = value, "Row 17 of X has (NaN at sample 0 of channel 0|no samples)"
+        X[17], message = value, "Row 17 of X has no samples in channel 0"
     with pytest.raises(ValueError, match=message):
         outputs(network, X)
     with pytest.raises(ValueError, match=message):

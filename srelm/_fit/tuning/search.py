@@ -20,6 +20,7 @@ from srelm._typing import Array
 ALPHA_STEP = 3.0
 MAX_ALPHA = 100  # times the trace of H'H, at which the readout is within 1% of zero
 SMALL_SHARE = 0.1  # of the pool: a model within it gets an alpha of its own
+LEAST_SHARE = 1 / 8  # of the filters that a signal of few rows may keep
 PRIOR_MISTAKES = 2  # that few rows may hide
 N_HALVINGS = 8  # sizes in the surface that `plots` draws
 
@@ -134,6 +135,10 @@ class Search:
         return self.plan.accuracy_tol * loss / (error + PRIOR_MISTAKES / len(Y))
 
     def _fewest(self, curve: Array) -> int:
+        if self.plan.accuracy_tol and self.plan.ranking == "sensitivity":
+            # On few rows, a handful of filters may score best by luck alone.
+            least = min(int(LEAST_SHARE * len(curve)), np.flatnonzero(~np.isnan(curve))[-1] + 1)
+            curve = np.where(np.arange(len(curve)) + 1 < least, np.nan, curve)
         return fewest_nodes(curve, self.plan, self.units, self.slack)
 
     def _relax(self, ranked: Ranked) -> Ranked:

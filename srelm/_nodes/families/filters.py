@@ -16,6 +16,7 @@ from srelm._network.signal_filters import (
     N_RAISED,
     N_TAPS,
     N_THRESHOLDS,
+    with_gaps_held,
 )
 from srelm._nodes.context import Context, NodeSettings
 from srelm._nodes.family import Draw, Family, Recipe, Traits
@@ -27,7 +28,7 @@ MANY_ROWS = 1_000
 POOL, MOST_KEPT = 2_400, 1_200
 POOL_OF_MANY_ROWS, MOST_KEPT_OF_MANY_ROWS = 512, 160
 UNPRUNED_POOL = 1_000
-ACCURACY_TOL = 0.0005  # that fewer filters may be expected to cost
+ACCURACY_TOL = 0.0002  # that fewer filters may be expected to cost
 
 # Shares of the filters: those that read differences, that have no taps, and that see part of a row.
 # Many rows are usually windows of a recording, in which no part is special. Thresholds on their
@@ -65,7 +66,7 @@ class Filters(Family):
     def choose(self, context: Context, n_nodes: int, rng: np.random.Generator) -> Recipe:
         kind, are_many = context.settings.kind, context.n_rows >= MANY_ROWS
         assert isinstance(kind, Signals)
-        X = dense(_some_rows(context.sample).X).reshape(-1, *kind.shape)
+        X = with_gaps_held(dense(_some_rows(context.sample).X).reshape(-1, *kind.shape))
         n_filters = -(-n_nodes // N_FEATURES)
         stage = draw_filters(X, n_filters, rng, are_many)
         most = N_FEATURES * (MOST_KEPT_OF_MANY_ROWS if are_many else MOST_KEPT)
