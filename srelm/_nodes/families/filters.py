@@ -37,6 +37,7 @@ DIFFERENCES, LEVELS, PARTIAL, PARTIAL_OF_MANY_ROWS = 0.2, 0.15, 0.25, 0.05
 # Taps sum to zero, so each channel gets a filter that gives just its mean. The hundreds of other
 # features would drown that, if it were no larger than they are.
 MAX_MEANS_SHARE, MEAN_GAIN, NEVER = 1 / 8, 3, np.iinfo(np.int16).max
+MEAN_FLOOR = MAX_LEVEL / 16  # A mean that varies by far less is mostly the drift of a sensor.
 # The levels reach the highest peak of any row, but no more than HEADROOM times this quantile of
 # the rows' peaks, so that a spike cannot leave the other rows with too few.
 USUAL_PEAK, HEADROOM = 0.98, 2
@@ -85,7 +86,8 @@ class Filters(Family):
         gain = 1 / (spread + SPREAD_FLOOR * np.where(usual > 0, usual, 1)).ravel()
         (stage,) = draw.recipe.stages
         assert isinstance(stage, SignalFilters)
-        gain *= np.where(stage.thresholds[:, 0] == NEVER, MEAN_GAIN, 1).repeat(N_FEATURES)
+        means = N_FEATURES * np.flatnonzero(stage.thresholds[:, 0] == NEVER) + N_THRESHOLDS
+        gain[means] = MEAN_GAIN / (spread.ravel()[means] + MEAN_FLOOR)
         bias = -gain * mean * draw.context.settings.fit_intercept
         nodes = replace(ColumnNodes.identity(len(gain)), gain=gain, bias=bias)
         return Layer.of(nodes.take(np.arange(draw.n_nodes)), draw.recipe.stages)
