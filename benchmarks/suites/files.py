@@ -56,11 +56,10 @@ def scanned_digits(folder: Path) -> str:
         path = folder / "scans" / str(label) / f"{number}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
         as_scan(image, rng).save(path, quality=75)
-    rows = [
-        ("The originals", f"{accuracy(model, folder / 'originals.npz'):.2f}"),
-        ("Redrawn as JPEGs, with `--digit`", f"{accuracy(model, folder / 'scans', '--digit'):.2f}"),
-    ]
-    return table((f"{N_SCANS:,} of MNIST's test digits", "Accuracy, %"), rows)
+    loss = accuracy(model, folder / "originals.npz") - accuracy(model, folder / "scans", "--digit")
+    return (
+        f"Redrawn as JPEGs and read with `--digit`, {N_SCANS:,} test digits lose {loss:.2f} points."
+    )
 
 
 def credit_table(folder: Path) -> str:

@@ -44,11 +44,17 @@ def run() -> str:
     train, test = load_dataset("mnist"), load_dataset("mnist", "test")
     models = {label: fit(train.X, train.y, **options) for label, options in SETTINGS.items()}
     forms = changed(test.X.reshape(-1, 28, 28))
+    scores = 100 * np.array([[model.score(X, test.y) for X in forms] for model in models.values()])
     accuracy = table(
-        ["60,000 rows", "Nodes", "Test accuracy", "Moved", "Turned"],
+        ["60,000 rows", "Nodes", "Points gained on the test digits", "Moved", "Turned"],
         (
-            [label, f"{model.n_hidden_:,}", *(f"{model.score(X, test.y):.2%}" for X in forms)]
-            for label, model in models.items()
+            [
+                label,
+                f"{model.n_hidden_:,}",
+                f"{plain - scores[0, 0]:+.2f}",
+                *(f"{x:.2f}%" for x in rest),
+            ]
+            for (label, model), (plain, *rest) in zip(models.items(), scores, strict=True)
         ),
     )
     header = "Test digits", "Wrong among those", "Blanks", "Noise", "Fashion-MNIST"
