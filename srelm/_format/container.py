@@ -147,7 +147,7 @@ def _detach_arrays(value: Any, path: Trail, arrays: list[tuple[_Entry, Array]]) 
 
     if isinstance(value, np.ndarray):
         dtype = value.dtype if value.dtype.hasobject else value.dtype.newbyteorder("<")
-        order = "F" if np.isfortran(value) else "C"
+        order = "F" if value.flags.fnc else "C"
         arrays.append((_Entry(path, dtype.str, list(value.shape), order), value))
         return None
     if isinstance(value, dict):
