@@ -92,6 +92,7 @@ INLINE wvec wvec_zero(void) { return (wvec){0}; }
 
 /* Add each lane of a to some lane of the sums. */
 INLINE wvec wvec_add_shorts(wvec sums, svec a) {
+    if (sizeof a == sizeof(int16_t)) return sums + (wvec)a; /* There are no vectors. */
     return sums + ((((wvec)a & 0xffff) ^ 0x8000) - 0x8000) + ((wvec)a >> 16);
 }
 
