@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -37,18 +37,15 @@ def max_error_option(things: str, default: str) -> Command:
     )
 
 
-def _parse_shape(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
-    if text is not None and not re.fullmatch(r"[1-9]\d{0,5}([x,][1-9]\d{0,5}){1,2}", text):
-        raise click.BadParameter("Write HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS, such as 28x28.")
-    return None if text is None else tuple(map(int, re.split("[x,]", text)))
-
-
-def _parse_signal_shape(
-    _: click.Context, __: click.Parameter, text: str | None
+def _parse_shape(
+    max_sides: int, form: str, _: click.Context, __: click.Parameter, text: str | None
 ) -> tuple[int, ...] | None:
-    if text is not None and not re.fullmatch(r"[1-9]\d{0,7}[x,][1-9]\d{0,7}", text):
-        raise click.BadParameter("Write CHANNELSxLENGTH, such as 6x128.")
-    return None if text is None else tuple(map(int, re.split("[x,]", text)))
+    if text is None:
+        return None
+    sides = re.split("[xX,]", text)
+    if not (2 <= len(sides) <= max_sides and all(re.fullmatch(r"[1-9]\d{0,7}", n) for n in sides)):
+        raise click.BadParameter(f"Write {form}.")
+    return tuple(map(int, sides))
 
 
 def _parse_delimiter(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
@@ -76,13 +73,13 @@ _OPTIONS = {
     "image_shape": click.option(
         "--image-shape",
         metavar="HxW[xC]",
-        callback=_parse_shape,
+        callback=partial(_parse_shape, 3, "HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS, such as 28x28"),
         help="The shape to resize pictures to, or that a table's rows have.",
     ),
     "signal_shape": click.option(
         "--signal-shape",
         metavar="CxL",
-        callback=_parse_signal_shape,
+        callback=partial(_parse_shape, 2, "CHANNELSxLENGTH, such as 6x128"),
         help="Each row is a signal, of C channels and up to L samples.",
     ),
     "window": click.option(

@@ -73,10 +73,8 @@ def plot(model_path: Path, data: str | None, out: Path, suffix: str, options: Op
     inputs: list[PathLike] = [model_path, data] if data else [model_path]
     model = estimator._model
     if data is not None and model.kind.has_columns and model.background.get():
-        with (
-            naming(data),
-            warnings.catch_warnings(action="ignore"),
-        ):  # Reading it again gives those.
+        # The data is read again for the mistakes, and its warnings should come only once.
+        with naming(data), warnings.catch_warnings(action="ignore"):
             batches = in_pieces(
                 read_data(model, data, options, labelled=False),
                 model.network.n_features * model.network.n_outputs,

@@ -1,7 +1,7 @@
 """Results that no prediction needs, worked out only if somebody asks."""
 
 from collections.abc import Callable
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from srelm._compute.blas_threads import serial_blas
 
@@ -32,3 +32,6 @@ class OnDemand(Generic[Value]):
             with serial_blas():
                 self._value, self._compute = compute(), None
         return self._value
+
+
+NOTHING: OnDemand[Any] = OnDemand.known(None)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from srelm._compute.on_demand import OnDemand
+from srelm._compute.on_demand import NOTHING, OnDemand
 from srelm._compute.threads import spans
 from srelm._data.rows import Rows, dense, n_bytes_of
 from srelm._model.background import (
@@ -14,7 +14,7 @@ from srelm._model.background import (
     number_distinct,
 )
 from srelm._model.inputs import InputKind
-from srelm._network import BoxNodes, ColumnNodes, Layer
+from srelm._network import BoxNodes, Layer
 from srelm._nodes.blends import blend
 from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array
@@ -28,7 +28,7 @@ CHUNK_VALUES = 2**19
 
 def background_of(layer: Layer, sample: Rows, kind: InputKind) -> OnDemand[Background | None]:
     if not sample.weights.any() or count_patterns(layer).max() > 2**MAX_BOX_COLUMNS:
-        return OnDemand.known(None)
+        return NOTHING
     n_rows = int(np.clip(MAX_VALUES // layer.n_features, MIN_ROWS, MAX_ROWS))
     rows = Rows.join([sample.without_zero_weights().at_most(n_rows)])
     return OnDemand(lambda: _summarise(layer, rows, bool(kind.shape)), n_bytes_of(rows.X))
@@ -58,8 +58,7 @@ def _count_patterns(layer: Layer, counts: Array, X: Array, shares: Array) -> Arr
     starts, totals = (counts.cumsum() - counts)[np.argsort(layer.places)], np.zeros(counts.sum())
     for block, own in zip(layer.blocks, np.split(starts, layer.starts[1:-1]), strict=True):
         if isinstance(boxes := block.nodes, BoxNodes):
-            inputs = Layer.of(ColumnNodes.identity(boxes.width), block.stages)
-            U = hidden_outputs(inputs, X, "float64", 1)
+            U = hidden_outputs(Layer.identity(block.stages, boxes.width), X, "float64", 1)
             places = own[:, None] + failures(boxes, number_distinct(boxes.columns), U)
             totals += np.bincount(places.ravel(), np.tile(shares, len(own)), len(totals))
     return totals

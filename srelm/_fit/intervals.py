@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from srelm._compute.on_demand import OnDemand
+from srelm._compute.on_demand import NOTHING, OnDemand
 from srelm._data.rows import Rows, dense, n_bytes_of
 from srelm._data.scaling import Columns
 from srelm._data.task import Task
@@ -29,7 +29,7 @@ def intervals_of(
     network: Network, task: Task, held: OnDemand[tuple[Rows, Array] | None], others: Rows | None
 ) -> OnDemand[Intervals | None]:
     if task.has_signs:
-        return OnDemand.known(None)
+        return NOTHING
     n_rows = min(MAX_ROWS, max(MIN_ROWS, MAX_VALUES // network.n_features))
     others = others and Rows.join([others.at_most(n_rows)])  # The caller may refill its arrays.
 

@@ -6,7 +6,7 @@ from functools import partial, reduce
 import numpy as np
 
 from srelm._compute.blas_threads import serial_blas
-from srelm._compute.on_demand import MAX_KEPT_BYTES, OnDemand
+from srelm._compute.on_demand import MAX_KEPT_BYTES, NOTHING, OnDemand
 from srelm._compute.runtime import Runtime
 from srelm._data.copies import are_originals
 from srelm._data.rows import Matrix, Rows, n_bytes_of
@@ -32,9 +32,7 @@ from srelm._fit.tuning.tuned import Tuned
 from srelm._fit.updates.learner import Learner
 from srelm._fit.updates.margin import MarginReadout
 from srelm._fit.updates.readout_only import ReadoutOnly
-from srelm._model.model import NOTHING
 from srelm._nodes.gradients import importances_of
-from srelm._solvers.ridge import GramRidge, Imitation
 from srelm._statistics.accumulate import sum_rows
 from srelm._typing import Array
 
@@ -124,11 +122,6 @@ def fit_pool(
     else:
         sums = sum_rows(source, layer, pool.task, pool.plan.precision, runtime)
     margin = None if model is ridge else MarginReadout(*solution.readouts[-1][:2])
-    pull = None
-    if isinstance(model, TunedStudent):
-        plain = GramRidge(sums, pool.task, pool.plan.fit_intercept, runtime.n_threads)
-        coef = solution.readouts[-1].coef
-        pull = Imitation(plain, coef, 0).cross + model.alpha * coef - plain.cross
     is_small = source.rows is not None and n_bytes_of(source.rows.X) <= MAX_KEPT_BYTES
     rows = source.rows if is_small and not settings.layer else None  # A refit could change no node.
     return fit, ReadoutOnly(
@@ -146,7 +139,7 @@ def fit_pool(
         fitted_score=score,
         new_classes=None,
         background=background,
-        pull=pull,
+        pull=model.pull(sums, solution.readouts[-1].coef),
         kept_rows=(Rows.join([rows.without_zero_weights()]),) if rows else (),
         refit=partial(_refit, settings),
     )

@@ -63,8 +63,7 @@ class Pool:
 
     def affordable(self, layer: Layer, nodes: Array) -> int:
         """How many of these nodes, from the first, fit any budget. A given `n_keep` stands."""
-        is_open = self.purse and not self.plan.n_keep
-        return self.purse.most(layer, nodes) if self.purse and is_open else len(nodes)
+        return self.purse.most(layer, nodes) if self.purse and not self.plan.n_keep else len(nodes)
 
     @property
     def may_keep_ridge(self) -> bool:

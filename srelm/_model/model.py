@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from srelm._compute.on_demand import OnDemand
+from srelm._compute.on_demand import NOTHING, OnDemand
 from srelm._encoding.intake import (
     Intake,
     PictureIntake,
@@ -33,7 +33,6 @@ from srelm._typing import Array, Record
 _PARTS: dict[str, Any] = {"ranges": Ranges, "field_judge": FieldJudge, "budget": Budget}
 _LATER_PARTS: dict[str, Any] = {"background": Background, "intervals": Intervals}
 _KEYS = ["network", "feature_names", "intake", "training", "image_shape"]
-NOTHING: OnDemand[Any] = OnDemand.known(None)
 
 
 @dataclass(frozen=True, eq=False)

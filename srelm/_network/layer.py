@@ -72,6 +72,11 @@ class Layer:
         return cls((Block(tuple(stages), nodes),))
 
     @classmethod
+    def identity(cls, stages: Sequence[Stage], n_features: int = 0) -> Self:
+        """The layer that gives the stages' outputs or, with no stages, a row's `n_features`."""
+        return cls.of(ColumnNodes.identity(stages[-1].n_outputs if stages else n_features), stages)
+
+    @classmethod
     def join(cls, layers: Sequence[Self]) -> Self:
         """The layer whose hidden outputs are those of each of these in turn."""
         starts = np.cumsum([0, *(layer.n_nodes for layer in layers[:-1])])

@@ -10,7 +10,7 @@ import numpy as np
 from srelm._data.rarity import rare_classes
 from srelm._data.rows import Matrix, Rows
 from srelm._model.inputs import Images
-from srelm._network import MAX_INTEGER_WEIGHT, ColumnNodes, Layer, Stage
+from srelm._network import MAX_INTEGER_WEIGHT, Layer, Stage
 from srelm._network.packing.layout import MAX_SHORT_TOTAL, short_totals
 from srelm._nodes.blends import N_BLENDED, blend
 from srelm._nodes.context import Context, NodeSettings
@@ -62,13 +62,9 @@ class Recipe:
     emphasis_steps: tuple["Recipe", ...] = ()  # the trials whose slopes gave the emphasis, in turn
     traits: Traits = field(default_factory=Traits)
 
-    def input_layer(self, n_features: int) -> Layer:
-        """The layer whose outputs are the nodes' inputs: scaled columns, or pooled features."""
-        n_inputs = self.stages[-1].n_outputs if self.stages else n_features
-        return Layer.of(ColumnNodes.identity(n_inputs), self.stages)
-
     def inputs(self, X: Matrix, n_threads: int, precision: str = "float32") -> Array:
-        return hidden_outputs(self.input_layer(X.shape[1]), X, precision, n_threads)
+        """The nodes' inputs: scaled columns, or pooled features."""
+        return hidden_outputs(Layer.identity(self.stages, X.shape[1]), X, precision, n_threads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +87,7 @@ class Draw:
 
     @property
     def n_inputs(self) -> int:
-        return self.recipe.input_layer(self.sample.X.shape[1]).n_nodes
+        return Layer.identity(self.recipe.stages, self.sample.X.shape[1]).n_nodes
 
     @property
     def emphasis(self) -> Array:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from srelm._network import ColumnNodes, Convolution, Layer
+from srelm._network import Convolution, Layer
 from srelm._network.convolution import in_quads
 from srelm._nodes.family import round_weights
 from srelm._statistics.hidden import hidden_outputs
@@ -107,8 +107,7 @@ def draw_clusters(
 
 def with_byte_features(convolution: Convolution, pixels: Array, n_threads: int) -> Convolution:
     """The convolution whose features are bytes: each filter's largest on these images is 255."""
-    layer = Layer.of(ColumnNodes.identity(convolution.n_outputs), [convolution])
-    features = hidden_outputs(layer, pixels, "float32", n_threads)
+    features = hidden_outputs(Layer.identity([convolution]), pixels, "float32", n_threads)
     largest = features.reshape(-1, len(convolution.filters)).max(axis=0) * convolution.window
     largest = np.where(largest > 0, largest, largest.max() or 1)
     return replace(convolution, byte_scale=np.square(255 / largest, dtype=np.float32))

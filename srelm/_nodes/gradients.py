@@ -11,7 +11,7 @@ from srelm._compute.on_demand import OnDemand
 from srelm._compute.threads import spans
 from srelm._data.rows import Matrix, dense, n_bytes_of
 from srelm._data.task import Task
-from srelm._network import ColumnNodes, Layer, Network, Stage
+from srelm._network import Layer, Network, Stage
 from srelm._network.time_scales import filter_importances
 from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array
@@ -86,8 +86,4 @@ def _scaled(layer: Layer, X: Matrix) -> Array:
 
 
 def _after(stages: tuple[Stage, ...], X: Matrix) -> Array:
-    if not stages:
-        return dense(X)
-    return hidden_outputs(
-        Layer.of(ColumnNodes.identity(stages[-1].n_outputs), stages), X, "float64", 1
-    )
+    return hidden_outputs(Layer.identity(stages), X, "float64", 1) if stages else dense(X)

@@ -167,9 +167,7 @@ class Explainer:
 
 
 def _inputs_of(stages: tuple[Stage, ...]) -> Callable[[Array], Array]:
-    if not stages:
-        return np.asarray
-    return Projector(Layer.of(ColumnNodes.identity(stages[-1].n_outputs), stages), "float64")
+    return Projector(Layer.identity(stages), "float64") if stages else np.asarray
 
 
 @cache

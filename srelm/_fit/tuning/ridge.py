@@ -6,7 +6,7 @@ from functools import cached_property
 
 from scipy.linalg import LinAlgWarning
 
-from srelm._compute.on_demand import MAX_KEPT_BYTES, OnDemand
+from srelm._compute.on_demand import MAX_KEPT_BYTES, NOTHING, OnDemand
 from srelm._compute.runtime import Runtime
 from srelm._data.rows import Rows
 from srelm._fit.calibration import HeldOut
@@ -113,7 +113,7 @@ def solve_ridge(ridge: Ridge, alpha: float, nodes: Array) -> Readout:
 def sensitivities_of(ridge: Ridge, alpha: float, ranking: str | None) -> OnDemand[Array | None]:
     """Eq. 13 for a ranked pool: what the ranking left, or else a solve of its own when asked."""
     if ranking is None:
-        return OnDemand.known(None)
+        return NOTHING
     if ridge.has_sensitivities(alpha):
         return OnDemand.known(ridge.sensitivities(alpha))
     return OnDemand(lambda: ridge.sensitivities(alpha), ridge.n_bytes)

@@ -21,7 +21,8 @@ from srelm._fit.tuning.tuned import Solution, gather_held_out
 from srelm._network import BoxNodes, Layer
 from srelm._solvers.line_search import line_search
 from srelm._solvers.ranking import Ranking, forward
-from srelm._solvers.ridge import Imitation, Readout, Ridge
+from srelm._solvers.ridge import GramRidge, Imitation, Readout, Ridge
+from srelm._statistics.sums import Statistics
 from srelm._typing import Array
 
 STUDENT_ALPHA = 0.1  # times that of the draws
@@ -85,6 +86,10 @@ class TunedStudent(TunedRidge):
         kept, sensitivities = order[: sizes[-1]], self.problem.ridge.sensitivities(self.alpha)
         layer, magnitudes = self.pool.layer.select(kept), student.mean_magnitudes[kept]
         return Solution(layer, readouts, magnitudes, order, OnDemand.known(sensitivities))
+
+    def pull(self, sums: Statistics, coef: Array) -> Array:
+        plain = GramRidge(sums, self.task, self.plan.fit_intercept, self.runtime.n_threads)
+        return Imitation(plain, coef, 0).cross + self.alpha * coef - plain.cross
 
     def rank_on_all_rows(self, depth: int) -> Array:
         if len(self.choice.orders) == 1 and self.folds[0].layer is None:

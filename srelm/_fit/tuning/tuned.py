@@ -16,6 +16,7 @@ from srelm._fit.pool import Pool
 from srelm._fit.tuning.search import Scores
 from srelm._network import Layer
 from srelm._solvers.ridge import Readout
+from srelm._statistics.sums import Statistics
 from srelm._typing import Array
 
 # Multiply-adds of bytes that a node costs beyond its own: for its readout in float32, and for the
@@ -72,6 +73,10 @@ class Tuned(ABC):
     @abstractmethod
     def solve(self, sizes: Sequence[int]) -> Solution:
         """On all rows, for these prefixes, which ascend. It can be called once."""
+
+    def pull(self, sums: Statistics, coef: Array) -> Array | None:
+        """What to add to Y'H, if anything, for ridge on the kept nodes' sums to give `coef`."""
+        return None
 
     def calibrate(self) -> Calibration | None:
         """The probabilities and thresholds of the chosen model, unless it is a regression."""

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from srelm._compute.blas_threads import serial_blas
-from srelm._compute.on_demand import MAX_KEPT_BYTES, OnDemand
+from srelm._compute.on_demand import MAX_KEPT_BYTES, NOTHING, OnDemand
 from srelm._compute.runtime import Runtime
 from srelm._compute.threads import spans
 from srelm._data.duplicates import without
@@ -21,7 +21,6 @@ from srelm._fit.tuning.ridge import solve_ridge
 from srelm._fit.updates.learner import CANNOT_FORGET, Learner, Outgrown, Summing, allowed_error
 from srelm._fit.updates.margin import MarginReadout
 from srelm._model.background import Background
-from srelm._model.model import NOTHING
 from srelm._notices import notify
 from srelm._solvers.ridge import GramRidge, Readout
 from srelm._statistics.accumulate import Accumulator

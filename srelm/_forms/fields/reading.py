@@ -19,7 +19,7 @@ OFF_CELL = 6.0  # against a digit that shares its cell, or spans two
 MAX_LEAD = 16.0
 # Where characters touch, one may take a stroke of the other, or all of a 1, and still look clear.
 MIN_CROSSING, TOUCHING_TRUST = 0.2, 0.42
-# A lead over "this ink is no character" foretells a right reading as twice that over a digit does.
+# A rival with unknown ink is right less often than its score says, so a lead over one counts twice.
 UNKNOWN_TRUST = 2.0
 # A text that fits is still shown, and declined, while one with unknown ink leads it by up to this.
 GUESS = 6.0

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import solve
 
 from srelm._model.budget import Budget
-from srelm._network import AffineNodes, ColumnNodes, Convolution, Layer, Stage
+from srelm._network import AffineNodes, Convolution, Layer, Stage
 from srelm._nodes.context import Context
 from srelm._nodes.families import identity, local
 from srelm._nodes.families.adapted import through_anchors
@@ -85,9 +85,7 @@ class Conv(Pairs):
             convolution = draw_clusters(geometry, pixels, n_drawn, rounded, rng)
             convolution = with_byte_features(convolution, pixels, context.n_threads)
             if selects:
-                features = Layer.of(
-                    ColumnNodes.identity(convolution.n_outputs), (*stages, convolution)
-                )
+                features = Layer.identity([*stages, convolution])
                 # Whoever asks for a larger pool would give more time for accuracy.
                 least = MIN_FILTER_GAIN / max(1, n_nodes / USUAL_POOL) ** 3
                 least += (settings.tol or 0) / (MAX_FILTERS / 2)

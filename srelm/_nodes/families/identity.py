@@ -34,7 +34,7 @@ class Identity(Family):
         return Recipe(self, "identity", (columns.standard(centred=settings.fit_intercept),))
 
     def draw(self, draw: Draw) -> Layer:
-        inputs = draw.recipe.input_layer(draw.sample.X.shape[1])
+        inputs = Layer.identity(draw.recipe.stages, draw.sample.X.shape[1])
         return inputs.take(np.sort(draw.rng.permutation(inputs.n_nodes)[: draw.n_nodes]))
 
 
