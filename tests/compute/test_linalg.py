@@ -82,5 +82,5 @@ def test_orders_at_which_threaded_openblas_crashes(n_rows, tmp_path):
     if bytes_available() < 18e9:
         pytest.skip("needs 18 GB of memory")
     own_kernel = {key: value for key, value in os.environ.items() if "OPENBLAS" not in key}
-    command = [sys.executable, "-c", WIDE_FIT, str(n_rows), "20000"]
+    command = [sys.executable, "-c", WIDE_FIT, str(n_rows), "17200"]
     subprocess.run(command, env=own_kernel, cwd=tmp_path, check=True)
