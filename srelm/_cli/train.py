@@ -18,6 +18,7 @@ from srelm._compute.limits import bytes_available
 from srelm._data.distortions import DISTORTIONS
 from srelm._data.order import time_blocks
 from srelm._data.outliers import OutlierWarning
+from srelm._data.rows import SAMPLE_SIZE
 from srelm._encoding.frames import label_array
 from srelm._fit.settings import LOSSES, NONLINEARITIES
 from srelm._format.file import MODEL
@@ -74,7 +75,7 @@ MAX_OUTLIER_NOTES = 4  # A stream may have one for each batch.
 @click.option("--max-ram", type=click.IntRange(1), metavar="BYTES", help="Its workspace and stack.")
 @click.option("--balanced", is_flag=True, help="Give every class the same total weight.")
 @click.option("--group", metavar="COLUMN", help="Hold out together the rows that agree in this.")
-@click.option("--stream", is_flag=True, help="Train in batches, even if the table fits in memory.")
+@click.option("--stream", is_flag=True, help="Train on a table in batches, even if it fits.")
 @click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", default=0, help="[default: 0]"
 )
@@ -121,19 +122,16 @@ def train(
         n_jobs=threads,
         verbose=int(sys.stderr.isatty()),
     )
-    estimator._intake_to_save = source.intake
+    estimator._known_of_rows = {"intake": source.intake}
     start = time.perf_counter()
     with naming(data), _locating_outliers(data, source, stream):
         if isinstance(source, TrainingTable) and stream:
-            estimator.fit_batches(_stream(source))
+            estimator._known_of_rows["is_shuffled_series"] = _is_series(source)
+            estimator.fit_batches((b.X, b.y) for b in source.batches(sample_first=True))
         else:
             whole = source if isinstance(source, Dataset) else join(source.batches())
             assert whole.y is not None
-            groups = _read_groups(whole) if group else None
-            if not (group or whole.signal_shape):
-                # The estimator gets features, and cannot tell which of them were dates.
-                groups = time_blocks(whole.X, whole.y, source.intake)
-            estimator.fit(whole.X, whole.y, groups=groups)
+            estimator.fit(whole.X, whole.y, groups=_read_groups(whole) if group else None)
     seconds = time.perf_counter() - start
     estimator.save(output, intake=source.intake)
     saved = model_to_save(estimator, estimator._state, None, source.intake)
@@ -184,5 +182,8 @@ def _fits_in_memory(table: TrainingTable) -> bool:
     return n_bytes < MEMORY_SHARE * bytes_available()
 
 
-def _stream(table: TrainingTable) -> Iterator[tuple[Array, Array | None]]:
-    return ((batch.X, batch.y) for batch in table.batches(sample_first=True))
+def _is_series(table: TrainingTable) -> bool:
+    """Whether the file begins in order of time, which the sample that leads a stream would hide."""
+    first = table.first_rows(SAMPLE_SIZE)
+    assert first.y is not None
+    return time_blocks(first.X, first.y, table.intake) is not None

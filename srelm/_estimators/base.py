@@ -159,7 +159,8 @@ class BaseELM(BaseEstimator):
                 task, y = read_targets(y, is_regressor(self))
                 rows = make_rows(task, X, y, sample_weight)
                 if groups is None:
-                    source = InMemory(in_blocks(rows, settings.kind, intake))
+                    known = with_inputs(self, settings, None, intake)
+                    source = InMemory(in_blocks(rows, settings.kind, known.intake))
                 else:
                     source = InMemory(replace(rows, groups=read_groups(groups, rows, task)))
             _require_classes(task)
@@ -289,8 +290,8 @@ class BaseELM(BaseEstimator):
         )
         if not is_linear or (intake and intake.feature_names != list(intake.layout)):
             raise AttributeError(
-                "Only a linear model of plain numbers has coef_ and intercept_. The readout of the "
-                "nodes is output_weights_ and output_bias_."
+                'Only a linear model of plain numbers, with hidden="identity", has coef_ and '
+                "intercept_. The readout of the nodes is output_weights_ and output_bias_."
             )
         coef, intercept = linear_map(network)
         return (coef[0], float(intercept[0])) if state.task.flat else (coef, intercept)

@@ -50,9 +50,12 @@ def with_inputs(
     names: tuple[str, ...] | None,
     intake: Intake | None,
 ) -> Settings:
-    """An export also encodes a table, so a budget must know how. `srelm train` sets the intake."""
-    intake = intake or getattr(estimator, "_intake_to_save", None)
-    return replace(settings, feature_names=names, intake=intake) if settings.budget else settings
+    """With what is known of the rows beyond their values.
+
+    `srelm train` encodes and reorders a file's rows itself, so it tells the estimator of those.
+    """
+    settings = replace(settings, feature_names=names, intake=intake)
+    return replace(settings, **getattr(estimator, "_known_of_rows", {}))
 
 
 def check_settings(
@@ -65,7 +68,7 @@ def check_settings(
 def check_unchanged(estimator: BaseEstimator, learner: Learner, task: Task) -> None:
     """Refuse an update under parameters other than those that its statistics were made with."""
     now, then = vars(read_settings(estimator, learner.settings.seed)), vars(learner.settings)
-    of_data = "layer", "layer_knows_rows", "feature_names", "intake"
+    of_data = "layer", "layer_knows_rows", "feature_names", "intake", "is_shuffled_series"
     changed = any(now[name] != then[name] for name in now if name not in of_data)
     if not learner.settings.balanced:
         weights = with_class_weights(estimator, task, is_complete=False).class_weights

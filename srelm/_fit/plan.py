@@ -117,7 +117,8 @@ def make_plan(
         rounds=min(rounds, max(MIN_ROUNDS, MAX_NODES_IN_ROUNDS // layer.n_nodes)),
         early_exit=_tries_exits(settings, draw, layer, source),
         n_copies=task.examples_per_row - 1,
-        can_score=source.can_score and not settings.layer_knows_rows,
+        can_score=source.can_score
+        and not (settings.layer_knows_rows or settings.is_shuffled_series),
         rounds_readout=bool(settings.budget) and task.has_signs and task.n_outputs > 1,
     )
 

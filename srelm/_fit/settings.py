@@ -35,9 +35,11 @@ class Settings(NodeSettings):
     early_exit: bool | None = False
     augment: str | None = None
     balanced: bool = False
-    # With a budget: what the export will say of the inputs. A model saves them as its own.
+    # A budget counts what the export will say of these, and a stream finds its dates by the intake.
+    # A model saves them as its own.
     feature_names: tuple[str, ...] | None = None
     intake: Intake | None = None
+    is_shuffled_series: bool = False  # whether the rows were in order of time, but come in another
     has_readout: bool = True  # False for a `HiddenLayer`, which is never saved with its settings
 
     @property

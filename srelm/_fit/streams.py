@@ -50,8 +50,11 @@ class Buffering(Learner):
         return replace(self, pending=(left,))
 
     def solve(self, keep_statistics: bool | None, runtime: Runtime) -> tuple[Fit, Learner | None]:
-        source = InMemory(in_blocks(Rows.join(self.pending), self.settings.kind), self.CAN_REREAD)
+        source = InMemory(self._in_blocks(Rows.join(self.pending)), self.CAN_REREAD)
         return fit_source(self.settings, self.task, source, None, keep_statistics, runtime)
+
+    def _in_blocks(self, rows: Rows) -> Rows:
+        return in_blocks(rows, self.settings.kind, self.settings.intake)
 
     def _check(self, rows: Rows) -> None:
         check_range(rows, None)
@@ -60,7 +63,7 @@ class Buffering(Learner):
         lots = self._lots()
         first = Rows.join([rows[:SAMPLE_SIZE] for rows in lots])[:SAMPLE_SIZE]
         source, duplicates = InMemory(first, can_reread=False), Duplicates.judge(first)
-        source.can_score = in_blocks(first, self.settings.kind).groups is None
+        source.can_score = self._in_blocks(first).groups is None
         pool = draw_pool(self.settings, self.task, source, runtime, is_whole=False)
         sample = source.sample()
         units = choose_units(pool.layer, pool.task, sample, pool.plan.precision, runtime.n_threads)

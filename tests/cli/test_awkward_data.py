@@ -47,6 +47,16 @@ def test_outliers_and_far_rows_are_named_as_in_the_file(srelm, tmp_path, options
     assert "far outside training's, in 'b': 1." in srelm("predict", path, data).stderr
 
 
+@pytest.mark.parametrize("n_rows", [600, 12_000])
+def test_a_stream_in_order_of_time_states_no_score(srelm, tmp_path, n_rows):
+    data, path = tmp_path / "t.csv", tmp_path / "m.srelm"
+    steps = np.random.default_rng(0).normal(size=(n_rows, 5))
+    for values, is_scored in (steps.cumsum(axis=0), False), (steps, True):
+        pd.DataFrame(values, columns=[*"abcdy"]).to_csv(data, index=False)
+        said = srelm("train", data, "-o", path, "--regression", "--pool", 30, "--stream").stdout
+        assert ("Held out" in said) == is_scored
+
+
 def test_evaluate_shows_what_each_rate_accepts(srelm, tmp_path):
     path, test = tmp_path / "m.srelm", load_dataset("digits", "test")
     srelm("train", "digits", "-o", path, "--pool", 100, "--hidden", "local", "--augment", "flips")

@@ -76,6 +76,17 @@ class TrainingTable:
             for part in [join(parts)] if is_whole else parts:
                 yield replace(part, X=expand(self.intake, part.X, self.n_samples))
 
+    def first_rows(self, n_rows: int) -> Dataset:
+        """About this many, in the file's order."""
+        parts: list[Dataset] = []
+        with naming(self.table.path):
+            for block, y in self._labelled_blocks(sample_first=False):
+                parts.append(self._read(block, y))
+                if (n_rows := n_rows - len(y)) <= 0:
+                    break
+        first = join(parts)
+        return replace(first, X=expand(self.intake, first.X, self.n_samples))
+
     def row_in_file(self, position: int, sample_first: bool) -> int:
         """The number of the row that `batches` gives at this position."""
         rows = chain.from_iterable(block.rows for block, _ in self._labelled_blocks(sample_first))
