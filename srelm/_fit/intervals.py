@@ -17,6 +17,7 @@ from srelm._statistics.hidden import hidden_outputs
 from srelm._typing import Array
 
 MAX_NODES, MAX_RAMPS, RAMPS_PER_COLUMN, MAX_FEATURES = 200, 120, 4, 1_500
+MAX_CATEGORIES = 60
 MIN_ROWS, MAX_ROWS, MAX_VALUES = 2_000, 10_000, 2**22
 N_STEPS, MAX_STEP = 12, 4  # The second limits how far one row's error pulls its spread up.
 FLOOR = 0.02  # of the mean error. No spread is much smaller, even where the model is exact.
@@ -74,13 +75,20 @@ def _fit_intervals(
 
 
 def _ramps(rows: Rows) -> Layer | None:
-    X, scaling = dense(rows.X), Columns(rows).standard()
-    if not 0 < len(numeric := numeric_columns(X)) <= MAX_RAMPS:
-        return None
-    scaling = scaling.within(np.array([X.min(axis=0), X.max(axis=0)])).take(numeric)
-    U = (X[:, numeric] - scaling.offset) * scaling.scale
-    n_ramps = min(RAMPS_PER_COLUMN, MAX_RAMPS // len(numeric)) * len(numeric)
-    return Layer.of(draw_ramps(U, n_ramps, from_least=True), [scaling])
+    """Several on each numeric column, and one on each of the commonest categories."""
+    X = dense(rows.X)
+    ends, numeric = np.array([X.min(axis=0), X.max(axis=0)]), numeric_columns(X)
+    binary = np.setdiff1d(np.flatnonzero(ends[0] < ends[1]), numeric)
+    evenness = np.var(X[:, binary] == ends[0, binary], axis=0)
+    commonest = np.sort(binary[np.argsort(-evenness, kind="stable")[:MAX_CATEGORIES]])
+    n_each = min(RAMPS_PER_COLUMN, MAX_RAMPS // max(1, len(numeric)))
+    layers, scaling = [], Columns(rows).standard().within(ends)
+    for columns, n_ramps in (numeric, n_each * len(numeric)), (commonest, len(commonest)):
+        if n_ramps:
+            own = scaling.take(columns)
+            U = (X[:, columns] - own.offset) * own.scale
+            layers.append(Layer.of(draw_ramps(U, n_ramps, from_least=True), [own]))
+    return Layer.join(layers) if layers else None
 
 
 def _fit_spread(H: Array, sizes: Array, weights: Array) -> tuple[Array, Array, Array]:

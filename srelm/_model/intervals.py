@@ -19,7 +19,7 @@ class Intervals:
     """A band reaches `quantile * side * spread` below a prediction, and above it.
 
     The spread is the exponential of a second readout: of the network's first nodes, and of ramps on
-    each numeric column, since pruning drops a column that moves only the noise. Each side's factor
+    the columns, since pruning drops a column that moves only the noise. Each side's factor
     follows the prediction. The quantile is that of the held-out rows' errors in these units.
     """
 

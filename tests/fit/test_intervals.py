@@ -1,6 +1,7 @@
 """Bands cover what they promise on new rows, and follow the noise."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -39,6 +40,17 @@ def test_coverage_holds_overall_and_along_the_predictions(how):
     below, above = np.abs(bands - predicted[:, None]).T
     assert above.mean() > 1.3 * below.mean()
     assert above[fresh[:, 1] > 0.8].mean() > 3 * above[fresh[:, 1] < 0.2].mean()
+
+
+def test_bands_follow_a_category_that_moves_only_the_noise():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"bill": rng.random(4_000), "plan": rng.choice(["a", "b", "c"], 4_000)})
+    is_noisy = (X["plan"] == "a").to_numpy()
+    y = (5 * X["bill"] + rng.normal(0, np.where(is_noisy, 1, 0.15))).to_numpy()
+    model = SRELMRegressor(n_keep=1, hidden="identity", random_state=0).fit(X[:2_000], y[:2_000])
+    is_inside = inside(model.predict_interval(X[2_000:]), y[2_000:])
+    for rows in is_noisy[2_000:], ~is_noisy[2_000:]:
+        assert is_inside[rows].mean() == pytest.approx(0.9, abs=0.04)
 
 
 def test_few_rows_keep_the_promise_on_average_and_say_what_they_cannot():
