@@ -8,6 +8,7 @@ from srelm._format.outputs import Kind
 from srelm._model.labels import portable_labels
 from srelm._typing import Array
 
+NOT_CSV = ".xlsx", ".xls", ".ods", ".parquet"
 # Spreadsheets skip blank and invisible characters before a formula, and take full-width signs.
 _FORMULA = r"[\s\x01-\x1f\u200b-\u200f\ufeff]*+[-=+@\uff0d\uff1d\uff0b\uff20]"
 # All that some reader takes for the end of a cell or a row. Python 3.11's csv leaves \r unquoted.
@@ -29,7 +30,7 @@ def predictions_kind(features: Collection[str], ids: Collection[str]) -> Kind:
         leading = set(match["ids"].decode(errors="replace").split(","))
         return not leading.issuperset(map(text_cell, features)) or set(features) <= set(ids)
 
-    return Kind("a table of predictions", recognises)
+    return Kind("a table of predictions", recognises, NOT_CSV)
 
 
 def text_cell(text: str) -> str:

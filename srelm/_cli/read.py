@@ -8,12 +8,14 @@ from pathlib import Path
 
 import click
 
-from srelm._cli.csv_output import as_lines, text_cell
+from srelm._cli.csv_output import NOT_CSV, as_lines, text_cell
 from srelm._cli.data import FILE, max_error_option
 from srelm._cli.review import REVIEW, Review
+from srelm._encoding.columns import listing
 from srelm._format.outputs import Kind, check_output, open_output
 from srelm._forms.fields.reader import Reader
 from srelm._model.acceptance import DEFAULT_MAX_ERROR
+from srelm._notices import notify
 from srelm._serving.predictor import Predictor
 from srelm.io._form import read_pages_of
 
@@ -21,6 +23,7 @@ PAGE_COLUMNS = ["page", "accepted", "problem"]
 READINGS = Kind(
     "a table of readings",
     re.compile(rb'page,accepted,problem,.*_confidence"?,.*_accepted"?\n').match,
+    NOT_CSV,
 )
 
 
@@ -61,6 +64,7 @@ def read(
             check_output(path, kind, inputs)
     reader = Reader(model_path and Predictor.load(model_path), max_error or DEFAULT_MAX_ERROR)
     pages, n_pages, n_unread, n_doubtful = read_pages_of(form, list(scans), reader), 0, 0, 0
+    written: set[str] = set()
     with ExitStack() as files:
         table = files.enter_context(open_output(output, READINGS)) if output else sys.stdout.buffer
         doubts = review and Review(files.enter_context(open_output(review, REVIEW)))
@@ -74,6 +78,7 @@ def read(
             if doubts:
                 doubts.add(page)
             n_pages, n_unread = n_pages + 1, n_unread + bool(page.problem)
+            written |= {name for name, field in page.fields.items() if field.text}
             n_doubtful += sum(not field.accepted for field in page.fields.values())
         n_fields = (n_pages - n_unread) * len(form.places)
         summary = (
@@ -81,6 +86,8 @@ def read(
             f"Fields to check: {n_doubtful:,} of {n_fields:,}."
         )
         if doubts:
-            doubts.finish(summary)
+            doubts.finish(summary, form)
         table.flush()
+    if n_fields and (empty := [name for name in form.places if name not in written]):
+        notify(f"Empty on every page: {listing(empty, 5)}. --review shows where the boxes are.")
     click.echo(summary, err=True)

@@ -36,10 +36,11 @@ def train_reader(
     from srelm._handwriting.training import EFFORT, Training
 
     check_output(output, MODEL, [*writers, mnist])
-    start, digits = time.perf_counter(), load_dataset(mnist)
+    start = time.perf_counter()
+    sheets = [sheet for source in writers for sheet in writers_sheets(source)]
+    digits = load_dataset(mnist)
     if digits.X.shape[1] != 28 * 28 or digits.y is None or set(digits.y) != set(range(10)):
         raise ValueError(f"{mnist} does not hold the ten digits in 28 x 28 pixels.")
-    sheets = [sheet for source in writers for sheet in writers_sheets(source)]
     runtime = Runtime(count_threads(threads), sys.stderr.isatty())
     model = Training(sheets, (digits.X, digits.y), EFFORT, seed, runtime).reader()
     write_model(model, output)

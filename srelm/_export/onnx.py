@@ -24,7 +24,11 @@ if TYPE_CHECKING:
 OPSET = 17
 IR_VERSION = 8  # The oldest that has this opset, so that old runtimes load the file.
 # The file's first two fields are the version of its format and the name of its producer.
-ONNX = Kind("an ONNX model", re.compile(rb"\x08.\x12\x05srelm", re.DOTALL).match)
+ONNX = Kind(
+    "an ONNX model",
+    re.compile(rb"\x08.\x12\x05srelm", re.DOTALL).match,
+    (".h", ".cc", ".cpp", ".hpp", ".ino"),
+)
 
 INTAKE_NOTE = (
     "X holds numeric features. Encoding a table's cells or preparing pictures is not part of this "

@@ -21,6 +21,7 @@ class Kind(NamedTuple):
 
     noun: str
     recognises: Callable[[bytes], object]
+    false_suffixes: tuple[str, ...] = ()  # of other formats that a user may be hoping for
 
 
 def check_output(path: PathLike, kind: Kind, inputs: Iterable[PathLike] = ()) -> None:
@@ -132,6 +133,8 @@ def _has_content(path: Path) -> bool:
 
 
 def _check_kind(path: Path, kind: Kind) -> None:
+    if path.suffix.lower() in kind.false_suffixes:
+        raise ValueError(f"{path}: srelm does not write {kind.noun} as {path.suffix}.")
     if _has_content(path):
         with path.open("rb") as file:
             head = file.read(min(HEAD_BYTES, path.stat().st_size))

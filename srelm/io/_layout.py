@@ -1,19 +1,24 @@
 """The layout file of a form: its blank, and each field's name, box and pattern."""
 
 import tomllib
+from itertools import combinations
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from srelm._encoding.columns import listing
 from srelm._forms.fields.patterns import as_test
+from srelm._forms.pages.boxes import Edges
 from srelm._forms.pages.form import Form, Place
 from srelm._notices import naming
 from srelm.io._scans import read_scan
 
 PDF_DPI = 200  # at which a blank that is a PDF is measured
 MIN_BOX = 12  # pixels
-MAX_ELONGATION = 60
+MAX_ELONGATION, MAX_TALLNESS = 60, 2.5
+QUOTING = "Use straight quotes, / in a path, and quotes around a name with spaces or accents."
 NOUNS: dict[type, str] = {str: "a file's name in quotes", dict: "a table", list: "a list"}
 
 
@@ -24,7 +29,11 @@ def read_layout(path: Path) -> tuple[Form, Path]:
             layout = tomllib.loads(path.read_text("utf-8-sig"))
         except UnicodeError:
             raise ValueError("It is not in UTF-8, as TOML must be. Save it in that.") from None
+        except tomllib.TOMLDecodeError as error:
+            raise ValueError(f"{error}. {QUOTING}") from None
         _check_keys(layout, "It", {"blank": str, "fields": dict})
+        if not layout["blank"].isprintable():  # TOML has taken a backslash for an escape.
+            raise ValueError(f"Its blank is {layout['blank']!r}. {QUOTING}")
         if not layout["fields"]:
             raise ValueError("It has no fields.")
     source = path.parent / layout["blank"]
@@ -34,7 +43,17 @@ def read_layout(path: Path) -> tuple[Form, Path]:
         raise ValueError(f"{source} has several pages. A layout is of one: save that page alone.")
     with naming(path):
         places = {name: _place(name, each, blank.shape) for name, each in layout["fields"].items()}
+        for (name, one), (other_name, other) in combinations(places.items(), 2):
+            if _overlap(one.edges, other.edges) > 1 / 2:
+                raise ValueError(f"The boxes of {name!r} and {other_name!r} lie on one another.")
         return Form(blank, places), source
+
+
+def _overlap(one: Edges, other: Edges) -> float:
+    """As a share of the smaller box."""
+    starts, stops = np.array([one, other]).reshape(2, 2, 2).swapaxes(0, 1)
+    shared = (stops.min(axis=0) - starts.max(axis=0)).clip(0).prod()
+    return float(shared / (stops - starts).prod(axis=1).min())
 
 
 def _place(name: str, field: Any, shape: tuple[int, ...]) -> Place:
@@ -53,6 +72,10 @@ def _place(name: str, field: Any, shape: tuple[int, ...]) -> Place:
         raise ValueError(f"{subject} is not inside the blank's {shape[1]} x {shape[0]} pixels.")
     if right - left > MAX_ELONGATION * (bottom - top):
         raise ValueError(f"{subject} is over {MAX_ELONGATION} times as wide as it is high.")
+    if bottom - top > MAX_TALLNESS * (right - left):
+        raise ValueError(
+            f"{subject} is too tall for one row of writing. A box is left, top, right and bottom."
+        )
     with naming(subject):
         return Place((left, top, right, bottom), as_test(field.get("pattern")))
 

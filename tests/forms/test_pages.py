@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from PIL import Image, ImageDraw
 
 from benchmarks import pages
+from srelm._cli import main
 from srelm.io import read_form
 from tests.forms.typeface import FONT, run, sheet
 
@@ -78,6 +80,31 @@ def test_writing_past_a_box_is_not_lost_and_a_blackened_box_is_not_blank(layout,
     assert (fields["meter"].text, fields["count"].accepted) == ("2580", False)
 
 
+@pytest.mark.parametrize("left", [840, 870, 900, 1345, 1375, 1405, 1440])
+def test_writing_beside_a_box_is_never_cut_short_and_accepted(left, layout, tmp_path):
+    picture = pages.blank()
+    ImageDraw.Draw(picture).text((left, 865), "25680", 0, FONT)
+    field = read_one(picture, layout, tmp_path).fields["deposit"]
+    assert field.text == "25680" or field.reason == "There is more writing beside its box."
+
+
+def test_a_neighbour_s_writing_does_not_get_a_field_declined(tmp_path):
+    picture, layout = pages.blank(), pages.write_layout(tmp_path)
+    layout.write_text(layout.read_text() + "\nnext.box = [1352, 1500, 1600, 1576]")
+    for left, text in (1260, "42"), (1365, "73"):
+        ImageDraw.Draw(picture).text((left, 1505), text, 0, FONT)
+    fields = read_one(picture, layout, tmp_path).fields
+    assert [fields[name][::2] for name in ("count", "next")] == [("42", True), ("73", True)]
+
+
+def test_a_field_that_is_always_empty_is_named(layout, tmp_path):
+    picture = pages.blank()
+    ImageDraw.Draw(picture).text((170, 865), "25", 0, FONT)
+    picture.save(tmp_path / "a.png")
+    said = CliRunner().invoke(main, ["read", str(tmp_path / "a.png"), "--layout", str(layout)])
+    assert "Empty on every page: 'account', 'postcode', 'date', 'meter', 'deposit'" in said.stderr
+
+
 def test_a_field_that_is_off_the_page_is_not_blank(tmp_path):
     layout = pages.write_layout(tmp_path)
     layout.write_text(
@@ -138,7 +165,7 @@ def test_the_command_gives_every_page_a_row_and_nothing_stops_it(layout, tmp_pat
 
     review = (tmp_path / "r.html").read_text()
     doubtful = [v for r in rows if not r["problem"] for k, v in r.items() if "_accepted" in k]
-    assert review.count('src="data:image/') == review.count("src=") == doubtful.count("false")
+    assert review.count('src="data:image/') == review.count("src=") == doubtful.count("false") + 1
     assert "e&amp;&#x27;=.png" in review
     assert "Pages read: 3 of 7." in review
 
@@ -165,6 +192,10 @@ def test_a_pdf_may_be_the_blank_and_may_have_many_pages(tmp_path, monkeypatch):
         ("[150, 420, 646, 496]", "[150, 420, 1700, 496]", "1654 x 2339"),
         ("[150, 420, 646, 496]", "[150, 420, nan, 496]", "left, top, right and bottom"),
         ("account", '"zähler"', "not in UTF-8"),
+        ("[150, 420, 646, 496]", "[420, 150, 496, 646]", "too tall"),
+        ("[150, 420, 646, 496]", "[150, 640, 770, 716]", "'account' and 'date' lie on one another"),
+        ("blank.png", r"C:\Users\blank.png", "/ in a path"),
+        ("blank.png", r".\blank.png", "/ in a path"),
         ("account", "problem", "Two columns would be named 'problem'"),
     ],
 )
@@ -182,6 +213,12 @@ def test_no_input_or_other_file_is_replaced(layout, tmp_path):
         before = path.read_bytes()
         assert "Write elsewhere" in run("read", blank, "--layout", layout, flag, path, status=1)
         assert path.read_bytes() == before
+
+
+def test_csv_is_not_written_under_a_workbook_s_name(layout, tmp_path):
+    command = "read", layout.with_name("blank.png"), "--layout", layout, "-o", tmp_path / "a.XLSX"
+    assert "does not write a table of readings as .XLSX" in run(*command, status=1)
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_manual_s_example_gives_the_rows_that_it_shows(monkeypatch):

@@ -18,8 +18,9 @@ from srelm._typing import Array
 Edges = tuple[float, float, float, float]  # left, top, right, bottom
 
 # In heights of the box. Writing strays over its edges.
-MARGINS = 0.7, 0.3  # to each side; above and below
-NEAR = 0.4  # Ink beside the box belongs to it if it is this near to the ink inside.
+MARGINS = 1.0, 0.3  # to each side; above and below
+NEAR = 0.4  # Ink beside the box belongs to it if it is this near to the box's own ink.
+MIN_CHARACTER = 0.25  # A lower blot beside the box is no sign that the writing goes on.
 MAX_ZOOM = 2
 # In pixels of the cutting.
 PAPER = 19  # A dark patch that is wider is a tint or a shadow, unless it is very dark.
@@ -62,12 +63,14 @@ class Box:
         fine = warped(page, matrix, [n * side for side in self._size], 255)
         return np.asarray(Image.fromarray(fine).reduce(n))
 
-    def writing(self, cutting: Array) -> Blots | None:
+    def writing(self, cutting: Array) -> tuple[Blots | None, bool]:
+        """The box's ink, and whether there may be more of it beyond what was taken."""
         darkness = self._without_print(self._shifted(_darkness(cutting)))
         grain = int(np.median(darkness[::2, ::2]))
-        darkness[self._are_strays(darkness > 2 * grain + MIN_CONTRAST // 2)] = grain
+        is_stray, runs_on = self._find_strays(darkness > 2 * grain + MIN_CONTRAST // 2)
+        darkness[is_stray] = grain
         blots = find_blots(darkness, 0, may_be_ruled=False)
-        return blots and replace(blots, ruling=self._ruling)
+        return blots and replace(blots, ruling=self._ruling), runs_on
 
     def _mask(self, boxes: Sequence[Edges]) -> Array:
         mask = np.zeros(self._size[::-1], bool)
@@ -97,22 +100,31 @@ class Box:
             kept = np.where(is_darker, darkness, kept)
         return np.where(self._near_print, kept, darkness)
 
-    def _are_strays(self, is_ink: Array) -> Array:
-        """The pixels of blots that are mostly outside the box, and are not its writing."""
-        labels = label(is_ink)
+    def _find_strays(self, is_ink: Array) -> tuple[Array, bool]:
+        """The pixels of blots that are not the box's writing, and whether that may run on."""
+        labels, height = label(is_ink), (self._edges[3] - self._edges[1]) / self.scale
         boxes, sizes = find_boxes(labels), np.bincount(labels.ravel())[1:]
         inside, in_others = (
             np.bincount(labels[mask], minlength=len(sizes) + 1)[1:] / sizes
             for mask in (self._own, self._others & ~self._own)
         )
-        is_own = inside > 1 / 3
+        (tops, bottoms), (lefts, rights) = boxes.transpose(1, 2, 0)
+        is_own, is_free = inside > 1 / 3, (tops > 0) & (bottoms < len(labels)) & (in_others < 0.5)
+        is_level = abs(tops + bottoms - len(labels)) < height
+        to_end = np.minimum(lefts, labels.shape[1] - rights)
+        is_tall = (bottoms - tops > MIN_CHARACTER * height) & (sizes > HALO**2)
+        is_character = is_level & (is_tall | ((to_end == 0) & (sizes > HALO)))  # or a part of one
+        start, stop = 0, labels.shape[1]  # In an empty box, any writing beside it may be its own.
         if (is_large := is_own & (sizes > HALO**2)).any():
-            (start, _), (_, stop) = boxes[is_large, 1].min(axis=0), boxes[is_large, 1].max(axis=0)
-            reach = NEAR * (self._edges[3] - self._edges[1]) / self.scale
-            is_near = (boxes[:, 1, 1] > start - reach) & (boxes[:, 1, 0] < stop + reach)
-            is_whole = (boxes[:, 0, 0] > 0) & (boxes[:, 0, 1] < len(labels))
-            is_own |= is_near & is_whole & (in_others < 0.5)
-        return ndimage.maximum_filter(np.append(False, ~is_own)[labels], 3)
+            start, stop = lefts[is_large].min(), rights[is_large].max()
+            is_own |= is_free & (rights > start - NEAR * height) & (lefts < stop + NEAR * height)
+            is_large |= is_own & is_character
+            start, stop = lefts[is_large].min(), rights[is_large].max()
+        is_left_out = ~is_own & is_free & is_character
+        is_left_out &= (rights > start - height) & (lefts < stop + height)
+        is_at_end = is_large & (to_end < NEAR / 2 * height)
+        is_stray = ndimage.maximum_filter(np.append(False, ~is_own)[labels], 3)
+        return is_stray, bool((is_left_out | is_at_end).any())
 
 
 def _darkness(grey: Array) -> Array:

@@ -13,6 +13,7 @@ from srelm._forms.pages.boxes import Box, Edges
 from srelm._typing import Array
 
 ANOTHER_FORM = "It does not match the blank form."
+RUNS_ON = "There is more writing beside its box."
 MAX_ASPECT_RATIO = 1.5  # between a page's proportions and the blank's
 
 
@@ -38,7 +39,7 @@ class Page(NamedTuple):
 class Form:
     def __init__(self, blank: Array, places: Mapping[str, Place]) -> None:
         picture, is_print = Image.fromarray(blank), np.ones(blank.shape, bool)
-        self.size, self.places, self._boxes = picture.size, places, {}
+        self.blank, self.size, self.places, self._boxes = picture, picture.size, places, {}
         for name, place in places.items():
             left, top, right, bottom = map(round, place.edges)
             is_print[top:bottom, left:right] = False
@@ -65,9 +66,11 @@ class Form:
     def _read_at(self, name: str, page: Image.Image, placement: Array, reader: Reader) -> Page:
         fields, pictures = {}, {}
         for key, box in self._boxes.items():
-            pictures[key], fits = box.cut(page, placement), self.places[key].fits
-            if box.is_on(page, placement):
-                fields[key] = reader.read(box.writing(pictures[key]), fits, box.scale, box.corner)
-            else:
+            pictures[key] = box.cut(page, placement)
+            if not box.is_on(page, placement):
                 fields[key] = Field.of("", 0.0, "Part of it is off the page.")
+                continue
+            blots, runs_on = box.writing(pictures[key])
+            field = reader.read(blots, self.places[key].fits, box.scale, box.corner)
+            fields[key] = Field.of(field.text, 0.0, RUNS_ON, field.characters) if runs_on else field
         return Page(name, fields, "", pictures)
