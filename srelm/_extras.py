@@ -11,6 +11,6 @@ def require(module: str, extra: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             f"This needs {error.name}, which comes with srelm's {extra!r} extra. "
-            f'In a clone of srelm, run: pip install ".[{extra}]"',
+            f'Run pip install ".[{extra}]" in a clone, or put [{extra}] after a wheel file.',
             name=error.name,
         ) from error

@@ -1,9 +1,12 @@
-"""What a confidence and a verdict add to a prediction's time, and which images are declined."""
+"""What a confidence and a verdict add to a prediction's time, and which rows are declined."""
+
+import warnings
 
 import numpy as np
 from scipy import ndimage
 
 from benchmarks.harness import race, table
+from benchmarks.signals import activities, archived
 from srelm import Predictor, SRELMClassifier
 from srelm.io import load_dataset
 
@@ -13,7 +16,7 @@ MODELS = {"No options": {}, '`hidden="local", n_keep=256`': {"hidden": "local", 
 
 
 def run() -> str:
-    return f"{_times()}\n\n{_declined()}"
+    return f"{_times()}\n\n{_declined()}\n\n{_declined_signals()}"
 
 
 def _declined() -> str:
@@ -27,6 +30,26 @@ def _declined() -> str:
         for_each = (model.classify(X.astype(np.uint8)) for X in kinds.values())
         columns.append([f"{(c > 0).mean():.2%} / {a.mean():.1%}" for _, c, a in for_each])
     header = ["Inside the envelope / accepted", "MNIST", "Fashion-MNIST"]
+    return table(header, [list(row) for row in zip(kinds, *columns, strict=True)])
+
+
+def _declined_signals() -> str:
+    columns = []
+    for split in activities(), archived("cwru"):
+        model = SRELMClassifier(signal_shape=split.X.shape[1:], random_state=0)
+        model.fit(split.X, split.y)
+        X, rng = split.X_test.astype(float), np.random.default_rng(0)
+        kinds = {
+            "Test signals": X,
+            "Ten times as large": 10 * X,
+            "A hundredth as large": X / 100,
+            "One channel dead": X * (np.arange(X.shape[1]) > 0)[:, None],
+            "Shuffled samples": rng.permuted(X, axis=2),
+        }
+        with warnings.catch_warnings(action="ignore"):  # of the units
+            for_each = [model.classify(each, 0.05) for each in kinds.values()]
+        columns.append([f"{(c > 0).mean():.2%} / {a.mean():.1%}" for _, c, a in for_each])
+    header = ["Inside the envelope / accepted at 0.05", "Activities", "Bearings"]
     return table(header, [list(row) for row in zip(kinds, *columns, strict=True)])
 
 

@@ -88,13 +88,16 @@ def _score_regression(
     with np.errstate(over="ignore", invalid="ignore"):
         if not len(truth) or not np.isfinite(np.square([truth, predicted]).sum()):
             raise ValueError("It has no answers to compare with, or they are not finite.")
-    covered, width = np.mean((lower <= truth) & (truth <= upper)), np.mean(upper - lower)
+    covered, widths = np.mean((lower <= truth) & (truth <= upper)), upper - lower
+    n_unbounded = int(np.isinf(widths).sum())
+    width = widths[np.isfinite(widths)].sum() / max(1, len(widths) - n_unbounded)
+    bands = {"covered": covered, "mean_width": width, "unbounded": n_unbounded}
     return {
         "n_samples": len(truth),
         "r2": metrics.r2_score(truth, predicted) if np.ptp(truth) else None,
         "rmse": metrics.root_mean_squared_error(truth, predicted),
         "mae": metrics.mean_absolute_error(truth, predicted),
-        "interval": coverage and {"coverage": coverage, "covered": covered, "mean_width": width},
+        "interval": coverage and {"coverage": coverage} | bands,
     }
 
 
@@ -108,6 +111,7 @@ def _show_regression(report: dict[str, Any]) -> None:
     if bands := report["interval"]:
         result = (
             f"cover {bands['covered']:.1%} of rows, at a mean width of {bands['mean_width']:.6g}"
+            + f", but for {bands['unbounded']:,} unfamiliar rows" * bool(bands["unbounded"])
         )
         fields.append((f"{100 * bands['coverage']:g}% intervals", result))
     echo_fields(fields)

@@ -75,8 +75,8 @@ def describe(model: Model) -> Iterator[Field]:
     head, training, report = model.head, model.training, _report(model)
     rows = f", fitted on {n:,} rows" if isinstance(n := report.get("n_samples"), int) else ""
     yield "Model", f"{training.get('estimator', 'network')}{rows}"
-    if model.table and model.table.target:
-        yield "Target", repr(model.table.target)
+    if (table := model.signals.table if model.signals else model.table) and table.target:
+        yield "Target", repr(table.target)
     if head.classes is None:
         yield "Task", f"{head.TASK}, outputs: {model.network.n_outputs}"
     else:

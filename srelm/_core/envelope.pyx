@@ -11,7 +11,7 @@ from cpython.buffer cimport (
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
-from libc.math cimport sqrt
+from libc.math cimport fabs, isnan, sqrt
 from libc.stdint cimport int16_t, int32_t, uint8_t, uintptr_t
 
 import numpy as np
@@ -23,12 +23,14 @@ ctypedef fused pixel:
 
 cdef enum:
     N_STATISTICS = 7
+    N_CHANNEL_STATISTICS = 3
     MAX_RUN = 32768  # squares of bytes, whose sum fits 32 bits
 
 cdef struct Shape:
     Py_ssize_t height, width, channels
 
 STATISTICS = "spread", "least roughness", "mean roughness", "mean", "border", "corners", "contrast"
+CHANNEL_STATISTICS = "spread", "roughness", "mean"
 
 
 cdef int _open(rows, Py_buffer *view, Py_ssize_t width) except -1:
@@ -126,7 +128,7 @@ cdef void _measure_row(
 
 cdef Shape _shape(height, width, channels) except *:
     if min(height, width, channels) < 1 or height * width * channels > 2**40:
-        raise ValueError("An image's sides must be positive, and fit in memory.")
+        raise ValueError("A row's sides must be positive, and fit in memory.")
     return Shape(height, width, channels)
 
 
@@ -195,6 +197,75 @@ cdef class Gate(_Finder):
         for k in range(N_STATISTICS):
             if not self.low[k] <= found[k] <= self.high[k]:
                 return True
+        return False
+
+
+cdef void _measure_samples(const pixel *x, Py_ssize_t length, double *out) noexcept nogil:
+    """NaN is left out. Sums are from the first sample, so a flat channel has no spread at all."""
+    cdef Py_ssize_t t, n = 0
+    cdef double first = 0, last = 0, total = 0, steps = 0, deviations = 0, mean
+    for t in range(length):
+        if not isnan(<double> x[t]):
+            if n == 0:
+                first = last = x[t]
+            total, steps = total + (x[t] - first), steps + fabs(x[t] - last)
+            last, n = x[t], n + 1
+    mean = total / max(n, 1)
+    for t in range(length):
+        if not isnan(<double> x[t]):
+            deviations += fabs(x[t] - first - mean)
+    out[0], out[2] = deviations / max(n, 1), first + mean
+    out[1] = steps / deviations if deviations > 0 else 0
+
+
+cdef void _measure_channel(
+    const Py_buffer *view, Py_ssize_t channel, Py_ssize_t length, double *out
+) noexcept nogil:
+    """Channels are counted through all the rows."""
+    if view.itemsize == 1:
+        _measure_samples(<const uint8_t *> view.buf + channel * length, length, out)
+    elif view.itemsize == 4:
+        _measure_samples(<const float *> view.buf + channel * length, length, out)
+    else:
+        _measure_samples(<const double *> view.buf + channel * length, length, out)
+
+
+def measure_channels(rows, Py_ssize_t n_channels, Py_ssize_t length):
+    """(rows, channels, 3): the CHANNEL_STATISTICS of signals, which docs/serving.md defines."""
+    cdef Py_buffer view
+    cdef Py_ssize_t channel
+    _shape(1, length, n_channels)
+    result = np.empty((len(rows) * n_channels, N_CHANNEL_STATISTICS))
+    cdef double[:, ::1] out = result
+    _open(rows, &view, n_channels * length)
+    with nogil:
+        for channel in range(out.shape[0]):
+            _measure_channel(&view, channel, length, &out[channel, 0])
+    PyBuffer_Release(&view)
+    return result.reshape(-1, n_channels, N_CHANNEL_STATISTICS)
+
+
+@cython.final
+cdef class ChannelGate(_Finder):
+    """Lists the signals with a statistic that leaves `ends`, which is (2, channels, 3)."""
+
+    cdef const double[:, :, ::1] ends
+    cdef Py_ssize_t length
+
+    def __cinit__(self, const double[:, :, ::1] ends not None, Py_ssize_t length):
+        if ends.shape[0] != 2 or ends.shape[2] != N_CHANNEL_STATISTICS:
+            raise ValueError("Each statistic of each channel needs two ends.")
+        _shape(1, length, ends.shape[1])
+        self.ends, self.length, self.width = ends, length, ends.shape[1] * length
+
+    cdef bint finds(self, const Py_buffer *view, Py_ssize_t row) noexcept nogil:
+        cdef double[N_CHANNEL_STATISTICS] found
+        cdef Py_ssize_t c, k, n_channels = self.ends.shape[1]
+        for c in range(n_channels):
+            _measure_channel(view, row * n_channels + c, self.length, found)
+            for k in range(N_CHANNEL_STATISTICS):
+                if not self.ends[0, c, k] <= found[k] <= self.ends[1, c, k]:
+                    return True
         return False
 
 

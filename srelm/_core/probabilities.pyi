@@ -1,8 +1,7 @@
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
-
-from srelm._core.envelope import Gate
 
 class Link:
     def __init__(self, sharpness: NDArray[Any]) -> None: ...
@@ -16,6 +15,6 @@ class Judge:
         compete: bool,
         cutoffs: NDArray[Any] | None,
         threshold: float,
-        gate: Gate | None = None,
+        gate: Callable[[NDArray[Any]], list[int]] | None = None,
     ) -> None: ...
     def __call__(self, outputs: NDArray[Any], rows: NDArray[Any] | None = None) -> NDArray[Any]: ...

@@ -5,6 +5,7 @@ statistics of the whole image tell most such rows, whatever the network and its 
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -25,7 +26,7 @@ LEVEL_ROOM = 0.1  # of the range of values, by which a move, a bold pen or grey 
 CORNER_ROOM = 0.25  # of that range: one corner that is fully lit
 CONTRAST_ROOM = 0.08  # in spreads of the image
 MAX_COUNTED_PIXELS = 900  # Noise that is resized or sparse varies more than its size would say.
-MIN_IMAGES = 8  # Fewer say nothing of their spread.
+MIN_ROWS = 8  # Fewer say nothing of their spread.
 MAX_CHUNK_VALUES = 2**20
 # Flat rows are taken for images if they are smooth both ways, and about equally. A signal that is
 # folded into a square is far smoother across than down.
@@ -51,11 +52,15 @@ class Envelope:
         if self.blanks is not None:
             check_array("blanks", self.blanks, (2,), "float64")
 
+    @property
+    def n_features(self) -> int:
+        return math.prod(self.image_shape)
+
     @classmethod
     def of(cls, X: Any, image_shape: tuple[int, ...], width: float) -> Self | None:
         """From a sample of images, whose values have a range this wide."""
         images, levels = _survey(X, image_shape)
-        if len(images) < MIN_IMAGES:
+        if len(images) < MIN_ROWS:
             return None
         ends = _ends_of(images[:, :-2], image_shape, width)
         return cls(image_shape, ends, _around(levels, LEVEL_ROOM * width), _span_of(images))
@@ -64,7 +69,7 @@ class Envelope:
         """The same, widened for a later batch of any size."""
         images, levels = _survey(X, self.image_shape)
         found = images[:, :-2]
-        if len(found) >= MIN_IMAGES:
+        if len(found) >= MIN_ROWS:
             found = _ends_of(found, self.image_shape, width)
         ends = np.vstack([self.ends, found])
         blanks = self.blanks, _around(levels, LEVEL_ROOM * width)
@@ -113,7 +118,7 @@ def guess_image_shape(X: Array, width: float) -> tuple[int, ...] | None:
         if side >= MIN_GUESSED_SIDE and side * side * channels == X.shape[1]:
             shape = side, side, channels
             images, _ = _survey(X[:: math.ceil(len(X) / N_GUESSING_ROWS)], shape)
-            if len(images) < MIN_IMAGES:
+            if len(images) < MIN_ROWS:
                 return None
             *found, darkest, lightest = np.median(images, axis=0)
             least, mean = found[_ROUGHNESS]
@@ -122,12 +127,17 @@ def guess_image_shape(X: Array, width: float) -> tuple[int, ...] | None:
     return None
 
 
+def in_chunks(X: Any) -> Iterator[Array]:
+    """As the compiled scans take them."""
+    for span in spans(X.shape[0], max(1, MAX_CHUNK_VALUES // X.shape[1])):
+        rows = X[span].toarray() if hasattr(X, "toarray") else X[span]
+        yield np.asarray(rows, rows.dtype if rows.dtype in (np.uint8, np.float32) else float)
+
+
 def _survey(X: Any, image_shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Each image's STATISTICS, least value and greatest value; and the level of each blank."""
     parts = [np.empty((0, len(STATISTICS) + 2))]
-    for span in spans(X.shape[0], max(1, MAX_CHUNK_VALUES // X.shape[1])):
-        rows = X[span].toarray() if hasattr(X, "toarray") else X[span]
-        rows = np.asarray(rows, rows.dtype if rows.dtype in (np.uint8, np.float32) else float)
+    for rows in in_chunks(X):
         parts.append(np.c_[measure(rows, image_shape), rows.min(axis=1), rows.max(axis=1)])
     found = np.vstack(parts)
     found = found[np.isfinite(found).all(axis=1)]
@@ -149,20 +159,20 @@ def _smoother_than_noise(shape: tuple[int, ...]) -> float:
 
 
 def _ends_of(images: Array, shape: tuple[int, ...], width: float) -> Array:
-    (least, low), (most, high) = -_upper_tail(-images), _upper_tail(images)
+    (least, low), (most, high) = -upper_tail(-images), upper_tail(images)
     level = LEVEL_ROOM * width
     room = np.array([level, 0, 0, level, level, CORNER_ROOM * width, CONTRAST_ROOM])
     low, high = np.minimum(low, least - room), np.maximum(high, most + room)
     # What cannot fall under 0 shrinks by factors.
     logs = np.log(images[:, _POSITIVE].clip(np.finfo(float).tiny))
-    low[_POSITIVE] = np.minimum(np.exp(-_upper_tail(-logs)[1]), BLUR * least[_POSITIVE])
+    low[_POSITIVE] = np.minimum(np.exp(-upper_tail(-logs)[1]), BLUR * least[_POSITIVE])
     # White noise has a roughness of 1 both ways. The margin stops short of that, or half way there.
     limit = np.where(most < 1, np.maximum((1 + most) / 2, _smoother_than_noise(shape)), np.inf)
     high[_ROUGHNESS] = np.minimum(np.maximum(high, most / BLUR), limit)[_ROUGHNESS]
     return np.array([low, high])
 
 
-def _upper_tail(values: Array) -> Array:
+def upper_tail(values: Array) -> Array:
     """For each column its greatest value but for strays, and what TAIL_SHARE of new rows exceed.
 
     The tail is taken to be exponential, so a small sample gets a wide margin.

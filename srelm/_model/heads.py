@@ -13,7 +13,6 @@ import numpy as np
 
 from srelm._core.probabilities import Judge, Link
 from srelm._model.acceptance import Acceptance, threshold_for
-from srelm._model.envelope import Envelope
 from srelm._model.labels import compact_labels, portable_labels
 from srelm._network.codegen.c_source import CSource
 from srelm._network.codegen.graph import Graph
@@ -22,6 +21,7 @@ from srelm._network.parts import check_array
 from srelm._typing import Array, Record
 
 Finish = Callable[[Array], Array]  # from a matrix of outputs to a result for each row
+RowFinder = Callable[[Array], list[int]]  # from a matrix of rows to the places of some
 # Runs the network on some rows, and finishes their outputs: with the rows too, if the flag is set.
 Run = Callable[[Callable[..., Array], Any, bool], Array]
 
@@ -63,7 +63,7 @@ class Head(ABC):
         return None
 
     @abstractmethod
-    def judge(self, max_error: float | None, envelope: Envelope | None) -> tuple[Judge, bool]:
+    def judge(self, max_error: float | None, gate: RowFinder | None) -> tuple[Judge, bool]:
         """What gives rows their confidence, and whether it can accept any at this rate."""
 
     def classify(self, run: Run, judge: Judge, rows: Any) -> Classification:
@@ -113,7 +113,7 @@ class QuantityHead(Head):
     def scores(self) -> Finish:
         return _only_output if self.flat else super().scores()
 
-    def judge(self, max_error: float | None, envelope: Envelope | None) -> tuple[Judge, bool]:
+    def judge(self, max_error: float | None, gate: RowFinder | None) -> tuple[Judge, bool]:
         raise ValueError("A regression model has no classes to accept. Use predict.")
 
     def to_record(self) -> Record:
@@ -146,11 +146,10 @@ class CalibratedHead(Head):
         if self.sharpness.min() <= 0:
             raise ValueError("A classifier needs a positive sharpness for each output.")
 
-    def judge(self, max_error: float | None, envelope: Envelope | None) -> tuple[Judge, bool]:
+    def judge(self, max_error: float | None, gate: RowFinder | None) -> tuple[Judge, bool]:
         threshold = threshold_for(self.acceptance, max_error)
         cutoffs = self.acceptance.cutoffs if self.acceptance else None
         bar = 1 if threshold is None else threshold  # No confidence passes 1.
-        gate = envelope.gate() if envelope else None
         judge = Judge(self.sharpness.copy(), self.outputs_compete, cutoffs, bar, gate)
         return judge, threshold is not None
 

@@ -26,6 +26,7 @@ from srelm._model.heads import RECORD_KEYS, Head, head_from_record
 from srelm._model.inputs import InputKind, input_kind
 from srelm._model.intervals import Intervals
 from srelm._model.ranges import Ranges
+from srelm._model.signal_envelope import SignalEnvelope
 from srelm._network import Convolution, Network
 from srelm._network.parts import read_fields
 from srelm._typing import Array, Record
@@ -138,7 +139,7 @@ class Model:
         return self.network.layer.signal_shape
 
     @property
-    def envelope(self) -> Envelope | None:
+    def envelope(self) -> Envelope | SignalEnvelope | None:
         return self.ranges.envelope if self.ranges else None
 
     @property
@@ -155,6 +156,11 @@ class Model:
     def signals(self) -> SignalIntake | None:
         """The intake, if it is that of signals."""
         return self.intake if isinstance(self.intake, SignalIntake) else None
+
+    def name_input(self, place: int) -> str:
+        """What a user would call the value at this place in a row."""
+        names = self.table.feature_columns if self.table else self.feature_names
+        return f"column {names[place]!r}" if names else self.kind.name_value(place)
 
     @property
     def channel_names(self) -> list[str]:

@@ -152,7 +152,7 @@ class Family(ABC):
         return Draw(recipe, context, context.sample, n_nodes, rng)
 
     def default_size(self, context: Context) -> int:
-        """The size of the pool, if none is asked for. docs/settings.md has the table."""
+        """The size of the pool, if none is asked for. docs/method.md has the table."""
         n_nodes = int(np.clip(NODES_PER_ROW * context.n_rows, MIN_POOL, MAX_SMALL_POOL))
         n_nodes = LARGE_POOL if context.is_large else n_nodes
         if context.settings.n_keep and context.has_rounds:

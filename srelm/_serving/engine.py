@@ -189,6 +189,7 @@ class Engine:
         n_threads: int,
         kind: InputKind | None = None,
         ranges: Ranges | None = None,
+        name_input: Callable[[int], str] | None = None,
     ) -> None:
         precisions = PRECISIONS if network.safe_precision == "float32" else ("float64",)
         self._n_features, self._kind = network.n_features, kind or InputKind()
@@ -196,7 +197,9 @@ class Engine:
         if ranges and ranges.are_pixels(self._kind, network.layer.is_wide_and_plain):
             pixels = PixelUnits(ranges, network.n_features)
         elif ranges:
-            self._columns = ColumnUnits(ranges, network.n_features, self._kind)
+            self._columns = ColumnUnits(
+                ranges, network.n_features, name_input or self._kind.name_value
+            )
         if network.layer.is_wide_and_plain:
             programs: _Programs = _SparsePrograms(network, pixels)
         else:

@@ -16,7 +16,7 @@ MAX_INPUT_ERROR, MAX_OUTPUT_ERROR = 5e-4, 2e-3
 LARGEST = 1e30  # of any value or factor, so that a float has room for their sums
 N_ROWS = 64
 
-_OTHERWISE = "or else export it with real='double', which needs no budget."
+_OTHERWISE = "or else give no budget, and export it with real='double' or --real double."
 
 
 def check_floats(model: Model) -> None:
@@ -50,12 +50,10 @@ def check_inputs(model: Model) -> None:
         places, own = _input_errors(model, stages[0] if stages else None)
         errors[places] = np.maximum(errors[places], own)
     if errors.max() > MAX_INPUT_ERROR:
-        place = int(errors.argmax())
-        names = model.table.feature_columns if model.table else model.feature_names
-        name = f"column {names[place]!r}" if names else model.kind.name_value(place)
+        name = model.name_input(int(errors.argmax()))
         raise ValueError(
             f"A float cannot tell the values of {name} apart: they are too large beside their "
-            f"spread. Fit the model to them less an origin, such as the first; {_OTHERWISE}"
+            f"spread. Fit the model without them, or less an origin such as the first; {_OTHERWISE}"
         )
 
 

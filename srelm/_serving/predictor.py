@@ -64,10 +64,13 @@ class Predictor:
         self._model = model
         self._requested_threads = n_threads
         ranges = model.ranges or (Ranges.of_bytes() if model.network.layer.takes_bytes else None)
-        self._engine = Engine(model.network, count_threads(n_threads), model.kind, ranges)
+        self._engine = Engine(
+            model.network, count_threads(n_threads), model.kind, ranges, model.name_input
+        )
         self._decide, self._squeeze = model.head.decision(), model.head.scores()
         self._probabilities, self._classify = model.head.link(), model.head.classify
         self._run = self._engine.map
+        self._gate = model.envelope.gate() if model.envelope else None
         self._judges: dict[float | None, Judge] = {}
         # An array is ready for the engine, unless it may hold columns that the intake leaves out.
         has_layout = model.table and model.table.has_numeric_layout
@@ -151,14 +154,18 @@ class Predictor:
         Returns
         -------
         ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
-            The lower and upper ends.
+            The lower and upper ends. They are infinite for an image or a signal that is unlike all
+            of training's.
         """
         intervals, spread = self._intervals
         factors = intervals.quantile(coverage)[:, None] * [-1, 1]
 
         def finish(outputs: Array, rows: Any) -> Array:
             reaches = intervals.reaches(outputs, spread.map(np.asarray, rows))
-            return self._squeeze(outputs[:, :, None] + factors * reaches)
+            ends = outputs[:, :, None] + factors * reaches
+            if self._gate:
+                ends[self._gate(rows)] = -np.inf, np.inf
+            return self._squeeze(ends)
 
         return self._run(finish, self._encode(X), True)
 
@@ -215,7 +222,7 @@ class Predictor:
         Predictor.__init__(self, model, state["n_threads"])
 
     def _make_judge(self, max_error: float | None) -> Judge:
-        judge, can_accept = self._model.head.judge(max_error, self._model.envelope)
+        judge, can_accept = self._model.head.judge(max_error, self._gate)
         if can_accept and len(self._judges) < MAX_JUDGES:  # Otherwise each call gives its notice.
             self._judges[max_error] = judge
         return judge

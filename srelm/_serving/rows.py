@@ -50,8 +50,9 @@ def check_rows(X: Any, n_features: int, kind: InputKind | None = None) -> Any:
             "Pass a single sample as X.reshape(1, -1)."
         )
     if (width := math.prod(X.shape[1:])) != n_features:
+        hint = " Pass a single sample as X[None]." * (math.prod(X.shape) == n_features)
         raise ValueError(
-            f"X of shape {X.shape} has {width} features, but the model needs {n_features}."
+            f"X of shape {X.shape} has {width} features, but the model needs {n_features}.{hint}"
         )
     if kind is not None:
         kind.check_shape(X.shape[1:])

@@ -1,12 +1,13 @@
 """Tell rows that come in other units than training's."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from srelm._core.envelope import Sieve, count_outside
-from srelm._model.inputs import InputKind
+from srelm._model.envelope import Envelope
 from srelm._model.ranges import Ranges
 from srelm._notices import notify
 from srelm._serving.rows import to_matrix
@@ -31,11 +32,12 @@ class PixelUnits:
     def __init__(self, ranges: Ranges, n_features: int) -> None:
         self._black, white = ranges.ends.min(), ranges.ends.max()
         self._learnt = f"from {self._black:,.6g} to {white:,.6g}"
-        self._n_channels = ranges.envelope.image_shape[2] if ranges.envelope else 1
+        envelope = ranges.envelope if isinstance(ranges.envelope, Envelope) else None
+        self._n_channels = envelope.image_shape[2] if envelope else 1
         width = (white - self._black) or math.inf
         self._low, self._high = self._black - ROOM_BELOW * width, white + ROOM_ABOVE * width
         # An image is too narrow only if none of training's came near to being so.
-        darkest, lightest = ranges.envelope.span if ranges.envelope else (0, white)
+        darkest, lightest = envelope.span if envelope else (0, white)
         self._narrow: dict[str, tuple[float, ...]] = {}  # by its unit, as `Sieve` takes them
         if white >= MIN_WHITE and lightest > 2:
             self._narrow["-1 to 1"] = -1, -MIN_BRIGHTNESS, -1, 1
@@ -83,8 +85,8 @@ class ColumnUnits:
     meant to follow. Such a batch is therefore answered.
     """
 
-    def __init__(self, ranges: Ranges, n_features: int, kind: InputKind) -> None:
-        self._ranges, self._kind = ranges, kind
+    def __init__(self, ranges: Ranges, n_features: int, name: Callable[[int], str]) -> None:
+        self._ranges, self._name = ranges, name
         self._is_shared = ranges.ends.shape[1] < n_features
         ends = ranges.widened(1) if self._is_shared else ranges.ends
         self._ends = np.broadcast_to(ends, (2, n_features)).copy()
@@ -104,5 +106,5 @@ class ColumnUnits:
             column = int(is_odd.argmax())
             notify(
                 "Most of X lies outside the values that the model learnt in "
-                f"{self._kind.name_value(column)}, {ranges.describe(column)}. Check its units."
+                f"{self._name(column)}, {ranges.describe(column)}. Check its units."
             )

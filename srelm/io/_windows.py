@@ -38,7 +38,8 @@ def windows(recording: Any, length: int, step: int, y: Any = None, groups: Any =
     Parameters
     ----------
     recording : array-like of shape (n_samples, channels) or (n_samples,)
-        NaN is a gap. A short one takes its channel's last value, and no window spans a long one.
+        NaN is a gap. Its channel's last value stands in for up to a quarter of a window, and no
+        window holds the rest of a longer one.
     length, step : int
         The samples in a window, and from the start of one to that of the next.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from srelm._core.envelope import Gate, Sieve, count_outside, measure
+from srelm._core.envelope import ChannelGate, Gate, Sieve, count_outside, measure, measure_channels
 
 DTYPES = "uint8", "float32", "float64"
 
@@ -52,3 +52,26 @@ def test_finders_match_numpy(dtype):
     assert count_outside(X, np.tile([[3.0], [255]], 35)) == np.sum(X.min(axis=1) < 3)
     with pytest.raises(ValueError, match="35 columns"):
         sieve(X[:, 1:])
+
+
+def channel_twin(samples):
+    samples = samples[~np.isnan(samples)]
+    deviations = np.abs(samples - samples.mean()).sum()
+    roughness = np.abs(np.diff(samples)).sum() / (deviations or 1)
+    return [deviations / len(samples), roughness, samples.mean()]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(1, 1), (1, 2), (3, 17), (7, 130)])
+def test_statistics_of_channels_match_numpy(shape, dtype):
+    rng = np.random.default_rng(0)
+    X = rng.integers(256, size=(40, *shape)).astype(dtype)
+    X[0] = 7
+    if dtype != "uint8":
+        X[1, :, shape[1] // 2 + 1 :] = X[2, 0, 1::3] = X[3, 0, : shape[1] // 2] = np.nan
+    rows = np.asfortranarray(X.reshape(40, -1))
+    found = measure_channels(rows, *shape)
+    assert_allclose(found, np.apply_along_axis(channel_twin, 2, X.astype(float)), atol=1e-9)
+    ends = np.quantile(found, [0.01, 0.99], axis=0)
+    is_outside = ((found < ends[0]) | (found > ends[1])).any(axis=(1, 2))
+    assert ChannelGate(ends, shape[1])(rows) == np.flatnonzero(is_outside).tolist()

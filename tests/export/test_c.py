@@ -35,6 +35,7 @@ from tests.network.networks import (
     draw_case,
     with_readout,
 )
+from tests.serving.test_unfamiliar_signals import FAULTS, waves
 
 # Each turn compiles a program. Two cover both precisions, and more add other activations.
 N_TURNS = 4 if "SRELM_SLOW" in os.environ else 2
@@ -147,6 +148,17 @@ def test_unfamiliar_images_have_no_confidence(channels, export):
     assert 0.1 < np.mean(expected == 0) < 0.9 and expected[0] > 0 == expected[3]
     for job in ("run", "run_bytes"):
         assert_close(exported.run(X, job).confidence, expected)
+
+
+@pytest.mark.filterwarnings("ignore:Most of X")
+@pytest.mark.parametrize("real", ["float", "double"])
+def test_unfamiliar_signals_have_no_confidence(real, export):
+    (X, y, _), (fresh, *_) = waves(200, 0), waves(20, 1)
+    model = RELMClassifier(30, signal_shape=X.shape[1:], random_state=0).fit(X, y)
+    X = np.vstack([fresh, fresh, *(each[:20] for each in FAULTS.values())])
+    X[20:40, :, 40:] = np.nan
+    confidence = export(model._model, real).run(X.reshape(len(X), -1)).confidence
+    assert confidence[:40].all() and not confidence[40:].any()
 
 
 @pytest.mark.parametrize("n_outputs", [1, 3])

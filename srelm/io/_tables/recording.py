@@ -179,7 +179,7 @@ def _learn_recording(training: TrainingTable, length: int) -> SignalIntake:
             continue
         else:
             breaks += [column.name] * bool(names_parts)
-            reason = "it is no signal"
+            reason = "it seldom changes" if names_parts else "it holds text"
         notify(f"{table.path}: column {column.name!r} is no channel, because {reason}.")
     if not channels:
         raise ValueError("No column is left as a channel. Each needs numbers that vary.")

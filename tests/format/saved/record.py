@@ -130,6 +130,7 @@ def recipes():
             {"statistics": True},
         ),
         "3-signals": (SRELMClassifier(60, signal_shape=(2, 32)), pixels, digits, {}),
+        "3-signal-envelope": (SRELMClassifier(30, signal_shape=(4, 16)), pixels, digits, {}),
         "3-recording": (
             SRELMRegressor(40, signal_shape=(2, 32)),
             pixels,
