@@ -39,8 +39,8 @@ def describe_machine(peers: tuple[str, ...], n_cores: int) -> str:
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", *peers))
     return (
         f"<sub>{cpu['brand_raw']} (family {cpu.get('family')}, model {cpu.get('model')}), "
-        f"{n_cores} core{'s' * (n_cores > 1)}, kernel `{current_kernel().name}`, {', '.join(sorted(blas))}; "
-        f"Python {platform.python_version()}, {packages}.</sub>"
+        f"{n_cores} core{'s' * (n_cores > 1)}, kernel `{current_kernel().name}`, "
+        f"{', '.join(sorted(blas))}; Python {platform.python_version()}, {packages}.</sub>"
     )
 
 

@@ -18,7 +18,7 @@ from srelm.io._scans import read_scan
 PDF_DPI = 200  # at which a blank that is a PDF is measured
 MIN_BOX = 12  # pixels
 MAX_ELONGATION, MAX_TALLNESS = 60, 2.5
-QUOTING = "Use straight quotes, / in a path, and quotes around a name with spaces or accents."
+QUOTING = "TOML needs plain spaces and quotes, / in a path, and quotes around any unusual name."
 NOUNS: dict[type, str] = {str: "a file's name in quotes", dict: "a table", list: "a list"}
 
 
@@ -32,11 +32,11 @@ def read_layout(path: Path) -> tuple[Form, Path]:
         except tomllib.TOMLDecodeError as error:
             raise ValueError(f"{error}. {QUOTING}") from None
         _check_keys(layout, "It", {"blank": str, "fields": dict})
-        if not layout["blank"].isprintable():  # TOML has taken a backslash for an escape.
-            raise ValueError(f"Its blank is {layout['blank']!r}. {QUOTING}")
+        if not (blank_name := layout["blank"]) or not blank_name.isprintable():  # as by "\b"
+            raise ValueError(f"Its blank, {blank_name!r}, is no file's name. {QUOTING}")
         if not layout["fields"]:
             raise ValueError("It has no fields.")
-    source = path.parent / layout["blank"]
+    source = path.parent / blank_name
     pages = read_scan(source, lambda *_: PDF_DPI / 72)
     _, blank = next(pages)
     if next(pages, None):
