@@ -41,7 +41,7 @@ def compose(
     slant = is_varied * rng.uniform(-SLANT, SLANT)
     thickening = is_varied * rng.choice([0, 0, rng.uniform(0, 1.6)])
     if sheet.writer is None:  # MNIST's strokes are as thick as a felt pen's.
-        thickening = rng.uniform(-0.9, 0.2)
+        thickening = rng.uniform(-0.9, 0.7 if is_varied else 0.2)
 
     def draw_digit(digit: int) -> Glyph:
         ink = _enlarged(sheet, rng.choice(np.flatnonzero(sheet.digits == digit)))

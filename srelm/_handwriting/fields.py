@@ -22,6 +22,7 @@ from srelm._typing import Array
 
 BILEVEL_SHARE = 0.25
 PITCH = 60, 76  # of a comb
+LETTERED_SHARE = 0.1  # of training's fields, in which a letter or a sign follows each character
 
 
 def _digits(sheet: Sheet, rng: np.random.Generator, n: int = 5) -> str:
@@ -74,6 +75,8 @@ def training_field(sheet: Sheet, rng: np.random.Generator, is_varied: bool) -> W
     text = _digits(sheet, rng, length)
     if choice < 0.3:
         text = (_amount if choice < 0.17 else _date)(sheet, rng)
+    if rng.random() < LETTERED_SHARE:
+        text = "".join(each + "?" for each in text[:4])
     for extra, share in ("?", 0.15), ("?", 0.05), ("*", 0.2), ("-", 0.03), (".", 0.03):
         if rng.random() < share:
             place = rng.integers(len(text) + 1)

@@ -11,18 +11,35 @@ from PIL import Image, ImageDraw
 from srelm._typing import Array
 
 FINENESS = 3  # Strokes are drawn this many times too large, and then shrunk.
-# Each stroke is some points, as their x and y from 0 to 9. The letters that look like digits are
-# left out: B, D, G, I, O, S, Z, b, g, l, o and q.
+# Each stroke is some points, as their x and y from 0 to 9. A point that comes twice is a sharp
+# corner. The letters that look like digits are left out, such as B, D, I, O, S, Z, g and l.
 LETTERS = (
     *("094089 2666", "815002071989", "70000979 0454", "700009 0454", "0009 7079 0474", "000969"),
     *("0009 700479", "0900459099", "09007970", "0900617304", "090061730479", "0080 4049"),
     *("000739597770", "004980", "0029447990", "0089 8009", "004580 4549", "0009 640769"),
     *("0409 05344549 45748589", "0409 05446569", "0009 05446569", "0469 6409", "043964"),
     *("642406295864 6479", "0757643406296859", "21283959 0454", "0409 052454", "04082958 5469"),
-    *("0585 4149", "0474 0676", "2029 5059 0373 0676", "8009 0111120201 7787887877", "0539a0"),
-    *("815012164989 0363 0555", "0559 5509 00a9", "710103757709 404a", "70410317 0555 170979"),
+    *("74340517396969 7079", "0009 00707404 040479", "034747 832a", "634313052949 63697a"),
 )
-# The ways in which each digit is commonly written. A point that comes twice is a sharp corner.
+SIGNS = (
+    *("0585 4149", "0474 0676", "0559 5509 00a9", "0539a0"),  # plus, equals, a cross and a tick
+    *("2029 5059 0373 0676", "3019 7059 1393 0686", "4044 1173 7113"),  # hashes and a star
+    *("8009 0111120201 7787887877", "7019 2000033220 7656598976"),  # per cent
+    *("815012164989 0363 0555", "81502104072959 0464 0666", "815012164989 0565"),  # euro
+    *("70410317 0555 170979", "7150212628090979 0555", "71502127090718497988 0454 0656"),  # pound
+    *("004545 804545 4549 1575 1777", "004545 804545 4549 1676"),  # yen
+    *("8913103050530608295985", "89121040531508396975"),  # ampersands
+    *("66633325375767878440120629", "02205072744446 4949", "71050579", "01757509"),  # @ ? < >
+    *("0524466586", "1313 1818", "1016 1919"),  # a tilde, a colon and an exclamation mark
+)
+# These reach above and below the digits.
+TALL_SIGNS = (
+    *("7241011374774807 4049", "72410114757748 4049", "6231020364673807 3039"),  # dollars
+    *("7241011374774807 3039 5059", "7241011374774807 6029", "7241011374774807 4041 4849"),
+    *("6332040637 4049", "63320406376766 5029"),  # cents
+    *("30030639", "00333609", "20030629", "00232609", "200000090929", "002020292909"),  # brackets
+)
+# The ways in which each digit is commonly written.
 DIGIT_STYLES = (
     ("501105184988958140", "602105185988947031", "501105184988947143"),
     ("4049", "13505059", "07606069", "12404049 0989", "05505049 1989", "09505099"),
@@ -68,7 +85,7 @@ class Glyph(NamedTuple):
 
 
 def draw_mark(mark: str, height: float, pen: float, rng: np.random.Generator) -> Glyph:
-    """A point, a comma, a minus, a slash, or for "?" a letter or a scribble."""
+    """A point, a comma, a minus, a slash, or for "?" a letter, a sign or a scribble."""
     u = rng.uniform
     if mark == ".":
         pen, drift = pen * u(1.05, 1.9), u(-0.045, 0.045, 2) * rng.integers(2)
@@ -85,16 +102,19 @@ def draw_mark(mark: str, height: float, pen: float, rng: np.random.Generator) ->
         length, lean = u(1.05, 1.55), u(0.25, 0.7)
         points = [[0, -0.5], [u(-0.04, 0.04) - lean / 2, 0], [-lean, 0.5]]
         strokes = [length * np.array(points) + [0, u(0.42, 0.62)]]
-    elif rng.random() < 0.2:
+    elif (choice := rng.random()) < 0.12:
         strokes = [u(0, 1, (rng.integers(6, 16), 2)) * [u(0.4, 1), 1]]
         pen *= rng.choice([1, 1, u(2, 6)])  # A thick one is a blot.
+    elif choice < 0.34:
+        zoom = np.array([u(0.7, 1), u(1.05, 1.4)])
+        strokes = [zoom * (each - 0.5) + 0.5 for each in sketched(rng.choice(TALL_SIGNS), rng)]
     else:
-        strokes = sketched(str(rng.choice(LETTERS)), rng)
+        strokes = sketched(rng.choice(SIGNS if choice < 0.62 else LETTERS), rng)
     return draw_strokes([height * rounded(each, u(0.05, 0.25)) for each in strokes], pen)
 
 
 def draw_in_some_style(digit: int, height: float, pen: float, rng: np.random.Generator) -> Glyph:
-    strokes = sketched(str(rng.choice(DIGIT_STYLES[digit])), rng)
+    strokes = sketched(rng.choice(DIGIT_STYLES[digit]), rng)
     size = height * np.array([rng.uniform(0.5, 0.8), 1])
     return draw_strokes([size * rounded(each, rng.uniform(0.18, 0.27)) for each in strokes], pen)
 

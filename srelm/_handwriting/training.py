@@ -52,7 +52,7 @@ class Effort(NamedTuple):
     n_trials: int  # fields of each kind for the thresholds, in each fold
 
 
-EFFORT = Effort(n_fields=15_000, n_hidden=5_200, n_judged=1_500, n_trials=800)
+EFFORT = Effort(n_fields=18_000, n_hidden=6_200, n_judged=2_000, n_trials=800)
 
 
 class Trials(NamedTuple):
@@ -224,14 +224,14 @@ def fit_thresholds(trials: list[Trials]) -> Acceptance:
 
 
 def _choose(example: Example, rng: np.random.Generator) -> Iterator[tuple[int, str]]:
-    """A piece for each digit, and some that are no character, with their labels."""
+    """A piece for each digit, letter and sign, and some that are cut wrongly, with their labels."""
     pieces, grades, places, text, _ = example
-    is_digit = (grades == RIGHT) & (example.kinds == DIGIT)
-    for place in np.unique(places[is_digit]):
-        yield rng.choice(np.flatnonzero(is_digit & (places == place))), text[place]
     is_wrong = (grades == WRONG) | (example.kinds == UNKNOWN_KIND)
     length, breadth = pieces.axes
     is_shown = is_wrong & pieces.may_be_digits & (breadth > MIN_BREADTH * length)
+    is_whole = (grades == RIGHT) & ((example.kinds == DIGIT) | is_shown)
+    for place in np.unique(places[is_whole]):
+        yield rng.choice(np.flatnonzero(is_whole & (places == place))), text[place]
     # Most wrong pieces are two digits or parts of three, which few examples suffice to teach.
     odds = is_shown * np.exp(-pieces.shapes.mass / (1.5 * pieces.strip.stroke_ink))
     n_wrong = min(int(np.count_nonzero(odds)), round(WRONG_PER_RIGHT * max(len(text), 3)))

@@ -93,7 +93,8 @@ NO_NUMBERS = {
     "two rows": np.vstack([np.array(written((40, text)))[20:80] for text in ("427", "385")]),
     "a word": written((30, "VOID")),
     "a unit": written((30, "42kg")),
-    "a currency": written((30, "\N{POUND SIGN}25")),
+    **{text: written((30, text)) for text in ("$25", "$7.50", "(25)", "25%", "&25")},
+    "a crossed box": written((30, "\N{POUND SIGN}25")),  # The font has no such sign.
     "a faint digit": np.minimum(written((30, "42")), written((110, "7"), ink=195)),
     "a blot": drawn_on(written((30, "42")), (110, 50, 150, 50), width=40),
 }
@@ -157,6 +158,7 @@ def test_a_blank_is_accepted_only_if_its_pattern_allows_it():
     ("pattern", "fitting", "others"),
     [
         (3, "007", "07 0007 1.5"),
+        ("3?", "007", "3 07 0007"),
         ("digits", "0 123", "-1 1.5"),
         ("amount", "5 -75 17.50 3,5 12.- 1,234.50 1.234,50", "1.2.3 .5 5- 1.2345 1,234,5"),
         ("date", "29.02.2024 2024-02-29 12/31/99 1.2.03 04022004", "29.02.2023 13.13.20 1.2-03"),

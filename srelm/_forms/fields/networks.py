@@ -53,7 +53,7 @@ class Networks:
             shares = (1 - SHIPPED_SHARE) * own.probabilities(pieces.in_mnist_form())
             shipped = np.log(SHIPPED_SHARE) + log_softmax(digits, axis=1)
             digits = np.logaddexp(np.log(shares + np.finfo(float).tiny), shipped)
-        return symbol_scores(pieces, kinds, digits)
+        return symbol_scores(pieces, outputs, kinds, digits)
 
 
 class OwnDigits:

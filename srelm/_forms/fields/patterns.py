@@ -57,6 +57,8 @@ def as_test(pattern: Pattern) -> Test:
         )
     if (name := pattern.removesuffix("?")) in NAMED:
         return lambda text: NAMED[name](text) if text else name != pattern
+    if name != pattern and name.isdecimal():
+        return re.compile(rf"(\d{{{int(name)}}})?").fullmatch
     if re.fullmatch(r"[A-Za-z ./-]*[A-Za-z]\??|\d+", pattern):  # No field could ever fit it.
         raise ValueError(
             f"The pattern {pattern!r} is none of {', '.join(map(repr, NAMED))}. "

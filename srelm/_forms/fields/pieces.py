@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from srelm._core.pieces import draw_pieces
+from srelm._forms.digit import SIDE
 from srelm._forms.fields.cuts import find_cuts, ink_crossed, ink_left_of, past_ink
 from srelm._forms.fields.strip import HEIGHT, Strip
 from srelm._forms.morphology import dilate
@@ -19,6 +20,7 @@ MAX_OVERLAP = 0.04  # the ink that cuts which cross would give to both neighbour
 MAX_WIDTH = 1.55
 MIN_DIGIT = 0.43
 SHARED = 0.7  # widths of the pen, of a stroke that a cut runs along, which both its sides get
+BOW_GAIN = 50  # A bracket's bow is then about 0.8, and a straight stroke's 0.
 LOW = 0.2  # A speck this far below the middle may be a point.
 
 
@@ -119,8 +121,16 @@ class Pieces:
                 passed_closely,
                 self.ends == [0, len(self.cuts) - 1],
                 *self._specks_within(),
+                self._bows(),
             ]
         )
+
+    def _bows(self) -> Array:
+        """How far each upright picture's top and bottom lie to the right of its middle."""
+        across = np.linspace(-1, 1, SIDE, dtype=np.float32)
+        terms = np.column_stack([np.outer(across**2, across).ravel(), np.ones(SIDE**2, np.float32)])
+        moment, mass = (self.pictures @ terms).T
+        return np.tanh(BOW_GAIN * moment / mass.clip(1))
 
     def _specks_within(self) -> tuple[Array, Array, Array]:
         """The size of a piece's largest low speck and of its largest other, and that one's side."""

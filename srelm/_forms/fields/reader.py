@@ -79,8 +79,9 @@ def read_digits(
     max_error : float or None, default=0.01
         The share of accepted fields that may be wrong. None accepts all that can be read.
     pattern : int, str or callable, optional
-        What the field may hold: a number of digits; "digits", "amount" or "date", with a question
-        mark after it if the field may be empty; a regular expression; or a test of the text.
+        What the field may hold: a number of digits; "digits", "amount" or "date"; any of those
+        with a question mark, as in "6?", if the field may be empty; a regular expression; or a
+        test of the text.
 
     Returns
     -------

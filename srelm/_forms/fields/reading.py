@@ -21,9 +21,9 @@ MAX_LEAD = 16.0
 MIN_CROSSING, TOUCHING_TRUST = 0.2, 0.42
 # A rival with unknown ink is right less often than its score says, so a lead over one counts twice.
 UNKNOWN_TRUST = 2.0
-# A text that fits is still shown, and declined, while one with unknown ink leads it by up to this.
-GUESS = 6.0
-LONE_GUESS = 12.0  # the same for a box of one digit, where a thick 0 or 9 may look like a blot
+# A text that fits is still shown, and declined, while one with unknown ink leads it by up to GUESS,
+# if only a few of its characters are in doubt.
+GUESS, MAX_GUESSED = 12.0, 2
 
 NO_CHARACTER = "Some of its ink is no character."
 SHARED_CELL = "Two digits share a cell."
@@ -79,19 +79,18 @@ def choose_reading(pieces: Pieces, scores: Array, fits: Test, ruling: Ruling | N
             rival, rival_score = reading, path.score - penalty
     if chosen and rival and score - rival_score < chosen.lead:
         chosen = chosen._replace(lead=score - rival_score, doubt=_rivalry(rival))
-    if chosen and chosen.lead >= -GUESS * bool(rival and UNKNOWN in rival.text):
+    if chosen and chosen.lead >= -GUESS * _is_near_guess(chosen, rival):
         touch = pieces.crossings[[piece for piece, _ in chosen.steps]].max() > MIN_CROSSING
         return chosen._replace(lead=chosen.lead * (TOUCHING_TRUST if touch else 1))
-    if (
-        chosen
-        and len(chosen.steps) == 1
-        and chosen.lead >= -LONE_GUESS
-        and not fits(chosen.text * 2)
-    ):
-        return chosen._replace(lead=-np.inf, doubt=NO_CHARACTER)
     if not first or UNKNOWN in first.text:
         return first or Reading(UNKNOWN, (), -np.inf, NO_CHARACTER)
     return first._replace(lead=-np.inf, doubt=NO_FIT)
+
+
+def _is_near_guess(chosen: Reading, rival: Reading | None) -> bool:
+    if not rival or UNKNOWN not in rival.text:
+        return False
+    return len(set(chosen.steps) - set(rival.steps)) <= MAX_GUESSED
 
 
 def _with_a_space(text: str) -> list[str]:
