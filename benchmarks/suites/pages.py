@@ -15,7 +15,7 @@ from srelm.io import read_digits, read_form
 
 PEERS = ("pillow", "pypdfium2")
 N_FIELDS = 200
-N_DISTINCT, PAGE_COUNTS = 20, (20, 1_000)
+N_DISTINCT, PAGE_COUNTS = 20, (20, 200)
 
 
 def times(sheets: list[Sheet], folder: Path) -> str:

@@ -81,12 +81,12 @@ def run() -> str:
     records = json.loads(known[:N_RECORDS].to_json(orient="records"))
     peer = Peer(X[train], y[train])
     with TemporaryDirectory() as folder:
-        model, source, output = (Path(folder, name) for name in ("m", "in.csv", "out.csv"))
+        model, source, output, theirs = (Path(folder, name) for name in ("m", "a.csv", "b", "c"))
         SRELMClassifier(random_state=0).fit(X[train], y[train]).save(model)
         serve = Predictor.load(model).predict_proba
         batch.to_csv(source, index=False)
         command = ["predict", str(model), str(source), "-o", str(output), "--proba", "--threads=1"]
-        ways = [lambda _: main(command, standalone_mode=False), lambda _: peer.file(source, output)]
+        ways = [lambda _: main(command, standalone_mode=False), lambda _: peer.file(source, theirs)]
         of_file = race(ways, [None])
     own, by_hand = race([serve, peer.record_by_hand], records)
     (by_frame,) = race([peer.record_by_frame], records[:N_FRAMED_RECORDS])
