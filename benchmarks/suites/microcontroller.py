@@ -3,6 +3,7 @@
 import tempfile
 import warnings
 from collections.abc import Iterator
+from contextlib import chdir
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -88,7 +89,9 @@ def peers(data: Split, folder: Path) -> Iterator[Point]:
         with warnings.catch_warnings(action="ignore"):
             model.set_params(random_state=0).fit(rows, data.y)
         method = "inline" if is_forest else "loadable"
-        emlearn.convert(model, method=method).save(file=str(folder / "peer.h"), name="peer")
+        with chdir(folder):  # emlearn compiles into the working folder.
+            converted = emlearn.convert(model, method=method)
+        converted.save(file=str(folder / "peer.h"), name="peer")
         (folder / "peer.c").write_text(PEER.format(item=item, n=X.shape[1]))
         options = f"-I{emlearn.includedir} -Wl,--gc-sections,-u,label --specs=nosys.specs"
         yield Point(
